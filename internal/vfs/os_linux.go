@@ -1,0 +1,54 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// openDirect opens f again for direct I/O. It returns nil where that is not
+// supported, or is pointless because the file lives in memory.
+func openDirect(f *os.File, access int) *os.File {
+	if inMemory(f) {
+		return nil
+	}
+	// By descriptor, since the name may already belong to another file.
+	direct, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), access|unix.O_DIRECT, 0)
+	if err != nil {
+		return nil
+	}
+	return direct
+}
+
+func inMemory(f *os.File) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(int(f.Fd()), &stat) == nil && stat.Type == unix.TMPFS_MAGIC
+}
+
+func dropCache(f *os.File, off, n int64) {
+	_ = unix.Fadvise(int(f.Fd()), off, n, unix.FADV_DONTNEED) // only advice
+}
+
+func (f *osFile) Reserve(size int64) error {
+	if size == 0 || inMemory(f.File) { // there, reserving costs a pass over the pages
+		return nil
+	}
+	err := unix.Fallocate(int(f.Fd()), 0, 0, size)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return typed(&fs.PathError{Op: "reserve", Path: f.Name(), Err: err})
+	}
+	return nil
+}
+
+func (f *osFile) TryLock(off, n int64) (func(), bool) {
+	set := func(kind int16) error {
+		return unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: off, Len: n})
+	}
+	if err := set(unix.F_WRLCK); errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return nil, false
+	}
+	return func() { _ = set(unix.F_UNLCK) }, true // closing the file unlocks too
+}

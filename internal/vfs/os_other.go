@@ -1,0 +1,13 @@
+//go:build !linux
+
+package vfs
+
+import "os"
+
+func openDirect(*os.File, int) *os.File { return nil }
+
+func dropCache(*os.File, int64, int64) {}
+
+func (*osFile) Reserve(int64) error { return nil }
+
+func (*osFile) TryLock(int64, int64) (func(), bool) { return func() {}, true }
