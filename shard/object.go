@@ -1,0 +1,69 @@
+package shard
+
+import (
+	"encoding"
+	"encoding/json"
+	"io"
+)
+
+// JSON describes a small value that is equal on every rank; a save in which it
+// differs is refused, so wrap such values in [PerRank]. Restoring replaces *p
+// whole: fields that JSON does not carry become zero.
+func JSON[T any](p *T) Value {
+	if p == nil {
+		return Value{Kind: KindJSON}
+	}
+	return Value{
+		Kind: KindJSON,
+		Save: func(w io.Writer) error { return json.NewEncoder(w).Encode(p) },
+		Load: func(r io.Reader) error {
+			// Decoding into *p would merge maps and keep omitted fields.
+			var fresh T
+			if err := json.NewDecoder(r).Decode(&fresh); err != nil {
+				return err
+			}
+			*p = fresh
+			return nil
+		},
+	}
+}
+
+// Marshaler is a value with a binary form, as the generators of math/rand/v2
+// have.
+type Marshaler interface {
+	encoding.BinaryMarshaler
+	encoding.BinaryUnmarshaler
+}
+
+// Binary describes a small value by its own binary form. Rank 0's is saved,
+// unless it is wrapped in [PerRank].
+func Binary(m Marshaler) Value {
+	if m == nil {
+		return Value{Kind: KindBinary}
+	}
+	return Value{
+		Kind: KindBinary,
+		Save: func(w io.Writer) error {
+			data, err := m.MarshalBinary()
+			if err == nil {
+				_, err = w.Write(data)
+			}
+			return err
+		},
+		Load: func(r io.Reader) error {
+			data, err := io.ReadAll(r)
+			if err != nil {
+				return err
+			}
+			return m.UnmarshalBinary(data)
+		},
+	}
+}
+
+// Stream describes an object too large to copy. Rank 0's is saved, unless it is
+// wrapped in [PerRank]. Load sees only verified bytes, and is called again if
+// the restore falls back to an older checkpoint. A Stream can also load the
+// bytes of a JSON or Binary value.
+func Stream(save func(io.Writer) error, load func(io.Reader) error) Value {
+	return Value{Kind: KindStream, Save: save, Load: load}
+}

@@ -1,0 +1,99 @@
+package shard
+
+import (
+	"errors"
+	"io"
+	"maps"
+)
+
+var (
+	// ErrInvalid means that a value contradicts itself or passes a limit.
+	ErrInvalid = errors.New("invalid state")
+	// ErrMismatch means that a state asks for a name, shape or type that the
+	// source does not hold. No buffer has been touched.
+	ErrMismatch = errors.New("state does not match the checkpoint")
+)
+
+// State names the values that one rank saves or restores. A name is opaque,
+// and is never used as a path.
+type State map[string]Value
+
+// Kind says how a value is encoded.
+type Kind string
+
+// The kinds of value.
+const (
+	KindTensor Kind = "tensor"
+	KindJSON   Kind = "json"
+	KindBinary Kind = "binary"
+	KindStream Kind = "stream"
+)
+
+// Value is a tensor or an object. Build one with this package's functions; the
+// fields are exported for implementers of [Source].
+type Value struct {
+	Kind  Kind
+	Owner Owner
+	Attrs map[string]string // saved with the value; read them from its Entry
+
+	// A tensor has these.
+	Shape   []int   // of the whole tensor, over all ranks
+	Pieces  []Piece // what this rank holds of it
+	Convert bool    // see Converted
+
+	// An object has these.
+	Save func(io.Writer) error
+	Load func(io.Reader) error
+}
+
+// WithAttr returns v with one more attribute: a small string, such as a
+// framework's "trainable" flag, on which all ranks agree.
+func (v Value) WithAttr(key, value string) Value {
+	attrs := map[string]string{}
+	maps.Copy(attrs, v.Attrs)
+	attrs[key] = value
+	v.Attrs = attrs
+	return v
+}
+
+// Converted lets a float tensor be loaded from one saved as another float type
+// (F64, F32, F16, BF16, F8E4M3 or F8E5M2), rounding to nearest even.
+func Converted(v Value) Value {
+	v.Convert = true
+	return v
+}
+
+// Owner says whose a value is: the whole job's, or one rank's.
+type Owner int
+
+const (
+	// Shared is the owner of a value that all ranks hold together.
+	Shared Owner = 0
+	// Self stands for the rank that is saving or restoring.
+	Self Owner = -1
+)
+
+// Rank returns the owner that stands for the given rank of the saving job.
+func Rank(rank int) Owner {
+	if rank < 0 {
+		return Self - 1 // matches nothing
+	}
+	return Owner(rank + 1)
+}
+
+// Rank returns the rank that o stands for, if it names one.
+func (o Owner) Rank() (int, bool) { return int(o) - 1, o > 0 }
+
+// PerRank marks a value that differs between ranks, such as an RNG. Each rank
+// saves its own and gets its own back. After the world size has changed there
+// is no "own", and restoring it is an [ErrMismatch]: use [FromRank].
+func PerRank(v Value) Value {
+	v.Owner = Self
+	return v
+}
+
+// FromRank loads the [PerRank] value that the given rank saved.
+func FromRank(rank int, v Value) Value {
+	v.Owner = Rank(rank)
+	return v
+}
