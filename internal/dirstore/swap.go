@@ -1,0 +1,162 @@
+package dirstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+
+	"github.com/cairnckpt/cairn/internal/vfs"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Swap implements [tier.Store].
+func (s *Store) Swap(ctx context.Context, name string, old tier.Version, data []byte) (tier.Version, error) {
+	path, err := s.begin(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	version, err := s.swap(ctx, path+recordSuffix, old, data)
+	if err != nil {
+		return "", explain("swap", name, err)
+	}
+	return version, nil
+}
+
+func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []byte) (version tier.Version, err error) {
+	rec, err := s.inspect(ctx, dir, nil)
+	if err != nil && !errors.Is(err, tier.ErrNotFound) {
+		return "", err
+	}
+	if rec.head != old {
+		return "", tier.ErrConflict
+	}
+	if old != "" {
+		version = newVersion(rec.counter + 1)
+		if err = s.advance(ctx, dir, rec, version, data); isGone(err) {
+			err = tier.ErrConflict // the old head, or the whole record
+		}
+		return version, err
+	}
+	for range maxRestarts {
+		version = newVersion(1)
+		if err = s.establish(ctx, dir, version, data); !isGone(err) {
+			break
+		}
+	}
+	return version, err
+}
+
+func newVersion(counter uint64) tier.Version {
+	return tier.Version(fmt.Sprintf("%d-%s", counter, rand.Text()))
+}
+
+// establish makes the record dir with its first version.
+func (s *Store) establish(ctx context.Context, dir string, version tier.Version, data []byte) (err error) {
+	parent := filepath.Dir(dir)
+	temp, err := s.makeTemp(parent, func(temp string) error {
+		if err := s.fs.Mkdir(temp); !errors.Is(err, fs.ErrExist) { // NFS sent the request twice
+			return err
+		}
+		return nil
+	})
+	defer func() {
+		if err != nil {
+			_ = s.discard(temp) // hidden if it stays
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	if err := s.writeFile(filepath.Join(temp, versionPrefix+string(version)), data); err != nil {
+		return err
+	}
+	if err := s.writeFile(filepath.Join(temp, headPrefix+string(version)), nil); err != nil {
+		return err
+	}
+	if err := s.syncDir(temp); err != nil {
+		return err
+	}
+	if err := s.publish(ctx, dir, "", version, temp, dir); err != nil {
+		return err
+	}
+	return unlessGone(s.syncDir(parent))
+}
+
+// advance moves the record dir from rec to version.
+func (s *Store) advance(ctx context.Context, dir string, rec record, version tier.Version, data []byte) error {
+	if !s.writable.Load() {
+		if err := s.prepare(filepath.Dir(dir)); err != nil {
+			return err
+		}
+	}
+	file := filepath.Join(dir, versionPrefix+string(version))
+	err := s.writeFile(file, data)
+	if err == nil {
+		err = s.syncDir(dir)
+	}
+	if err != nil {
+		_ = s.fs.Remove(file) // or the next swap does
+		return err
+	}
+
+	from, to := filepath.Join(dir, headPrefix+string(rec.head)), filepath.Join(dir, headPrefix+string(version))
+	if err := s.publish(ctx, dir, rec.head, version, from, to); err != nil {
+		// After any other error, the rename may yet land and need the file.
+		// The sync is for one that did land, and was overtaken at once.
+		if errors.Is(err, tier.ErrConflict) && s.syncDir(dir) == nil {
+			_ = s.fs.Remove(file)
+		}
+		return err
+	}
+	if err := s.syncDir(dir); err != nil {
+		return err
+	}
+	// These were there while the old head was, so none can be current again.
+	for _, stale := range rec.files {
+		if strings.HasPrefix(stale, versionPrefix) {
+			_ = s.fs.Remove(filepath.Join(dir, stale)) // or the next swap does
+		}
+	}
+	return nil
+}
+
+// publish does the rename that takes the record dir from version old to next.
+// After [tier.ErrConflict], next is not current and never will be.
+func (s *Store) publish(ctx context.Context, dir string, old, next tier.Version, from, to string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	renameErr := s.fs.Rename(from, to)
+	if renameErr == nil {
+		return nil
+	}
+	// NFS may report the failure of a repeated request, so the record decides.
+	switch rec, err := s.inspect(ctx, dir, nil); {
+	case errors.Is(err, tier.ErrNotFound), err == nil && rec.head == old:
+		if errors.Is(renameErr, fs.ErrExist) {
+			return tier.ErrConflict // made and removed meanwhile
+		}
+		return renameErr
+	case err != nil:
+		return err
+	case rec.head == next:
+		return nil
+	}
+	return tier.ErrConflict
+}
+
+// writeFile makes a small file and syncs its contents.
+func (s *Store) writeFile(path string, data []byte) error {
+	file, err := s.fs.Open(path, vfs.Write|vfs.Create|vfs.Exclusive)
+	if err != nil {
+		return err
+	}
+	if _, err = file.WriteAt(data, 0); err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
