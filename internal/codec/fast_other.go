@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package codec
 
 // Without assembly, the portable loops do all the work.

@@ -14,6 +14,14 @@ const (
 	streams     = 4  // independent, so that a CPU decodes them side by side
 )
 
+// A round is the work done on a stream between two accesses to its memory: five
+// codes written, or five table look-ups.
+const (
+	roundCodes = 5
+	roundBytes = (roundCodes*maxCodeBits + 7) / 8 // most that it advances in the stream
+	roundYield = roundCodes * entryBytes          // most that it decodes
+)
+
 // codeLengths holds the length of each byte's code, or 0 if it has none.
 type codeLengths [256]uint8
 
@@ -24,7 +32,7 @@ func streamOf(plane []byte, i int) []byte {
 
 // canonical assigns codes in order of length, then of byte value. They are
 // bit-reversed, since a stream fills each byte from its lowest bit.
-func (l *codeLengths) canonical(codes *[256]uint32) {
+func (l *codeLengths) canonical(codes *[256]uint64) {
 	var next [maxCodeBits + 2]uint16
 	for _, n := range l {
 		if n > 0 {
@@ -36,7 +44,7 @@ func (l *codeLengths) canonical(codes *[256]uint32) {
 	}
 	for b, n := range l {
 		if n > 0 {
-			codes[b] = uint32(bits.Reverse16(next[n]) >> (16 - n))
+			codes[b] = uint64(bits.Reverse16(next[n]) >> (16 - n))
 			next[n]++
 		}
 	}

@@ -20,13 +20,6 @@ const entryBytes = 6
 func (e entry) count() int { return int(byte(e >> 48)) }
 func (e entry) bits() int  { return int(e >> 56) }
 
-// A round is the look-ups that one word of input is sure to cover.
-const (
-	roundLookups = 5
-	roundIn      = (roundLookups*maxCodeBits + 7) / 8 // most bytes it consumes
-	roundOut     = roundLookups * entryBytes          // most bytes it yields
-)
-
 type huffDecoder struct {
 	lengths codeLengths
 	// tables[1<<w:][:1<<w] is indexed by the next w bits of a stream.
@@ -106,7 +99,7 @@ func (h *huffDecoder) readLengths(src []byte) (longest int, rest []byte, err err
 // buildTable returns the table for width bits. An entry is one code followed by
 // the entry for the remaining bits, so the tables are built from the narrowest up.
 func (h *huffDecoder) buildTable(width int) []entry {
-	var codes [256]uint32
+	var codes [256]uint64
 	h.lengths.canonical(&codes)
 	var buf [256]byte
 	coded := buf[:0]
@@ -144,9 +137,9 @@ func (h *huffDecoder) buildTable(width int) []entry {
 func (h *huffDecoder) decodeStream(dst, src []byte, table []entry, bit int) int {
 	mask := uint64(len(table) - 1)
 	out := 0
-	for out+roundOut+8 <= len(dst) {
+	for out+roundYield+8 <= len(dst) {
 		word := load(src, bit/8) >> (bit & 7)
-		for range roundLookups {
+		for range roundCodes {
 			e := table[word&mask]
 			binary.LittleEndian.PutUint64(dst[out:], uint64(e))
 			out += e.count()

@@ -7,7 +7,7 @@ const huffSlack = 8
 
 type huffEncoder struct {
 	lengths     codeLengths
-	codes       [256]uint32
+	codes       [256]uint64
 	first, last int // the range of bytes that have codes
 }
 
@@ -60,13 +60,17 @@ type bitWriter struct {
 }
 
 func (h *huffEncoder) encodeStream(dst, src []byte) int {
-	w, src := h.encodeFast(dst, src)
+	w, rest := h.encodeFast(dst, src)
+	return h.finishStream(dst, rest, w)
+}
+
+func (h *huffEncoder) finishStream(dst, src []byte, w bitWriter) int {
 	size, pending, count := w.size, w.pending, w.count
 	for len(src) > 0 {
-		group := src[:min(len(src), 5)]
+		group := src[:min(len(src), roundCodes)]
 		src = src[len(group):]
 		for _, b := range group {
-			pending |= uint64(h.codes[b]) << (count & 63)
+			pending |= h.codes[b] << (count & 63)
 			count += uint64(h.lengths[b])
 		}
 		binary.LittleEndian.PutUint64(dst[size:], pending)

@@ -4,8 +4,11 @@ package codec
 // top 16 bits of each are first rotated left by one, which moves the sign out
 // of the way and leaves a bfloat16's or float32's whole exponent in the last plane.
 func split(planes [][]byte, src []byte) {
+	splitFrom(planes, src, splitFast(planes, src))
+}
+
+func splitFrom(planes [][]byte, src []byte, done int) {
 	width := len(planes)
-	done := splitFast(planes, src)
 	src = src[done*width:]
 	for p, plane := range planes[:width-2] {
 		for i := range plane[done:] {
@@ -21,8 +24,11 @@ func split(planes [][]byte, src []byte) {
 
 // merge undoes split.
 func merge(dst []byte, planes [][]byte) {
+	mergeFrom(dst, planes, mergeFast(dst, planes))
+}
+
+func mergeFrom(dst []byte, planes [][]byte, done int) {
 	width := len(planes)
-	done := mergeFast(dst, planes)
 	dst = dst[done*width:]
 	for p, plane := range planes[:width-2] {
 		for i, b := range plane[done:] {
