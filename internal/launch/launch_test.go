@@ -1,0 +1,99 @@
+package launch
+
+import (
+	"strings"
+	"testing"
+)
+
+// getenv serves variables that are written as in a shell.
+func getenv(assignments string) func(string) string {
+	vars := map[string]string{}
+	for assignment := range strings.FieldsSeq(assignments) {
+		name, value, _ := strings.Cut(assignment, "=")
+		vars[name] = value
+	}
+	return func(name string) string { return vars[name] }
+}
+
+const (
+	sbatch = "SLURM_JOB_ID=77 SLURM_PROCID=0 SLURM_NTASKS=8 "
+	srun   = sbatch + "SLURM_STEP_ID=2 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4 "
+	mpirun = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 PMIX_RANK=1 PMIX_NAMESPACE=1540423681 "
+	torch  = "RANK=5 WORLD_SIZE=6 TORCHELASTIC_RUN_ID=none "
+)
+
+var valid = []struct {
+	name, env string
+	want      Identity
+}{
+	{"nothing", "", Identity{0, 1, "", ""}},
+	{"empty values", "RANK= WORLD_SIZE=", Identity{0, 1, "", ""}},
+	{"own variables first", srun + mpirun + torch + "CAIRN_RANK=2 CAIRN_WORLD_SIZE=3", Identity{2, 3, "", "cairn"}},
+	{"own id", srun + "CAIRN_LAUNCH_ID=x", Identity{3, 4, "x", "slurm"}},
+	{"own id alone", "CAIRN_LAUNCH_ID=x", Identity{0, 1, "x", ""}},
+	{"torchrun", torch, Identity{5, 6, "", "torchrun"}},
+	{"torchrun restarted", torch + "TORCHELASTIC_RUN_ID=job TORCHELASTIC_RESTART_COUNT=2", Identity{5, 6, "job", "torchrun"}},
+	{"torchrun under the others", srun + mpirun + torch + "JOB_COMPLETION_INDEX=1", Identity{5, 6, "", "torchrun"}},
+	{"mpirun", mpirun, Identity{1, 2, "1540423681", "openmpi"}},
+	{"mpirun without PMIx", mpirun + "PMIX_NAMESPACE= OMPI_MCA_ess_base_jobid=9", Identity{1, 2, "9", "openmpi"}},
+	{"mpirun under Slurm", srun + mpirun, Identity{1, 2, "1540423681", "openmpi"}},
+	{"PMI under Slurm", srun + "PMI_RANK=6 PMI_SIZE=7", Identity{6, 7, "", "pmi"}},
+	{"srun", srun, Identity{3, 4, "77.2.0", "slurm"}},
+	{"srun task 0", srun + "SLURM_PROCID=0", Identity{0, 4, "77.2.0", "slurm"}},
+	{"srun requeued", srun + "SLURM_RESTART_COUNT=1", Identity{3, 4, "77.2.1", "slurm"}},
+	{"srun with PMIx", srun + "PMIX_RANK=3", Identity{3, 4, "77.2.0", "slurm"}},
+	{"srun heterogeneous", srun + "SLURM_HET_SIZE=2", Identity{3, 4, "", "slurm"}},
+	{"srun and an exported size", srun + "WORLD_SIZE=4", Identity{3, 4, "77.2.0", "slurm"}},
+	{"Slurm's pair passed into a container", "SLURM_PROCID=0 SLURM_NTASKS=2", Identity{0, 2, "", "slurm"}},
+	{"sbatch shell", sbatch, Identity{0, 1, "", ""}},
+	{"salloc shell", "SLURM_JOB_ID=77 SLURM_NTASKS=8", Identity{0, 1, "", ""}},
+	{"interactive step", sbatch + "SLURM_STEP_ID=4294967290 PMIX_RANK=0", Identity{0, 1, "", ""}},
+	{"Indexed Job", "JOB_COMPLETION_INDEX=1 WORLD_SIZE=2", Identity{1, 2, "", "kubernetes"}},
+	{"Indexed Job with own size", "JOB_COMPLETION_INDEX=1 CAIRN_WORLD_SIZE=2", Identity{1, 2, "", "kubernetes"}},
+	{"PMIx", "PMIX_RANK=1 PMIX_NAMESPACE=ns CAIRN_WORLD_SIZE=2", Identity{1, 2, "ns", "pmix"}},
+}
+
+func TestDetect(t *testing.T) {
+	for _, c := range valid {
+		if got, err := Detect(getenv(c.env)); got != c.want || err != nil {
+			t.Errorf("%s: got %+v and %v, want %+v", c.name, got, err, c.want)
+		}
+	}
+}
+
+func TestErrorsNameTheVariable(t *testing.T) {
+	for env, want := range map[string]string{
+		"RANK=0":                  "WORLD_SIZE is not",
+		"WORLD_SIZE=4":            "RANK is not set",
+		"CAIRN_RANK=0 " + torch:   "CAIRN_WORLD_SIZE is not",
+		"CAIRN_WORLD_SIZE=1":      "CAIRN_RANK is not set",
+		"OMPI_COMM_WORLD_SIZE=2":  "OMPI_COMM_WORLD_RANK is not set",
+		"PMI_RANK=1":              "PMI_SIZE is not",
+		"PMIX_RANK=1":             "WORLD_SIZE is not",
+		"SLURM_PROCID=1":          "SLURM_NTASKS is not",
+		"SLURM_NTASKS=2":          "SLURM_PROCID is not set",
+		"JOB_COMPLETION_INDEX=0":  "CAIRN_WORLD_SIZE or WORLD_SIZE is not",
+		srun + "WORLD_SIZE=32":    "RANK is not set",
+		"RANK=4 WORLD_SIZE=4":     `RANK is "4"`,
+		"RANK=-1 WORLD_SIZE=4":    `RANK is "-1"`,
+		"RANK=one WORLD_SIZE=4":   `RANK is "one"`,
+		"RANK=0 WORLD_SIZE=0":     `WORLD_SIZE is "0"`,
+		"RANK=0 WORLD_SIZE=$(N)":  `WORLD_SIZE is "$(N)"`,
+		mpirun + "WORLD_SIZE=two": `WORLD_SIZE is "two"`,
+	} {
+		if got, err := Detect(getenv(env)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %+v and %v, want an error with %q", env, got, err, want)
+		}
+	}
+}
+
+func FuzzDetect(f *testing.F) {
+	for _, c := range valid {
+		f.Add(c.env)
+	}
+	f.Fuzz(func(t *testing.T, env string) {
+		if got, err := Detect(getenv(env)); err == nil && (got.Rank < 0 || got.Rank >= got.World) {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
