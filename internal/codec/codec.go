@@ -95,9 +95,9 @@ func (e *Encoder) Encode(dst, src []byte, kind Kind) (n int, id ID) {
 	}
 	dst = dst[:len(src)-1]
 	var ok bool
-	if width := kind.width(); width > 0 {
+	if kind.width() > 0 {
 		id = Planes
-		n, ok = e.encodePlanes(dst, src, width)
+		n, ok = e.encodePlanes(dst, src, kind)
 	} else {
 		id = Zstd
 		n, ok = e.zstd.encodeChunk(dst, src)

@@ -13,13 +13,13 @@ var hasAsm = cpuid.CPU.Supports(cpuid.AVX2, cpuid.BMI2, cpuid.LZCNT)
 const vector = 32
 
 // splitFast starts split, and returns how many elements it did.
-func splitFast(planes [][]byte, src []byte) int {
+func splitFast(planes [][]byte, src []byte, rotate int) int {
 	n := len(src) / len(planes) &^ (vector - 1)
 	switch {
 	case hasAsm && n > 0 && len(planes) == 2:
-		split2(planes[0][:n], planes[1][:n], src)
+		split2(planes[0][:n], planes[1][:n], src, rotate)
 	case hasAsm && n > 0 && len(planes) == 4:
-		split4(planes[0][:n], planes[1][:n], planes[2][:n], planes[3][:n], src)
+		split4(planes[0][:n], planes[1][:n], planes[2][:n], planes[3][:n], src, rotate)
 	default:
 		return 0
 	}
@@ -27,13 +27,13 @@ func splitFast(planes [][]byte, src []byte) int {
 }
 
 // mergeFast starts merge, and returns how many elements it did.
-func mergeFast(dst []byte, planes [][]byte) int {
+func mergeFast(dst []byte, planes [][]byte, rotate int) int {
 	n := len(dst) / len(planes) &^ (vector - 1)
 	switch {
 	case hasAsm && n > 0 && len(planes) == 2:
-		merge2(dst, planes[0][:n], planes[1][:n])
+		merge2(dst, planes[0][:n], planes[1][:n], 16-rotate)
 	case hasAsm && n > 0 && len(planes) == 4:
-		merge4(dst, planes[0][:n], planes[1][:n], planes[2][:n], planes[3][:n])
+		merge4(dst, planes[0][:n], planes[1][:n], planes[2][:n], planes[3][:n], 16-rotate)
 	default:
 		return 0
 	}
@@ -68,16 +68,16 @@ func decodeFast(plane, src []byte, table []entry, cursors *[streams]cursor) {
 }
 
 //go:noescape
-func split2(p0, p1, src []byte)
+func split2(p0, p1, src []byte, left int)
 
 //go:noescape
-func split4(p0, p1, p2, p3, src []byte)
+func split4(p0, p1, p2, p3, src []byte, left int)
 
 //go:noescape
-func merge2(dst, p0, p1 []byte)
+func merge2(dst, p0, p1 []byte, left int)
 
 //go:noescape
-func merge4(dst, p0, p1, p2, p3 []byte)
+func merge4(dst, p0, p1, p2, p3 []byte, left int)
 
 //go:noescape
 func encodeRounds(dst, src []byte, codes *[256]uint64, lengths *codeLengths, w *bitWriter, rounds int)

@@ -6,7 +6,8 @@
 // PUT appends the code of src[i] to the CX bits in BX.
 #define PUT(i) \
 	MOVBLZX i(SI), AX;          \
-	SHLXQ   CX, (R8)(AX*8), DX; \
+	MOVQ    (R8)(AX*8), DX;     \
+	SHLXQ   CX, DX, DX;         \
 	ORQ     DX, BX;             \
 	ADDB    (R9)(AX*1), CX
 

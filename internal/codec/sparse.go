@@ -15,7 +15,7 @@ func dropZeros(dst, bitmap, block []byte, width int) []byte {
 	var i, n int
 	// Each element is copied as a whole word and then counted or not, so that
 	// scattered zeros cost no mispredicted branch.
-	mask := ^uint64(0) >> (64 - 8*width)
+	mask := elementMask(width)
 	for ; (i+7)*width+8 <= len(block); i += 8 {
 		var marks uint64
 		for j := range 8 {
@@ -39,7 +39,7 @@ func dropZeros(dst, bitmap, block []byte, width int) []byte {
 // restoreZeros undoes dropZeros.
 func restoreZeros(block, bitmap, dense []byte, width int) {
 	clear(block)
-	mask := ^uint64(0) >> (64 - 8*width)
+	mask := elementMask(width)
 	for i := 0; i < len(bitmap); i += 8 {
 		group := block[8*i*width:]
 		marks := load(bitmap, i)
@@ -59,6 +59,9 @@ func restoreZeros(block, bitmap, dense []byte, width int) {
 		}
 	}
 }
+
+// elementMask selects the first element in a word.
+func elementMask(width int) uint64 { return ^uint64(0) >> (64 - 8*width) }
 
 func countOnes(bitmap []byte) (n int) {
 	for i := 0; i < len(bitmap); i += 8 {

@@ -1,13 +1,17 @@
 package codec
 
-// split spreads elements of len(planes) bytes, at least 2, over the planes. The
-// top 16 bits of each are first rotated left by one, which moves the sign out
-// of the way and leaves a bfloat16's or float32's whole exponent in the last plane.
-func split(planes [][]byte, src []byte) {
-	splitFrom(planes, src, splitFast(planes, src))
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// split spreads elements of len(planes) bytes, at least 2, over the planes,
+// after rotating the top 16 bits of each left by rotate.
+func split(planes [][]byte, src []byte, rotate int) {
+	splitFrom(planes, src, rotate, splitFast(planes, src, rotate))
 }
 
-func splitFrom(planes [][]byte, src []byte, done int) {
+func splitFrom(planes [][]byte, src []byte, rotate, done int) {
 	width := len(planes)
 	src = src[done*width:]
 	for p, plane := range planes[:width-2] {
@@ -17,17 +21,17 @@ func splitFrom(planes [][]byte, src []byte, done int) {
 	}
 	low, high := planes[width-2][done:], planes[width-1][done:]
 	for i := range low {
-		l, h := src[i*width+width-2], src[i*width+width-1]
-		low[i], high[i] = l<<1|h>>7, h<<1|l>>7
+		top := bits.RotateLeft16(binary.LittleEndian.Uint16(src[i*width+width-2:]), rotate)
+		low[i], high[i] = byte(top), byte(top>>8)
 	}
 }
 
 // merge undoes split.
-func merge(dst []byte, planes [][]byte) {
-	mergeFrom(dst, planes, mergeFast(dst, planes))
+func merge(dst []byte, planes [][]byte, rotate int) {
+	mergeFrom(dst, planes, rotate, mergeFast(dst, planes, rotate))
 }
 
-func mergeFrom(dst []byte, planes [][]byte, done int) {
+func mergeFrom(dst []byte, planes [][]byte, rotate, done int) {
 	width := len(planes)
 	dst = dst[done*width:]
 	for p, plane := range planes[:width-2] {
@@ -36,8 +40,8 @@ func mergeFrom(dst []byte, planes [][]byte, done int) {
 		}
 	}
 	low, high := planes[width-2][done:], planes[width-1][done:]
-	for i, l := range low {
-		h := high[i]
-		dst[i*width+width-2], dst[i*width+width-1] = l>>1|h<<7, h>>1|l<<7
+	for i := range low {
+		top := bits.RotateLeft16(uint16(low[i])|uint16(high[i])<<8, -rotate)
+		binary.LittleEndian.PutUint16(dst[i*width+width-2:], top)
 	}
 }

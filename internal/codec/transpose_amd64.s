@@ -18,10 +18,17 @@
 	VMOVDQU    Y12, low(DI);     \
 	VMOVDQU    Y13, high(DI)
 
-// ROTATE rotates each 16-bit word of y left by n.
-#define ROTATE(n, y) \
-	VPSRLW $(16-n), y, Y12; \
-	VPSLLW $n, y, y;        \
+// SETROTATE makes ROTATE go left by AX bits, from 0 to 16.
+#define SETROTATE \
+	VMOVQ AX, X10; \
+	NEGQ  AX;      \
+	ADDQ  $16, AX; \
+	VMOVQ AX, X11
+
+// ROTATE rotates each 16-bit word of y.
+#define ROTATE(y) \
+	VPSRLW X11, y, Y12; \
+	VPSLLW X10, y, y;   \
 	VPOR   Y12, y, y
 
 // SPLITWORDS gathers the low and high words of the 32-bit elements in a and b.
@@ -51,8 +58,10 @@
 	VPUNPCKLBW Y13, Y12, a;       \
 	VPUNPCKHBW Y13, Y12, b
 
-// func split2(p0, p1, src []byte)
-TEXT ·split2(SB), NOSPLIT, $0-72
+// func split2(p0, p1, src []byte, left int)
+TEXT ·split2(SB), NOSPLIT, $0-80
+	MOVQ left+72(FP), AX
+	SETROTATE
 	MOVQ     p0_base+0(FP), R8
 	MOVQ     p0_len+8(FP), CX
 	MOVQ     p1_base+24(FP), R9
@@ -62,10 +71,11 @@ TEXT ·split2(SB), NOSPLIT, $0-72
 	VPSRLW   $8, Y15, Y15        // 0x00ff
 
 loop:
+	PREFETCHT0 2048(SI)
 	LOAD(0, 32, X0, Y0)
 	LOAD(16, 48, X1, Y1)
-	ROTATE(1, Y0)
-	ROTATE(1, Y1)
+	ROTATE(Y0)
+	ROTATE(Y1)
 	SPLITBYTES(Y0, Y1, R8, R9)
 	ADDQ $64, SI
 	ADDQ $32, AX
@@ -74,8 +84,10 @@ loop:
 	VZEROUPPER
 	RET
 
-// func split4(p0, p1, p2, p3, src []byte)
-TEXT ·split4(SB), NOSPLIT, $0-120
+// func split4(p0, p1, p2, p3, src []byte, left int)
+TEXT ·split4(SB), NOSPLIT, $0-128
+	MOVQ left+120(FP), AX
+	SETROTATE
 	MOVQ     p0_base+0(FP), R8
 	MOVQ     p0_len+8(FP), CX
 	MOVQ     p1_base+24(FP), R9
@@ -88,14 +100,16 @@ TEXT ·split4(SB), NOSPLIT, $0-120
 	VPSRLW   $8, Y15, Y15        // 0x00ff
 
 loop:
+	PREFETCHT0 2048(SI)
+	PREFETCHT0 2112(SI)
 	LOAD(0, 64, X0, Y0)
 	LOAD(16, 80, X1, Y1)
 	LOAD(32, 96, X2, Y2)
 	LOAD(48, 112, X3, Y3)
 	SPLITWORDS(Y0, Y1, Y4, Y6)
 	SPLITWORDS(Y2, Y3, Y5, Y7)
-	ROTATE(1, Y6)
-	ROTATE(1, Y7)
+	ROTATE(Y6)
+	ROTATE(Y7)
 	SPLITBYTES(Y4, Y5, R8, R9)
 	SPLITBYTES(Y6, Y7, R10, R11)
 	ADDQ $128, SI
@@ -105,8 +119,10 @@ loop:
 	VZEROUPPER
 	RET
 
-// func merge2(dst, p0, p1 []byte)
-TEXT ·merge2(SB), NOSPLIT, $0-72
+// func merge2(dst, p0, p1 []byte, left int)
+TEXT ·merge2(SB), NOSPLIT, $0-80
+	MOVQ left+72(FP), AX
+	SETROTATE
 	MOVQ dst_base+0(FP), DI
 	MOVQ p0_base+24(FP), R8
 	MOVQ p0_len+32(FP), CX
@@ -115,8 +131,8 @@ TEXT ·merge2(SB), NOSPLIT, $0-72
 
 loop:
 	MERGEBYTES(R8, R9, Y0, Y1)
-	ROTATE(15, Y0)
-	ROTATE(15, Y1)
+	ROTATE(Y0)
+	ROTATE(Y1)
 	STORE(Y0, Y1, 0, 32)
 	ADDQ $64, DI
 	ADDQ $32, AX
@@ -125,8 +141,10 @@ loop:
 	VZEROUPPER
 	RET
 
-// func merge4(dst, p0, p1, p2, p3 []byte)
-TEXT ·merge4(SB), NOSPLIT, $0-120
+// func merge4(dst, p0, p1, p2, p3 []byte, left int)
+TEXT ·merge4(SB), NOSPLIT, $0-128
+	MOVQ left+120(FP), AX
+	SETROTATE
 	MOVQ dst_base+0(FP), DI
 	MOVQ p0_base+24(FP), R8
 	MOVQ p0_len+32(FP), CX
@@ -138,8 +156,8 @@ TEXT ·merge4(SB), NOSPLIT, $0-120
 loop:
 	MERGEBYTES(R8, R9, Y4, Y5)
 	MERGEBYTES(R10, R11, Y6, Y7)
-	ROTATE(15, Y6)
-	ROTATE(15, Y7)
+	ROTATE(Y6)
+	ROTATE(Y7)
 	VPUNPCKLWD Y6, Y4, Y0
 	VPUNPCKHWD Y6, Y4, Y1
 	VPUNPCKLWD Y7, Y5, Y2
