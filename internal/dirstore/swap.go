@@ -19,14 +19,18 @@ func (s *Store) Swap(ctx context.Context, name string, old tier.Version, data []
 	if err != nil {
 		return "", err
 	}
-	version, err := s.swap(ctx, path+recordSuffix, old, data)
-	if err != nil {
-		return "", explain("swap", name, err)
+	for restarts := maxRestarts; ; restarts-- {
+		version, err := s.swap(ctx, path+recordSuffix, old, data)
+		if err == nil {
+			return version, nil
+		}
+		if !isGone(err) || restarts == 0 {
+			return "", explain("swap", name, err)
+		}
 	}
-	return version, nil
 }
 
-func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []byte) (version tier.Version, err error) {
+func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []byte) (tier.Version, error) {
 	rec, err := s.inspect(ctx, dir, nil)
 	if err != nil && !errors.Is(err, tier.ErrNotFound) {
 		return "", err
@@ -34,24 +38,11 @@ func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []b
 	if rec.head != old {
 		return "", tier.ErrConflict
 	}
-	if old != "" {
-		version = newVersion(rec.counter + 1)
-		if err = s.advance(ctx, dir, rec, version, data); isGone(err) {
-			err = tier.ErrConflict // the old head, or the whole record
-		}
-		return version, err
+	version := tier.Version(fmt.Sprintf("%d-%s", rec.counter+1, rand.Text()))
+	if old == "" {
+		return version, s.establish(ctx, dir, version, data)
 	}
-	for range maxRestarts {
-		version = newVersion(1)
-		if err = s.establish(ctx, dir, version, data); !isGone(err) {
-			break
-		}
-	}
-	return version, err
-}
-
-func newVersion(counter uint64) tier.Version {
-	return tier.Version(fmt.Sprintf("%d-%s", counter, rand.Text()))
+	return version, s.advance(ctx, dir, rec, version, data)
 }
 
 // establish makes the record dir with its first version.
