@@ -69,7 +69,7 @@ func (pl *plan) keepBest(b Best) {
 		if v, ok := r.Metrics[b.Metric]; ok {
 			scores = append(scores, score{r, v})
 		} else if waiting > 0 {
-			r.keep(worthRecent, times(waiting, pl.pace), "waiting for a "+b.Metric+" score")
+			r.keep(worthRecent, times(waiting, pl.pace), "waiting to be scored by "+b.Metric)
 			waiting--
 		}
 	}
