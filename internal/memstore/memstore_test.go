@@ -102,8 +102,11 @@ func TestAccessAndRehydration(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, store := t.Context(), memstore.New()
 		info := func() (last tier.Info) {
-			for last = range store.List(ctx, "") {
-				t.Log(last)
+			for entry, err := range store.List(ctx, "") {
+				if err != nil {
+					t.Fatal(err)
+				}
+				last = entry
 			}
 			return last
 		}

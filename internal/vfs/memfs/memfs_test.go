@@ -29,8 +29,8 @@ func open(t *testing.T, fsys vfs.FS, path string) vfs.File {
 	return f
 }
 
-func write(f vfs.File, off int64, data string) error {
-	_, err := f.WriteAt([]byte(data), off)
+func write(f vfs.File, data string) error {
+	_, err := f.WriteAt([]byte(data), 0)
 	return err
 }
 
@@ -63,13 +63,13 @@ func wantOutcomes(t *testing.T, m *memfs.FS, want ...string) {
 func TestNamesAndContentsAreSyncedApart(t *testing.T) {
 	m := memfs.New()
 	f := open(t, m, "/a")
-	must(t, write(f, 0, "one"))
+	must(t, write(f, "one"))
 	wantOutcomes(t, m, "", "/a=", "/a=one")
 	must(t, f.Sync())
 	wantOutcomes(t, m, "", "/a=one")
 	must(t, m.SyncDir("/"))
 	wantOutcomes(t, m, "/a=one")
-	must(t, write(f, 0, "two"), f.Truncate(2))
+	must(t, write(f, "two"), f.Truncate(2))
 	wantOutcomes(t, m, "/a=one", "/a=two", "/a=on", "/a=tw")
 }
 
@@ -97,7 +97,7 @@ func TestUnrelatedChangesAreReordered(t *testing.T) {
 func TestWritesTearAndSeedsRepeat(t *testing.T) {
 	m := memfs.New()
 	for _, path := range []string{"/a", "/b", "/c"} {
-		must(t, m.WriteFile(path, bytes.Repeat([]byte("o"), 4096)), write(open(t, m, path), 0, strings.Repeat("n", 4096)))
+		must(t, m.WriteFile(path, bytes.Repeat([]byte("o"), 4096)), write(open(t, m, path), strings.Repeat("n", 4096)))
 	}
 	torn := false
 	for seed := range uint64(20) {
@@ -116,13 +116,13 @@ func TestWritesTearAndSeedsRepeat(t *testing.T) {
 func TestCloneIsSeparateAndNoMoreDurable(t *testing.T) {
 	m := memfs.New()
 	f := open(t, m, "/a")
-	must(t, write(f, 0, "one"), m.Link("/a", "/b"))
+	must(t, write(f, "one"), m.Link("/a", "/b"))
 	clone := m.Clone()
-	must(t, write(f, 0, "two"), f.Sync(), m.SyncDir("/"))
+	must(t, write(f, "two"), f.Sync(), m.SyncDir("/"))
 	if got := contents(clone); got != "/a=one /b=one" || clone.OpenFiles() != 0 {
 		t.Errorf("the clone has %q, and %d files open", got, clone.OpenFiles())
 	}
-	must(t, write(open(t, clone, "/a"), 0, "O"), clone.SyncDir("/"))
+	must(t, write(open(t, clone, "/a"), "O"), clone.SyncDir("/"))
 	if got := contents(clone) + ", " + contents(m); got != "/a=One /b=One, /a=two /b=two" {
 		t.Errorf("the clone and the original have %q", got)
 	}
@@ -135,13 +135,13 @@ func TestCapacity(t *testing.T) {
 	m := memfs.New()
 	m.SetCapacity(10)
 	a, b := open(t, m, "/a"), open(t, m, "/b")
-	must(t, a.Reserve(8), write(a, 0, "12345678"), m.Link("/a", "/c"), m.Remove("/a"), m.Remove("/c"))
-	for _, err := range []error{write(b, 0, "123"), b.Reserve(3), b.Truncate(3)} {
+	must(t, a.Reserve(8), write(a, "12345678"), m.Link("/a", "/c"), m.Remove("/a"), m.Remove("/c"))
+	for _, err := range []error{write(b, "123"), b.Reserve(3), b.Truncate(3)} {
 		if !errors.Is(err, tier.ErrNoSpace) {
 			t.Errorf("growing past the capacity gives %v", err)
 		}
 	}
-	must(t, a.Close(), write(b, 0, "123"))
+	must(t, a.Close(), write(b, "123"))
 	if m.Usage() != 3 || m.OpenFiles() != 1 {
 		t.Errorf("%d bytes are used and %d files open, want 3 and 1", m.Usage(), m.OpenFiles())
 	}
@@ -165,7 +165,7 @@ func TestInterceptFailsEveryOperation(t *testing.T) {
 	f.TryLock(0, 1)
 	for i, err := range []error{
 		openErr, dirErr, readErr, sizeErr, fsys.Mkdir("/d"), fsys.Rename("/a", "/b"), fsys.Link("/a", "/b"), fsys.Remove("/a"),
-		fsys.SyncDir("/"), write(f, 0, "x"), f.Truncate(1), f.Reserve(9), f.Sync(), f.Close(),
+		fsys.SyncDir("/"), write(f, "x"), f.Truncate(1), f.Reserve(9), f.Sync(), f.Close(),
 	} {
 		if !errors.Is(err, broken) {
 			t.Errorf("operation %d gives %v", i, err)
