@@ -158,17 +158,12 @@ func checkLength(have, want int) error {
 // IsZero reports whether every byte of b is zero.
 func IsZero(b []byte) bool { return len(b) == 0 || b[0] == 0 && isConstant(b) }
 
-// isConstant reports whether b repeats one byte, by comparing it with itself a
-// cache line further on.
+// isConstant reports whether b, which is not empty, repeats one byte. It
+// compares b with itself a cache line further on.
 func isConstant(b []byte) bool {
 	const line = 64
 	head := b[:min(len(b), line)]
-	for _, c := range head {
-		if c != b[0] {
-			return false
-		}
-	}
-	return bytes.Equal(b[len(head):], b[:len(b)-len(head)])
+	return bytes.Count(head, b[:1]) == len(head) && bytes.Equal(b[len(head):], b[:len(b)-len(head)])
 }
 
 // scratch returns n bytes of *buf, with any content, growing it if need be.

@@ -17,6 +17,10 @@ func dropZeros(dst, bitmap, block []byte, width int) []byte {
 	// scattered zeros cost no mispredicted branch.
 	mask := elementMask(width)
 	for ; (i+7)*width+8 <= len(block); i += 8 {
+		if i%64 == 0 && (i+64)*width <= len(block) && IsZero(block[i*width:][:64*width]) {
+			i += 64 - 8
+			continue
+		}
 		var marks uint64
 		for j := range 8 {
 			v := binary.LittleEndian.Uint64(block[(i+j)*width:]) & mask
