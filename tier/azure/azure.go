@@ -1,0 +1,196 @@
+// Package azure keeps a [tier.Store] in Azure Blob Storage.
+//
+// Its stores also implement [tier.Classer], [tier.Composer] and [tier.Retrier].
+// They work on flat and on hierarchical-namespace accounts, and their errors
+// never hold a signature or a key. See docs/azure.md for URLs, credentials and
+// roles.
+package azure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Options adjusts a store. The zero value works.
+type Options struct {
+	// Credential signs in with Entra ID. It takes the place of any credential
+	// in the environment, but not of a SAS in the URL.
+	Credential azcore.TokenCredential
+	// Transport replaces the store's own, tuned one.
+	Transport http.RoundTripper
+	// Getenv reads the AZURE_STORAGE_* variables. The default is [os.Getenv].
+	Getenv func(string) string
+
+	// RetryFor is how long a failing request is repeated. An unreachable store
+	// gives an error after about this long, and at most one StallTimeout later.
+	// The default is 30 seconds.
+	RetryFor time.Duration
+	// StallTimeout ends an attempt that has moved no bytes for this long. The
+	// default is 10 seconds, or RetryFor if that is less.
+	StallTimeout time.Duration
+	// Concurrency is the most blocks sent at once, and the most large reads
+	// awaiting their first byte. It shrinks while the service throttles. The
+	// default is 64.
+	Concurrency int
+
+	// Tags are blob index tags for everything written.
+	Tags map[string]string
+	// EncryptionScope names the encryption scope of everything written.
+	EncryptionScope string
+}
+
+func (o Options) withDefaults() (Options, error) {
+	const maxTags = 10
+	if o.RetryFor < 0 || o.StallTimeout < 0 || o.Concurrency < 0 {
+		return o, errors.New("azure: RetryFor, StallTimeout and Concurrency must not be negative")
+	}
+	if len(o.Tags) > maxTags {
+		return o, fmt.Errorf("azure: %d index tags, but a blob takes at most %d", len(o.Tags), maxTags)
+	}
+	if o.Getenv == nil {
+		o.Getenv = os.Getenv
+	}
+	o.RetryFor = cmp.Or(o.RetryFor, 30*time.Second)
+	o.StallTimeout = cmp.Or(o.StallTimeout, min(10*time.Second, o.RetryFor))
+	o.Concurrency = cmp.Or(o.Concurrency, 64)
+	o.Tags = maps.Clone(o.Tags)
+	return o, nil
+}
+
+type store struct {
+	client    *container.Client
+	prefix    string // empty, or ends in a slash
+	opts      Options
+	auth      credential
+	scope     *blob.CPKScopeInfo
+	transport *http.Transport // nil unless it is ours to close
+
+	uploads, downloads *limiter
+	latency            latency
+	retries            atomic.Int64
+	copyToken          struct {
+		sync.Mutex
+		azcore.AccessToken
+	}
+}
+
+var _ interface {
+	tier.Store
+	tier.Classer
+	tier.Composer
+	tier.Retrier
+} = (*store)(nil)
+
+// Open returns the store at a URL of one of these forms:
+//
+//	https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX
+//	abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PREFIX
+//	az://CONTAINER/PREFIX
+//	http://127.0.0.1:10000/ACCOUNT/CONTAINER/PREFIX
+//
+// The credential is the first of: a SAS in the URL, opts.Credential, the
+// AZURE_STORAGE_* variables if they are for this account, and the default Entra
+// ID chain, which covers managed identity.
+//
+// Open makes no request, so a wrong credential or a missing container shows on
+// first use.
+func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	loc, auth, err := resolve(url, opts)
+	if err != nil {
+		return nil, fmt.Errorf("azure: %w", err)
+	}
+	var own *http.Transport
+	if opts.Transport == nil {
+		own = newTransport(opts.Concurrency, nil)
+		opts.Transport = own
+	}
+	client, err := auth.connect(loc, opts.Transport)
+	if err != nil {
+		return nil, fmt.Errorf("azure: %w", err)
+	}
+	s := newStore(client, loc.prefix, auth, opts)
+	s.transport = own
+	return s, nil
+}
+
+// New returns the store under prefix in the caller's own client.
+//
+// The client keeps its transport, credential and API version, but its retry
+// policy gives way to the store's. Transport and Getenv in opts are unused, and
+// Credential serves only to authorise server-side copies out of this store.
+func New(client *container.Client, prefix string, opts Options) (tier.Store, error) {
+	if client == nil {
+		return nil, errors.New("azure: the client is nil")
+	}
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if prefix, err = cleanPrefix(prefix); err != nil {
+		return nil, fmt.Errorf("azure: %w", err)
+	}
+	_, sas, _ := strings.Cut(client.URL(), "?")
+	auth := credential{source: "the credential of the caller's client", sas: sas, token: opts.Credential}
+	return newStore(client, prefix, auth, opts), nil
+}
+
+func newStore(client *container.Client, prefix string, auth credential, opts Options) *store {
+	s := &store{
+		client:    client,
+		prefix:    prefix,
+		opts:      opts,
+		auth:      auth,
+		uploads:   newLimiter(opts.Concurrency),
+		downloads: newLimiter(opts.Concurrency),
+	}
+	if opts.EncryptionScope != "" {
+		s.scope = &blob.CPKScopeInfo{EncryptionScope: &opts.EncryptionScope}
+	}
+	return s
+}
+
+func (s *store) blob(name string) *blockblob.Client {
+	return s.client.NewBlockBlobClient(s.prefix + name)
+}
+
+// containerURL is without the SAS.
+func (s *store) containerURL() string {
+	base, _, _ := strings.Cut(s.client.URL(), "?")
+	return strings.TrimSuffix(base, "/")
+}
+
+// where is the URL of an object, fit to be shown.
+func (s *store) where(name string) string {
+	return strings.TrimSuffix(s.containerURL()+"/"+s.prefix+name, "/")
+}
+
+func (s *store) String() string { return s.where("") }
+
+func (s *store) Retries() int64 { return s.retries.Load() }
+
+func (s *store) Close() error {
+	if s.transport != nil {
+		s.transport.CloseIdleConnections()
+	}
+	return nil
+}

@@ -1,0 +1,151 @@
+package azure
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// secretField matches a secret in a URL, a connection string or a header.
+var secretField = regexp.MustCompile(`(?i)((?:\bsig|%26sig|%3Fsig|AccountKey)(?:=|%3D)|\bBearer |\bSharedKey )[^&;\s"]+`)
+
+// failure is a failed request. It holds only text and a sentinel: the errors
+// that it is made from carry the signed URL, and may wrap io.EOF.
+type failure struct {
+	what   string
+	kind   error // a sentinel, or nil
+	detail string
+
+	status     int // 0 if the service did not answer
+	code       string
+	passing    bool // worth another attempt
+	retryAfter time.Duration
+	stalled    time.Duration
+}
+
+func (f *failure) Error() string {
+	if f.kind == nil {
+		return f.what + ": " + f.detail
+	}
+	return f.what + ": " + f.kind.Error() + ": " + f.detail
+}
+
+func (f *failure) Unwrap() error { return f.kind }
+
+func (f *failure) throttled() bool {
+	return f.status == http.StatusServiceUnavailable || f.status == http.StatusTooManyRequests || f.code == "OperationTimedOut"
+}
+
+// answer returns the status and error code that the service gave, if any.
+func answer(err error) (status int, code string) {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f.status, f.code
+	}
+	return 0, ""
+}
+
+// recast returns a failed request's error as another kind.
+func recast(err, kind error, advice string) error {
+	f, ok := errors.AsType[*failure](err)
+	if !ok {
+		return err
+	}
+	g := *f
+	g.kind = kind
+	if advice != "" {
+		g.detail += "; " + advice
+	}
+	return &g
+}
+
+// errNotBlobService is the failure for a reply that Azure would never give.
+func errNotBlobService(why string) error {
+	return &failure{kind: tier.ErrUnusable, detail: why + "; check that the URL leads to the Blob service, and any proxy on the way"}
+}
+
+func (s *store) classify(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	// The SDK marks the token failures of a caller's own client as final.
+	type final interface {
+		error
+		NonRetriable()
+	}
+	_, noToken := errors.AsType[tokenError](err)
+	if _, isFinal := errors.AsType[final](err); noToken || isFinal {
+		return &failure{kind: tier.ErrDenied, detail: "no token from " + s.auth.source + ": " + s.auth.redact(err.Error())}
+	}
+	if re, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return s.classifyReply(re)
+	}
+	if ue, ok := errors.AsType[*url.Error](err); ok {
+		err = ue.Err
+	}
+	f := &failure{detail: s.auth.redact(err.Error()), passing: true}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		f.kind, f.passing = tier.ErrUnusable, false
+	}
+	return f
+}
+
+func (s *store) classifyReply(re *azcore.ResponseError) *failure {
+	f := &failure{status: re.StatusCode, code: s.auth.redact(re.ErrorCode)}
+	f.detail = strings.TrimSpace(fmt.Sprintf("%d %.80s", f.status, f.code))
+	is := func(codes ...string) bool { return slices.Contains(codes, f.code) }
+	switch {
+	case is("BlobNotFound", "PathNotFound"):
+		f.kind = tier.ErrNotFound
+	case is("ContainerNotFound", "FilesystemNotFound", "ContainerBeingDeleted"):
+		f.kind = tier.ErrUnusable
+		f.detail += "; create the container with: " + s.createCommand()
+	case is("BlobArchived", "BlobBeingRehydrated"):
+		f.kind = tier.ErrArchived
+	case is("SnapshotsPresent", "BlobHasSnapshots") || strings.HasPrefix(f.code, "BlobImmutable") || strings.HasPrefix(f.code, "Lease"):
+		f.kind = tier.ErrProtected
+	case f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || is("InvalidAuthenticationInfo", "PublicAccessNotPermitted"):
+		f.kind = tier.ErrDenied
+		f.detail += "; tried " + s.auth.source + "; check its role or permissions, its expiry and the account's firewall"
+	case f.status == http.StatusNotFound, f.status/100 == 3, f.status == http.StatusNotImplemented:
+		// Only the service's word that a blob is missing may read as "no checkpoint".
+		f.kind = tier.ErrUnusable
+		f.detail += "; check the URL and the credential"
+	case unsupported(f.code) || is("InvalidHeaderValue", "InvalidResourceName", "InvalidUri", "InvalidTag", "AccountRequiresHttps", "ContainerDisabled"):
+		f.kind = tier.ErrUnusable
+		f.detail += "; check the URL, and that the account supports the API version, the index tags and the encryption scope"
+	case f.status >= 500, f.status == http.StatusRequestTimeout, f.status == http.StatusTooManyRequests, is("Crc64Mismatch"):
+		f.passing = true
+	}
+	if re.RawResponse != nil {
+		if seconds, err := strconv.ParseUint(re.RawResponse.Header.Get("Retry-After"), 10, 16); err == nil {
+			f.retryAfter = time.Duration(seconds) * time.Second
+		}
+	}
+	return f
+}
+
+func unsupported(code string) bool {
+	return strings.Contains(code, "Unsupported") || strings.Contains(code, "NotSupported") || strings.Contains(code, "NotYetSupported")
+}
+
+func (s *store) createCommand() string {
+	account, name := "ACCOUNT", "CONTAINER"
+	if u, err := url.Parse(s.containerURL()); err == nil {
+		if e, rest, err := splitEndpoint(u.Scheme, u.Host, u.Path); err == nil {
+			account, name = e.account, path.Base(rest)
+		}
+	}
+	return "az storage container create --account-name " + account + " --name " + name
+}

@@ -1,0 +1,76 @@
+package azure
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// limiter bounds the requests in flight. The bound halves when the service
+// throttles, and grows by one for each boundful of requests that succeed. A nil
+// limiter admits everything.
+type limiter struct {
+	ceiling float64
+
+	mu      sync.Mutex
+	limit   float64
+	active  int
+	cuts    int // how often limit was halved
+	waiting []chan int
+}
+
+func newLimiter(ceiling int) *limiter {
+	return &limiter{ceiling: float64(ceiling), limit: float64(ceiling)}
+}
+
+// acquire waits its turn, and returns a ticket to pass to release.
+func (l *limiter) acquire(ctx context.Context) (ticket int, err error) {
+	if l == nil {
+		return 0, nil
+	}
+	turn := make(chan int, 1)
+	l.mu.Lock()
+	l.waiting = append(l.waiting, turn)
+	l.admit()
+	l.mu.Unlock()
+	select {
+	case ticket = <-turn:
+		return ticket, nil
+	case <-ctx.Done():
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if i := slices.Index(l.waiting, turn); i >= 0 {
+		l.waiting = slices.Delete(l.waiting, i, i+1)
+	} else {
+		l.active--
+		l.admit()
+	}
+	return 0, ctx.Err()
+}
+
+// release ends a request, which failed with f unless f is nil.
+func (l *limiter) release(ticket int, f *failure) {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case f == nil:
+		l.limit = min(l.ceiling, l.limit+1/l.limit)
+	case f.throttled() && ticket == l.cuts: // requests sent before the last cut say nothing new
+		l.limit = max(1, min(l.limit, float64(l.active))/2)
+		l.cuts++
+	}
+	l.active--
+	l.admit()
+}
+
+func (l *limiter) admit() {
+	for len(l.waiting) > 0 && l.active < int(l.limit) {
+		l.waiting[0] <- l.cuts
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+		l.active++
+	}
+}

@@ -1,0 +1,88 @@
+package azure
+
+import (
+	"context"
+	"iter"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+	return func(yield func(tier.Info, error) bool) {
+		prefix := s.prefix
+		if dir != "" {
+			if err := tier.CheckName(dir); err != nil {
+				yield(tier.Info{}, err)
+				return
+			}
+			prefix += dir + "/"
+		}
+		dirs := map[string]bool{} // one may come as a prefix and as a placeholder
+		for marker := ""; ; {
+			page, err := s.listPage(ctx, dir, prefix, marker)
+			if err != nil {
+				yield(tier.Info{}, err)
+				return
+			}
+			for _, info := range entries(page.Segment, prefix) {
+				if tier.CheckName(info.Name) != nil || info.Dir && dirs[info.Name] {
+					continue
+				}
+				if info.Dir {
+					dirs[info.Name] = true
+				}
+				if !yield(info, nil) {
+					return
+				}
+			}
+			// Only the marker ends a listing: any page may be short or empty.
+			if marker = deref(page.NextMarker); marker == "" {
+				return
+			}
+		}
+	}
+}
+
+func (s *store) listPage(ctx context.Context, dir, prefix, marker string) (page container.ListBlobsHierarchyResponse, err error) {
+	opts := container.ListBlobsHierarchyOptions{Include: container.ListBlobsInclude{Metadata: true}}
+	if prefix != "" {
+		opts.Prefix = &prefix
+	}
+	if marker != "" {
+		opts.Marker = &marker
+	}
+	err = s.call("list", dir).do(ctx, func(ctx context.Context) (err error) {
+		page, err = s.client.NewListBlobsHierarchyPager("/", &opts).NextPage(ctx)
+		if err == nil && page.ContainerName == nil {
+			return errNotBlobService("the reply is not a listing")
+		}
+		return err
+	})
+	return page, err
+}
+
+func entries(page *container.BlobHierarchyListSegment, prefix string) []tier.Info {
+	if page == nil {
+		return nil
+	}
+	infos := make([]tier.Info, 0, len(page.BlobPrefixes)+len(page.BlobItems))
+	for _, p := range page.BlobPrefixes {
+		name := strings.TrimPrefix(deref(p.Name), prefix)
+		infos = append(infos, tier.Info{Name: strings.TrimSuffix(name, "/"), Dir: true})
+	}
+	for _, b := range page.BlobItems {
+		info := tier.Info{Name: strings.TrimPrefix(deref(b.Name), prefix), Dir: isFolder(b.Metadata)}
+		if p := b.Properties; p != nil && !info.Dir {
+			info.Size = deref(p.ContentLength)
+			info.Modified = deref(p.LastModified)
+			info.Accessed = deref(p.LastAccessedOn)
+			info.Class = classOf(deref(p.AccessTier))
+			info.Rehydrating = strings.HasPrefix(string(deref(p.ArchiveStatus)), "rehydrate-pending")
+		}
+		infos = append(infos, info)
+	}
+	return infos
+}

@@ -1,0 +1,190 @@
+package azure
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// The errors in this file quote no part of their input that could be a secret
+// pasted in the wrong place.
+
+const (
+	publicSuffix = "core.windows.net"
+	chinaSuffix  = "core.chinacloudapi.cn"
+	usGovSuffix  = "core.usgovcloudapi.net"
+	zonedSuffix  = "storage.azure.net" // the public cloud's DNS-zone endpoints
+)
+
+var (
+	accountName   = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+	containerName = regexp.MustCompile(`^[a-z0-9](-?[a-z0-9])+$`)
+	hostName      = regexp.MustCompile(`^([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?$`)
+	parameterName = regexp.MustCompile(`^[a-zA-Z_-]{1,20}$`)
+	sasParameter  = regexp.MustCompile(`^(sv|ss|srt|sr|sp|st|se|si|sip|spr|sig|sdd|ses|sk(oid|tid|t|e|s|v|dutid)|s(a|u|du)oid|scid|srh|srq|rsc[cdelt])$`)
+)
+
+// endpoint is the Blob service of one account.
+type endpoint struct {
+	scheme, host string
+	account      string
+	pathStyle    bool // the account is in the path, as on an emulator
+}
+
+func (e endpoint) String() string {
+	if e.pathStyle {
+		return e.scheme + "://" + e.host + "/" + e.account
+	}
+	return e.scheme + "://" + e.host
+}
+
+func (e endpoint) hostname() string { return (&url.URL{Host: e.host}).Hostname() }
+
+func (e endpoint) loopback() bool {
+	ip, err := netip.ParseAddr(e.hostname())
+	return e.hostname() == "localhost" || err == nil && ip.IsLoopback()
+}
+
+// cloud is the DNS suffix of the Azure cloud that e is in, or empty.
+func (e endpoint) cloud() string {
+	if strings.HasSuffix(e.hostname(), ".blob."+zonedSuffix) {
+		return publicSuffix
+	}
+	for _, suffix := range []string{publicSuffix, chinaSuffix, usGovSuffix} {
+		if strings.HasSuffix(e.hostname(), ".blob."+suffix) {
+			return suffix
+		}
+	}
+	return ""
+}
+
+// same reports whether e and o are one account, reached as securely.
+func (e endpoint) same(o endpoint) bool {
+	port := func(e endpoint) string { return (&url.URL{Host: e.host}).Port() }
+	return e.account == o.account && e.scheme == o.scheme && (e.host == o.host ||
+		e.cloud() != "" && e.cloud() == o.cloud() ||
+		e.loopback() && o.loopback() && port(e) == port(o))
+}
+
+// splitEndpoint separates an account's endpoint from the path below it.
+func splitEndpoint(scheme, host, path string) (endpoint, string, error) {
+	e := endpoint{scheme: scheme, host: strings.ToLower(host)}
+	if scheme != "http" && scheme != "https" || !hostName.MatchString(e.host) {
+		return e, "", errors.New("want an address like https://ACCOUNT.blob." + publicSuffix)
+	}
+	path = strings.TrimPrefix(path, "/")
+	_, notIP := netip.ParseAddr(e.hostname())
+	if notIP == nil || !strings.Contains(e.host, ".") || e.hostname() == "host.docker.internal" {
+		e.pathStyle = true
+		e.account, path, _ = strings.Cut(path, "/")
+		if !accountName.MatchString(e.account) {
+			return e, "", errors.New("on this host the path must start with the account: 3 to 24 lowercase letters and digits")
+		}
+		return e, path, nil
+	}
+	e.host = strings.Replace(e.host, ".dfs.", ".blob.", 1)
+	e.account, _, _ = strings.Cut(e.host, ".")
+	return e, path, nil
+}
+
+// location is a parsed store URL.
+type location struct {
+	endpoint  endpoint // zero if the environment must name the account
+	container string
+	prefix    string
+	sas       string
+}
+
+func parseLocation(raw string) (loc location, err error) {
+	raw, query, _ := strings.Cut(unquote(raw), "?")
+	u, err := url.Parse(raw)
+	if err != nil || u.Host == "" || strings.Contains(raw, "#") {
+		return loc, errors.New("malformed URL: want https://ACCOUNT.blob." + publicSuffix + "/CONTAINER/PREFIX or az://CONTAINER/PREFIX")
+	}
+	_, hasPassword := u.User.Password()
+	path := u.Path
+	switch web := u.Scheme == "http" || u.Scheme == "https"; {
+	case !web && !slices.Contains([]string{"az", "abfs", "abfss"}, u.Scheme):
+		return loc, fmt.Errorf("unknown URL scheme %.12q: want https, az or abfss", u.Scheme)
+	case hasPassword, web && u.User != nil:
+		return loc, errors.New("the URL must not hold a user or a password: put a key in AZURE_STORAGE_KEY")
+	case web:
+		loc.endpoint, path, err = splitEndpoint(u.Scheme, u.Host, path)
+		loc.container, path, _ = strings.Cut(path, "/")
+	case u.User != nil:
+		loc.container = u.User.Username()
+		loc.endpoint, path, err = splitEndpoint("https", u.Host, path)
+	default:
+		loc.container = u.Host
+	}
+	if err != nil {
+		return loc, err
+	}
+	if n := len(loc.container); n < 3 || n > 63 || !containerName.MatchString(loc.container) {
+		return loc, errors.New("the URL must name a container: 3 to 63 lowercase letters, digits and single inner dashes")
+	}
+	if loc.prefix, err = cleanPrefix(path); err != nil {
+		return loc, err
+	}
+	if loc.sas, err = parseSAS(query); err != nil {
+		return loc, fmt.Errorf("the URL's query: %w", err)
+	}
+	return loc, nil
+}
+
+// cleanPrefix returns prefix with one trailing slash, or empty.
+func cleanPrefix(prefix string) (string, error) {
+	prefix = strings.Trim(prefix, "/")
+	switch {
+	case prefix == "":
+		return "", nil
+	case secretField.MatchString(prefix):
+		return "", errors.New("the prefix holds a credential: a SAS goes after a question mark")
+	case tier.CheckName(prefix) != nil:
+		return "", fmt.Errorf("%w: the prefix is too long, or has a colon, a backslash, or an element that is empty or starts or ends with a dot", tier.ErrBadName)
+	}
+	return prefix + "/", nil
+}
+
+// parseSAS returns a shared access signature as a canonical query string.
+func parseSAS(token string) (string, error) {
+	token = strings.TrimPrefix(unquote(token), "?")
+	if token == "" {
+		return "", nil
+	}
+	// A bare plus is base64 that lost its escaping, never a space.
+	values, err := url.ParseQuery(strings.ReplaceAll(token, "+", "%2B"))
+	if err != nil {
+		return "", errors.New("malformed SAS")
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		switch {
+		case !parameterName.MatchString(name):
+			return "", errors.New("malformed SAS")
+		case !sasParameter.MatchString(name):
+			return "", fmt.Errorf("unknown parameter %q: only those of a SAS are allowed", name)
+		case len(values[name]) > 1:
+			return "", fmt.Errorf("parameter %q is given twice", name)
+		}
+	}
+	if values.Get("sig") == "" {
+		return "", errors.New("the SAS has no sig parameter: quote it, or the shell cuts it at the first &")
+	}
+	return strings.ReplaceAll(values.Encode(), "+", "%20"), nil
+}
+
+// unquote drops the white space and the quotes that come with a pasted value.
+func unquote(s string) string {
+	s = strings.TrimSpace(s)
+	if n := len(s); n >= 2 && s[0] == s[n-1] && (s[0] == '"' || s[0] == '\'') {
+		s = strings.TrimSpace(s[1 : n-1])
+	}
+	return s
+}

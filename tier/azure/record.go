@@ -1,0 +1,75 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byte, tier.Version, error) {
+	if err := tier.CheckName(name); err != nil {
+		return nil, "", err
+	}
+	var opts blob.DownloadStreamOptions
+	if have != "" {
+		opts.AccessConditions = &blob.AccessConditions{
+			ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETag(have))},
+		}
+	}
+	var data []byte
+	var version tier.Version
+	err := s.call("load", name).do(ctx, func(ctx context.Context) error {
+		resp, err := s.blob(name).DownloadStream(ctx, &opts)
+		if err != nil {
+			return err
+		}
+		if resp.Body == nil && have != "" { // not modified
+			data, version = nil, have
+			return nil
+		}
+		if err := checkDownload(resp); err != nil {
+			return err
+		}
+		defer resp.Body.Close() //nolint:errcheck // only read from
+		version = tier.Version(*resp.ETag)
+		data, err = io.ReadAll(watchedBody{resp.Body, watchdogOf(ctx)})
+		if err == nil && int64(len(data)) != *resp.ContentLength {
+			err = io.ErrUnexpectedEOF
+		}
+		return err
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return data, version, nil
+}
+
+func (s *store) Swap(ctx context.Context, name string, old tier.Version, data []byte) (tier.Version, error) {
+	if err := tier.CheckName(name); err != nil {
+		return "", err
+	}
+	w := s.newWrite("swap", name)
+	c := w.call()
+	version, err := w.put(ctx, c, data, old)
+	if _, code := answer(err); !isConflict(code) {
+		return version, err
+	}
+	if c.failures > 1 { // an earlier attempt may have landed
+		switch version, ours, err := w.landed(ctx); {
+		case ours:
+			return version, nil
+		case err != nil && !errors.Is(err, tier.ErrNotFound):
+			return "", err
+		}
+	}
+	return "", recast(err, tier.ErrConflict, "")
+}
+
+func isConflict(code string) bool {
+	return code == "ConditionNotMet" || code == "BlobAlreadyExists" || code == "BlobNotFound"
+}

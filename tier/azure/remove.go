@@ -1,0 +1,71 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Remove sends a request for each name, in parallel. Unlike a batch, that works
+// on every kind of account, and each delete is retried by itself.
+func (s *store) Remove(ctx context.Context, names ...string) error {
+	var mu sync.Mutex
+	var errs []error
+	byDepth := map[int][]string{}
+	for _, name := range names {
+		if err := tier.CheckName(name); err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		depth := strings.Count(name, "/")
+		byDepth[depth] = append(byDepth[depth], name)
+	}
+	lane := newLimiter(s.opts.Concurrency)
+	// Deepest first, so that a directory named along with its content goes too.
+	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(byDepth))) {
+		workers, ctx := errgroup.WithContext(ctx)
+		workers.SetLimit(s.opts.Concurrency)
+		for _, name := range byDepth[depth] {
+			workers.Go(func() error {
+				err := s.remove(ctx, lane, name)
+				if err == nil || hopeless(err) {
+					return err
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				errs = append(errs, err)
+				return nil
+			})
+		}
+		if err := workers.Wait(); err != nil {
+			return errors.Join(append(errs, err)...)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
+	c := s.call("remove", name)
+	c.lane = lane
+	err := c.do(ctx, func(ctx context.Context) error {
+		_, err := s.blob(name).Delete(ctx, nil)
+		return err
+	})
+	if _, code := answer(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {
+		return nil
+	}
+	return err
+}
+
+// hopeless reports whether every other name would fail as this one did.
+func hopeless(err error) bool {
+	status, code := answer(err)
+	return status == 0 || code == "AuthenticationFailed" || errors.Is(err, tier.ErrUnusable)
+}

@@ -1,0 +1,125 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+)
+
+// smallRequest is the size up to which a transfer skips the limiters.
+const smallRequest = 256 << 10
+
+// call is one request to the service, with all its attempts.
+type call struct {
+	store      *store
+	verb, name string
+	lane       *limiter             // nil for small requests
+	limit      func() time.Duration // of a stall; StallTimeout if nil
+
+	failures int       // since the last progress
+	since    time.Time // of that progress
+}
+
+func (s *store) call(verb, name string) *call { return &call{store: s, verb: verb, name: name} }
+
+// through makes c wait its turn in lane, if size is large or unknown.
+func (c *call) through(lane *limiter, size int64) *call {
+	if size < 0 || size > smallRequest {
+		c.lane = lane
+	}
+	return c
+}
+
+// do repeats attempt until it succeeds, fails for good or runs out of time.
+func (c *call) do(ctx context.Context, attempt func(context.Context) error) error {
+	_, dog, err := c.start(ctx, attempt)
+	if err == nil {
+		dog.stop()
+	}
+	return err
+}
+
+// start is like do, but leaves the successful attempt's context alive for its
+// reply to be read. The caller stops the watchdog.
+func (c *call) start(ctx context.Context, attempt func(context.Context) error) (context.Context, *watchdog, error) {
+	if c.limit == nil {
+		c.limit = func() time.Duration { return c.store.opts.StallTimeout }
+	}
+	once := policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1})
+	for ctx.Err() == nil {
+		ticket, err := c.lane.acquire(ctx)
+		if err != nil {
+			break
+		}
+		watched, dog := watch(once, c.limit)
+		if err = attempt(watched); err == nil {
+			c.lane.release(ticket, nil)
+			return watched, dog, nil
+		}
+		f := c.diagnose(watched, err)
+		c.lane.release(ticket, f)
+		if err := c.backOff(ctx, f); err != nil {
+			return nil, nil, err
+		}
+	}
+	return nil, nil, c.interrupted(ctx)
+}
+
+// diagnose ends a failed attempt, given its context.
+func (c *call) diagnose(watched context.Context, err error) *failure {
+	dog := watchdogOf(watched)
+	stalled := errors.Is(context.Cause(watched), errStalled)
+	dog.stop()
+	fed, _ := dog.history()
+	if c.failures++; c.failures == 1 {
+		c.since = fed
+	}
+	f := c.store.classify(err)
+	f.what = c.verb + " " + c.store.where(c.name)
+	if stalled && f.status == 0 {
+		f.stalled = time.Since(fed)
+		// An impatient read may have cut short the wait for a token.
+		if f.kind == nil || f.stalled < c.store.opts.StallTimeout {
+			f.kind, f.passing = nil, true
+			f.detail = fmt.Sprintf("no progress for %v", f.stalled.Round(time.Millisecond))
+		}
+	}
+	return f
+}
+
+// backOff waits until the next attempt is due, or says why there is none.
+func (c *call) backOff(ctx context.Context, f *failure) error {
+	const first, longest = 50 * time.Millisecond, 4 * time.Second
+	if ctx.Err() != nil {
+		return c.interrupted(ctx)
+	}
+	if !f.passing {
+		return f
+	}
+	spent := time.Since(c.since)
+	left := c.store.opts.RetryFor - spent
+	if left <= 0 || f.retryAfter > left {
+		f.detail += fmt.Sprintf(" (gave up after %v, at attempt %d)", spent.Round(time.Millisecond), c.failures)
+		return f
+	}
+	if f.stalled == 0 { // a stall was wait enough
+		delay := min(first<<min(c.failures-1, 10), longest)
+		timer := time.NewTimer(min(f.retryAfter+delay/2+rand.N(delay/2), left))
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			return fmt.Errorf("%w, after %s", c.interrupted(ctx), f.detail)
+		}
+	}
+	c.store.retries.Add(1)
+	return nil
+}
+
+func (c *call) interrupted(ctx context.Context) error {
+	return fmt.Errorf("%s %s: %w", c.verb, c.store.where(c.name), ctx.Err())
+}

@@ -1,0 +1,99 @@
+package azure
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// stampKey is the metadata that tells which write made a blob.
+const stampKey = "cairnwrite"
+
+// write is one conditional write of a blob. When its reply is lost, the repeat
+// fails its own condition, so each write stamps the blob to know it again.
+// Comparing content would not do: two writers of equal bytes would both win.
+type write struct {
+	store      *store
+	verb, name string
+	blob       *blockblob.Client
+	stamp      string
+}
+
+func (s *store) newWrite(verb, name string) write {
+	return write{store: s, verb: verb, name: name, blob: s.blob(name), stamp: rand.Text()}
+}
+
+func (w *write) call() *call { return w.store.call(w.verb, w.name) }
+
+func (w *write) metadata() map[string]*string { return map[string]*string{stampKey: &w.stamp} }
+
+// put writes the whole blob in one request, if its version is old.
+func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version) (tier.Version, error) {
+	opts := blockblob.UploadOptions{
+		AccessConditions:        ifVersion(old),
+		TransactionalValidation: checksum(data),
+		Metadata:                w.metadata(),
+		Tags:                    w.store.opts.Tags,
+		CPKScopeInfo:            w.store.scope,
+	}
+	var resp blockblob.UploadResponse
+	err := c.do(ctx, func(ctx context.Context) error {
+		return lend(ctx, data, func(body io.ReadSeekCloser) (err error) {
+			resp, err = w.blob.Upload(ctx, body, &opts)
+			return err
+		})
+	})
+	return tier.Version(deref(resp.ETag)), err
+}
+
+// landed returns the blob's version, and whether w wrote it.
+func (w *write) landed(ctx context.Context) (tier.Version, bool, error) {
+	props, err := w.store.properties(ctx, w.verb, w.name)
+	return tier.Version(deref(props.ETag)), lookup(props.Metadata, stampKey) == w.stamp, err
+}
+
+func (s *store) properties(ctx context.Context, verb, name string) (props blob.GetPropertiesResponse, err error) {
+	err = s.call(verb, name).do(ctx, func(ctx context.Context) (err error) {
+		props, err = s.blob(name).GetProperties(ctx, nil)
+		return err
+	})
+	return props, err
+}
+
+// ifVersion requires a blob of version v, or no blob if v is zero.
+func ifVersion(v tier.Version) *blob.AccessConditions {
+	cond := blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(v))}
+	if v == "" {
+		cond = blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}
+	}
+	return &blob.AccessConditions{ModifiedAccessConditions: &cond}
+}
+
+// lookup reads metadata, whose keys come back in any letter case.
+func lookup(metadata map[string]*string, key string) string {
+	for k, v := range metadata {
+		if strings.EqualFold(k, key) {
+			return deref(v)
+		}
+	}
+	return ""
+}
+
+// isFolder reports whether a blob only stands for a directory.
+func isFolder(metadata map[string]*string) bool {
+	return strings.EqualFold(lookup(metadata, "hdi_isfolder"), "true")
+}
+
+func deref[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}
