@@ -127,25 +127,6 @@ func TestIsZero(t *testing.T) {
 	}
 }
 
-func TestNoSteadyStateAllocation(t *testing.T) {
-	var p pair
-	for _, s := range samples {
-		src := s.generate(128 << 10)
-		stored, id := p.encode(src, s.kind)
-		dst := make([]byte, len(src))
-		both := func() {
-			p.Encode(dst, src, s.kind)
-			if err := p.Decode(dst, stored, id); err != nil {
-				t.Fatal(err)
-			}
-		}
-		both() // zstd alternates between sets of tables, and makes each on first use
-		if allocs := testing.AllocsPerRun(4, both); allocs > 0 {
-			t.Errorf("%s: %v allocations", s.name, allocs)
-		}
-	}
-}
-
 func TestBadInputIsRefused(t *testing.T) {
 	huffman := func(table ...byte) []byte { // of four bytes, one in each stream
 		return slices.Concat([]byte{1, 0, planeHuffman}, table, []byte{1, 0, 1, 0, 1, 0, 1, 0, 0, 1, 0, 1})

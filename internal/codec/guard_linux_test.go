@@ -48,7 +48,7 @@ func TestAssemblyStaysInBounds(t *testing.T) {
 		}
 
 		// A plane is decoded into scratch space, which has no guard.
-		plane := append(src, 0, 1)
+		plane := append(bytes.Clone(src), 0, 1)
 		room := out[size-p.Encoder.huff.plan(plane)-huffSlack:]
 		stored = atEnd(room[:p.Encoder.huff.encode(room, plane)])
 		for _, n := range []int{len(plane), len(plane) / 2, 2 * len(plane)} {

@@ -53,7 +53,7 @@ func byteUnit(t term) (int64, error) {
 		return 1, nil
 	}
 	decimal, binary := int64(1), int64(1)
-	for _, prefix := range strings.Split(prefixes, "") {
+	for prefix := range strings.SplitSeq(prefixes, "") {
 		decimal, binary = decimal*1000, binary*1024
 		switch t.unit {
 		case prefix + "b":
