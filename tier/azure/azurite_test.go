@@ -2,7 +2,6 @@ package azure
 
 import (
 	"encoding/base64"
-	"errors"
 	"slices"
 	"testing"
 
@@ -113,11 +112,7 @@ func TestAzurite(t *testing.T) {
 		spans := []tier.Span{{Name: "d/a b", Off: 4000, Len: 1000}, {Name: "d/a b", Len: 10}}
 		for name, src := range map[string]tier.Store{"sas": openURL(t, az.URL(t), Options{}), "key": withKey(t, az.Container(t), Options{}), "own": own} {
 			put(t, src, "d/a b", data)
-			err := dst.Compose(t.Context(), name, src, spans, []byte("tail"), nil)
-			if name == "own" && errors.Is(err, errors.ErrUnsupported) {
-				continue
-			}
-			must(t, err)
+			must(t, dst.Compose(t.Context(), name, src, spans, []byte("tail"), nil))
 			wantContent(t, dst, name, slices.Concat(data[4000:], data[:10], []byte("tail")))
 		}
 	})

@@ -84,12 +84,12 @@ func chooseCredential(loc location, token azcore.TokenCredential, named bool, pr
 	case token != nil:
 		return credential{token: token, source: "Options.Credential"}, nil
 	}
-	var skipped string
+	var skipped strings.Builder
 	for _, p := range profiles {
 		switch {
 		case p.key == "" && p.sas == "":
 		case !p.covers(e):
-			skipped += "; " + p.source + " is not for this account and host"
+			fmt.Fprintf(&skipped, "; %s is not for this account and host", p.source)
 		case p.key == "":
 			return sasCredential(p.sas, p.source), nil
 		default:
@@ -100,9 +100,9 @@ func chooseCredential(loc location, token azcore.TokenCredential, named bool, pr
 	// A token opens every account that its owner can reach, so it goes only to
 	// Azure or to a host that the environment vouches for.
 	if e.scheme != "https" || e.cloud() == "" && !named {
-		return credential{}, fmt.Errorf("%w: no credential for %s%s: add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ENDPOINT with a credential", tier.ErrDenied, e, skipped)
+		return credential{}, fmt.Errorf("%w: no credential for %s%s: add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ENDPOINT with a credential", tier.ErrDenied, e, &skipped)
 	}
-	return credential{source: "the default Entra ID chain (environment, workload identity, managed identity, az login)" + skipped}, nil
+	return credential{source: "the default Entra ID chain (environment, workload identity, managed identity, az login)" + skipped.String()}, nil
 }
 
 // connect builds the client for loc, and the default chain if c stands for it.
@@ -149,8 +149,11 @@ type tokenError struct{ error }
 
 func (m markedTokens) GetToken(ctx context.Context, opts policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	token, err := m.TokenCredential.GetToken(ctx, opts)
-	if err != nil {
-		return token, tokenError{err}
+	if err == nil {
+		return token, nil
 	}
-	return token, nil
+	if dog := watchdogOf(ctx); dog != nil && ctx.Err() != nil {
+		dog.awaitedToken.Store(true) // the SDK is about to swap err for ctx.Err()
+	}
+	return token, tokenError{err}
 }

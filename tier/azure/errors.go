@@ -32,7 +32,7 @@ type failure struct {
 	code       string
 	passing    bool // worth another attempt
 	retryAfter time.Duration
-	stalled    time.Duration
+	stalled    bool
 }
 
 func (f *failure) Error() string {

@@ -119,8 +119,8 @@ var errProducer = errors.New("the producer failed")
 
 func thenFail(parts iter.Seq2[tier.Part, error]) iter.Seq2[tier.Part, error] {
 	return func(yield func(tier.Part, error) bool) {
-		for part := range parts {
-			if !yield(part, nil) {
+		for part, err := range parts {
+			if !yield(part, err) {
 				return
 			}
 		}

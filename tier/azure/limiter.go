@@ -7,7 +7,7 @@ import (
 )
 
 // limiter bounds the requests in flight. The bound halves when the service
-// throttles, and grows by one for each boundful of requests that succeed. A nil
+// throttles, and grows by one for every eight requests that succeed. A nil
 // limiter admits everything.
 type limiter struct {
 	ceiling float64
@@ -58,9 +58,9 @@ func (l *limiter) release(ticket int, f *failure) {
 	defer l.mu.Unlock()
 	switch {
 	case f == nil:
-		l.limit = min(l.ceiling, l.limit+1/l.limit)
+		l.limit = min(l.ceiling, l.limit+1.0/8)
 	case f.throttled() && ticket == l.cuts: // requests sent before the last cut say nothing new
-		l.limit = max(1, min(l.limit, float64(l.active))/2)
+		l.limit = max(1, l.limit/2)
 		l.cuts++
 	}
 	l.active--

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -67,5 +68,5 @@ func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
 // hopeless reports whether every other name would fail as this one did.
 func hopeless(err error) bool {
 	status, code := answer(err)
-	return status == 0 || code == "AuthenticationFailed" || errors.Is(err, tier.ErrUnusable)
+	return status == 0 || status == http.StatusServiceUnavailable || code == "AuthenticationFailed" || errors.Is(err, tier.ErrUnusable)
 }

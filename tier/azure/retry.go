@@ -79,15 +79,14 @@ func (c *call) diagnose(watched context.Context, err error) *failure {
 		c.since = fed
 	}
 	f := c.store.classify(err)
-	f.what = c.verb + " " + c.store.where(c.name)
-	if stalled && f.status == 0 {
-		f.stalled = time.Since(fed)
-		// An impatient read may have cut short the wait for a token.
-		if f.kind == nil || f.stalled < c.store.opts.StallTimeout {
-			f.kind, f.passing = nil, true
-			f.detail = fmt.Sprintf("no progress for %v", f.stalled.Round(time.Millisecond))
+	if waited := time.Since(fed); stalled && f.status == 0 {
+		f = &failure{passing: true, stalled: true, detail: fmt.Sprintf("no progress for %v", waited.Round(time.Millisecond))}
+		// An impatient read may have cut short a wait that would have ended well.
+		if dog.awaitedToken.Load() && waited >= c.store.opts.StallTimeout {
+			f = c.store.classify(tokenError{errors.New(f.detail)})
 		}
 	}
+	f.what = c.verb + " " + c.store.where(c.name)
 	return f
 }
 
@@ -106,7 +105,7 @@ func (c *call) backOff(ctx context.Context, f *failure) error {
 		f.detail += fmt.Sprintf(" (gave up after %v, at attempt %d)", spent.Round(time.Millisecond), c.failures)
 		return f
 	}
-	if f.stalled == 0 { // a stall was wait enough
+	if !f.stalled { // a stall was wait enough
 		delay := min(first<<min(c.failures-1, 10), longest)
 		timer := time.NewTimer(min(f.retryAfter+delay/2+rand.N(delay/2), left))
 		defer timer.Stop()

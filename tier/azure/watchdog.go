@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -16,6 +17,8 @@ const minPatience = 100 * time.Millisecond
 type watchdog struct {
 	limit  func() time.Duration // may change while the watchdog waits
 	cancel context.CancelCauseFunc
+
+	awaitedToken atomic.Bool // the attempt ended before it had a token
 
 	mu      sync.Mutex
 	timer   *time.Timer

@@ -1,0 +1,94 @@
+package open
+
+import (
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/tier"
+	"github.com/cairnckpt/cairn/tier/azure"
+)
+
+func TestLocalPath(t *testing.T) {
+	for _, test := range []struct {
+		location string
+		windows  bool
+		path     string
+		err      string
+	}{
+		{location: "/mnt/run", path: "/mnt/run"},
+		{location: "runs/12:30 a?b", path: "runs/12:30 a?b"},
+		{location: "run:1", path: "run:1"},
+		{location: "file:///mnt/a%20b", path: "/mnt/a b"},
+		{location: "FILE://localhost/mnt", path: "/mnt"},
+		{location: `C:\runs`, windows: true, path: `C:\runs`},
+		{location: "c://runs", windows: true, path: "c://runs"},
+		{location: `\\host\share`, windows: true, path: `\\host\share`},
+		{location: "file:///C:/runs", windows: true, path: "C:/runs"},
+		{location: "file://C:/runs", windows: true, path: "C:/runs"},
+		{location: "az://ckpt"},
+		{location: ` "HTTPS://acct.blob.core.windows.net/ckpt"`},
+		{location: "https:/acct.blob.core.windows.net/ckpt"}, // refused by the driver
+		{location: "", err: "empty"},
+		{location: " \n", err: "empty"},
+		{location: "s3://bucket/run?sig=SECRET", err: "no store driver for s3://"},
+		{location: "gs:/bucket", err: "no store driver"},
+		{location: "://ckpt", err: "part of a URL"},
+		{location: "./az://ckpt", err: "part of a URL"},
+		{location: "acct.blob.core.windows.net/ckpt", err: "part of a URL"},
+		{location: "ckpt/run?sv=1&sig=SECRET", err: "part of a URL"},
+		{location: "AccountName=a;AccountKey=SECRET", err: "connection string"},
+		{location: "file://", err: "malformed"},
+		{location: "file:///mnt?shared=1", err: "no parameters"},
+		{location: "file://mnt/run", err: "three slashes"},
+	} {
+		path, err := localPath(test.location, test.windows)
+		var says string
+		if err != nil {
+			says = err.Error()
+		}
+		if path != test.path || (says == "") != (test.err == "") || !strings.Contains(says, test.err) || strings.Contains(says, "SECRET") {
+			t.Errorf("%q gives %q, %v; want %q, %s", test.location, path, err, test.path, test.err)
+		}
+	}
+}
+
+func TestSpellingsOfOneStore(t *testing.T) {
+	fake, err := blobfake.Start(blobfake.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer fake.Close()
+	opts := Options{Azure: azure.Options{Getenv: func(name string) string {
+		return map[string]string{
+			"AZURE_STORAGE_ENDPOINT":  strings.TrimSuffix(fake.BareURL(""), blobfake.Container),
+			"AZURE_STORAGE_SAS_TOKEN": fake.SAS("r"),
+		}[name]
+	}}}
+	path := t.TempDir()
+	for written, read := range map[string]string{
+		path:            "file:///" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
+		fake.URL("run"): "az://" + blobfake.Container + "/run",
+	} {
+		writer, err := URL(t.Context(), written)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := writer.Create(t.Context(), "a", tier.Bytes([]byte("data"))); err != nil {
+			t.Fatal(err)
+		}
+		reader, err := With(t.Context(), read, opts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r, err := reader.Read(t.Context(), "a", 0, -1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := io.ReadAll(r); err != nil || string(got) != "data" || r.Close() != nil {
+			t.Errorf("%s holds %q, %v", reader, got, err)
+		}
+	}
+}
