@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -69,6 +70,9 @@ func (d Data) CopyTo(p []byte, off int) error {
 		return fmt.Errorf("%w: a Device without a reader cannot be saved", ErrInvalid)
 	}
 	n, err := d.device.r.ReadAt(p, d.device.base+int64(off))
+	if errors.Is(err, io.EOF) {
+		err = nil // at the very end it is allowed, and before that the count tells
+	}
 	return transferError("read", n, len(p), err)
 }
 
@@ -84,10 +88,7 @@ func (d Data) CopyFrom(p []byte, off int) error {
 		return fmt.Errorf("%w: a Device without a writer cannot be restored", ErrInvalid)
 	}
 	n, err := d.device.w.WriteAt(p, d.device.base+int64(off))
-	if err != nil {
-		return fmt.Errorf("device write: %w", err)
-	}
-	return transferError("write", n, len(p), nil)
+	return transferError("write", n, len(p), err)
 }
 
 func (d Data) outOfRange(off, n int) error {
@@ -95,11 +96,11 @@ func (d Data) outOfRange(off, n int) error {
 }
 
 func transferError(verb string, got, want int, err error) error {
-	if got == want {
+	if got == want && err == nil {
 		return nil
 	}
 	if err == nil {
-		err = io.ErrNoProgress
+		err = io.ErrUnexpectedEOF
 	}
 	return fmt.Errorf("device %s moved %d of %d bytes: %w", verb, got, want, err)
 }

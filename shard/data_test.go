@@ -86,8 +86,8 @@ func TestDeviceFailures(t *testing.T) {
 	for message, tc := range map[string]struct{ got, want error }{
 		"without a reader":   {none.CopyTo(p, 0), shard.ErrInvalid},
 		"without a writer":   {none.CopyFrom(p, 0), shard.ErrInvalid},
-		"read moved 0 of 4":  {short.CopyTo(p, 0), io.ErrNoProgress},
-		"write moved 3 of 4": {short.CopyFrom(p, 0), io.ErrNoProgress},
+		"read moved 0 of 4":  {short.CopyTo(p, 0), io.ErrUnexpectedEOF},
+		"write moved 3 of 4": {short.CopyFrom(p, 0), io.ErrUnexpectedEOF},
 		"device read":        {broken.CopyTo(p, 0), cause},
 		"device write":       {broken.CopyFrom(p, 0), cause},
 	} {

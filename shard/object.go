@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"encoding/json"
 	"io"
+	"reflect"
 )
 
 // JSON describes a small value that is equal on every rank; a save in which it
@@ -38,7 +39,7 @@ type Marshaler interface {
 // Binary describes a small value by its own binary form. Rank 0's is saved,
 // unless it is wrapped in [PerRank].
 func Binary(m Marshaler) Value {
-	if m == nil {
+	if v := reflect.ValueOf(m); m == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return Value{Kind: KindBinary}
 	}
 	return Value{

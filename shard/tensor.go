@@ -2,7 +2,7 @@ package shard
 
 import "unsafe"
 
-// AllRanks, as [Piece.Replicas], says that every rank holds the piece.
+// AllRanks is the [Piece.Replicas] of a piece that every rank holds.
 const AllRanks = -1
 
 // Piece is the part of a tensor that one buffer holds: a box, or a row-major
@@ -84,9 +84,15 @@ func FlatState(data Data, start int, params []Param) State {
 		}
 		n = max(n, 0)
 		from, to := min(max(at, 0), held), min(max(at+n, 0), held)
-		piece := Piece{Data: data.slice(from, max(from, to)), Offset: p.Offset, Shape: p.Box, Flat: true}
+		piece := Piece{Offset: p.Offset, Shape: p.Box, Flat: true}
 		if from < to {
 			piece.Skip = from - at
+		}
+		onBytes := from*data.dtype.Bits()%8 == 0 && to*data.dtype.Bits()%8 == 0
+		if start >= 0 && held >= 0 && data.dtype.Size(held) == data.size && onBytes {
+			piece.Data = data.slice(from, max(from, to))
+		} else {
+			piece.Data, piece.Skip = data, -1 // which no call accepts
 		}
 		state[p.Name] = Tensor(p.Shape, append(state[p.Name].Pieces, piece)...)
 		at += n

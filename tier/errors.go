@@ -15,6 +15,9 @@ var (
 	ErrExists = errors.New("object already exists")
 	// ErrConflict means that Swap found another version.
 	ErrConflict = errors.New("record changed since it was read")
+	// ErrBrokenRecord means that a record exists and its contents are lost.
+	// Remove clears it.
+	ErrBrokenRecord = errors.New("record is damaged")
 	// ErrDenied means that the credentials are wrong or lack a permission.
 	ErrDenied = errors.New("access denied")
 	// ErrUnusable means that the store cannot work as it is set up: a missing

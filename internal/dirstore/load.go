@@ -20,8 +20,6 @@ const (
 	versionPrefix = "v-"
 )
 
-var errDamaged = errors.New("record is damaged")
-
 // record is one look at a record's directory.
 type record struct {
 	head    tier.Version // empty unless there is one head, with its version file
@@ -91,7 +89,7 @@ func (s *Store) inspect(ctx context.Context, dir string, use func(tier.Version) 
 		}
 		if same+1 == patience {
 			return record{}, fmt.Errorf("%w: %s should hold one %s file and the %s file of the same version, but has %q",
-				errDamaged, dir, headPrefix+"*", versionPrefix+"*", rec.files[:min(len(rec.files), 8)])
+				tier.ErrBrokenRecord, dir, headPrefix+"*", versionPrefix+"*", rec.files[:min(len(rec.files), 8)])
 		}
 		select {
 		case <-time.After(time.Millisecond << same):
@@ -105,7 +103,7 @@ func (s *Store) look(dir string) (record, error) {
 	files, err := lookup(s, dir, func(dir string) ([]string, error) {
 		entries, err := s.fs.ReadDir(dir)
 		if isNotDir(err) && s.touch(dir) == nil {
-			return nil, fmt.Errorf("%w: %s is not a directory", errDamaged, dir)
+			return nil, fmt.Errorf("%w: %s is not a directory", tier.ErrBrokenRecord, dir)
 		}
 		names := make([]string, len(entries))
 		for i, entry := range entries {

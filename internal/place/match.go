@@ -99,6 +99,8 @@ func (m *matcher) search(name string, v *shard.Value) {
 		m.mismatch(name, "it was saved per rank: ask for it with shard.PerRank or shard.FromRank")
 	case owner == shard.Self:
 		m.mismatch(name, "it was saved per rank, on another world size: choose a rank with shard.FromRank")
+	case rank < 0:
+		m.mismatch(name, "it is asked for from a negative rank")
 	default:
 		m.mismatch(name, fmt.Sprintf("it was saved per rank, but not by rank %d", rank))
 	}

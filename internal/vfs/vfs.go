@@ -64,23 +64,26 @@ type File interface {
 // MkdirAll makes a directory and its missing parents, durably.
 func MkdirAll(fsys FS, path string) error {
 	parent := filepath.Dir(path)
-	err := fsys.Mkdir(path)
-	if errors.Is(err, fs.ErrNotExist) && parent != path {
-		if err := MkdirAll(fsys, parent); err != nil {
-			return err
-		}
-		err = fsys.Mkdir(path)
+	if parent == path {
+		return nil
 	}
+	// Whoever made an ancestor may not have synced it yet.
+	if err := MkdirAll(fsys, parent); err != nil {
+		return err
+	}
+	err := fsys.Mkdir(path)
 	if errors.Is(err, fs.ErrExist) {
-		// Whoever made it may not have synced it yet. We need not be allowed
-		// to open the parent of a directory that somebody else prepared.
-		if err := fsys.SyncDir(parent); !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
+		_ = fsys.SyncDir(parent) // it may be somebody else's, or on a read-only mount
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	return fsys.SyncDir(parent)
+}
+
+// IsDirect reports whether f gains from transfers that are multiples of Align.
+func IsDirect(f File) bool {
+	file, ok := f.(*osFile)
+	return ok && file.direct != nil
 }

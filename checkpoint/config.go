@@ -1,0 +1,104 @@
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/launch"
+	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/retention"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Config sets up one rank of a job. Only Store is required. All ranks give the
+// same Store, Keep, Schedule and SpoolSaves.
+type Config struct {
+	// Store is where checkpoints live. It holds one run.
+	Store tier.Store
+
+	// Spool is a directory on a fast local disk, which any number of ranks and
+	// runs may share. Without one, Save writes straight to the store.
+	Spool string
+	// SpoolSaves is how many of its saves a rank may have in the spool: at
+	// least 3, and by default 4. When the store falls further behind, waiting
+	// saves are skipped, the same ones on every rank.
+	SpoolSaves int
+	// BlockWhenFull makes Save wait, for up to DrainTimeout, when the spool
+	// has only saves that may not be skipped. By default it gives [ErrSpoolFull].
+	BlockWhenFull bool
+	// SharedSpool leaves the permissions of spool files to the umask. By
+	// default they are private to the user.
+	SharedSpool bool
+
+	// Keep says which checkpoints to keep. The zero policy keeps them all. It
+	// is applied after each commit, and stored for `cairn prune`.
+	Keep retention.Policy
+	// Schedule is what [Job.Due] goes by.
+	Schedule Schedule
+	// CheckReplicas makes every rank checksum its copy of each replicated
+	// value. A save in which copies differ is then refused.
+	CheckReplicas bool
+
+	// Rank and World place this process in the job. If World is zero they come
+	// from the launcher: torchrun, Open MPI, PMI, Slurm, a Kubernetes Indexed
+	// Job, or CAIRN_RANK and CAIRN_WORLD_SIZE. With none, it is the only rank.
+	Rank, World int
+	// LaunchID is equal on all ranks of one launch, and differs between
+	// launches. If World is zero it comes from the launcher too, or from
+	// CAIRN_LAUNCH_ID. Without one, two launches of one size that start at the
+	// same moment cannot be told apart, and may swap ranks.
+	LaunchID string
+
+	// Timeout is how long a rank waits for the others in Join, Restore and Due.
+	// The default is 5 minutes.
+	Timeout time.Duration
+	// DrainTimeout is how long Close waits for the last save to commit, and Join
+	// for the last job's to be salvaged. The default is 15 minutes.
+	DrainTimeout time.Duration
+	// CommitTimeout is how long saves may go without any commit before Save and
+	// Wait give [ErrStalled]. The default is 30 minutes; a negative one is for
+	// ever. A cause that will not pass, such as an expired credential, is
+	// reported after a minute.
+	CommitTimeout time.Duration
+
+	// Transfer tunes uploads and downloads.
+	Transfer Transfer
+	// Logger hears of commits, skipped saves, retries and damage. By default
+	// nothing is logged.
+	Logger *slog.Logger
+	// OnProgress is called from one background goroutine when the [Stats] have
+	// changed, at most ten times a second, and once more as the job closes.
+	OnProgress func(Stats)
+
+	seams seams
+}
+
+func (c Config) withDefaults() (Config, error) {
+	if c.World == 0 && c.Rank == 0 {
+		id, err := launch.Detect(os.Getenv)
+		if err != nil {
+			return c, err
+		}
+		c.Rank, c.World, c.LaunchID = id.Rank, id.World, cmp.Or(c.LaunchID, id.ID)
+	}
+	c.SpoolSaves = cmp.Or(c.SpoolSaves, 4)
+	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, 15*time.Minute)
+	c.CommitTimeout = cmp.Or(c.CommitTimeout, 30*time.Minute)
+	// It goes through JSON, and must come back equal.
+	c.LaunchID = strings.ToValidUTF8(c.LaunchID, "?")
+	switch {
+	case c.Rank < 0 || c.Rank >= c.World || c.World > limit.Ranks:
+		return c, fmt.Errorf("rank %d of %d is out of range: a job has 1 to %d ranks, counted from 0", c.Rank, c.World, limit.Ranks)
+	case c.SpoolSaves < 3:
+		return c, errors.New("SpoolSaves must be at least 3: one in flight, the newest, and one being written")
+	case c.Timeout < 0 || c.DrainTimeout < 0:
+		return c, errors.New("the Timeout and the DrainTimeout cannot be negative")
+	}
+	return c, errors.Join(c.Keep.Validate(), c.Schedule.validate(c.Spool != ""))
+}

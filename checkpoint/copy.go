@@ -1,0 +1,135 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/upload"
+)
+
+// CopyOptions are the settings of [Run.CopyFrom].
+type CopyOptions struct {
+	// Checkpoint chooses the one to copy, by default the latest.
+	Checkpoint Selector
+	// All copies every checkpoint whose status is [OK] instead.
+	All bool
+	// Force is as in [ImportOptions].
+	Force bool
+}
+
+// CopyFrom copies checkpoints of another run into this one, and returns the
+// copies that it made: none for a checkpoint that was copied before. A copy has
+// an id of its own, the original's step, metrics, pins and tags, and restores
+// without the source. It commits last, and a call that was interrupted resumes.
+//
+// Between Blob accounts the service moves the bytes, unverified, if it can be
+// authorised to read the source. Otherwise they pass through here and are
+// verified. This run's [Transfer] settings apply, its bandwidth cap included.
+func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Checkpoint, error) {
+	from, row, err := src.find(ctx, opts.Checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	rows := []catalog.Row{*row}
+	if opts.All {
+		rows = slices.DeleteFunc(slices.Clone(from.Rows), func(row catalog.Row) bool { return !row.Restorable() })
+	} else if err := row.Usable(); err != nil {
+		return nil, err
+	}
+	to, err := catalog.Load(ctx, r.store)
+	if err != nil {
+		return nil, err
+	}
+	have := map[string]bool{}
+	for i := range to.Rows {
+		have[to.Origin(&to.Rows[i])] = have[to.Origin(&to.Rows[i])] || to.Rows[i].Damage == ""
+	}
+	rows = slices.DeleteFunc(rows, func(row catalog.Row) bool { return have[from.Origin(&row)] })
+
+	c := copier{to: r, src: src, from: from, uploader: r.uploader(0, 1), force: opts.Force}
+	progress := &fetch.Progress{Report: r.opts.OnProgress}
+	c.uploader.Sent = progress.Add
+	for i := range rows {
+		progress.Total += rows[i].Bytes
+	}
+	var copies []Checkpoint
+	for i := range rows {
+		made, err := c.copy(ctx, &rows[i])
+		if opts.All && errors.Is(err, ErrGone) {
+			continue
+		}
+		if err != nil {
+			return copies, fmt.Errorf("copy from %s: %w", src.store, err)
+		}
+		copies = append(copies, made)
+	}
+	return copies, nil
+}
+
+type copier struct {
+	to, src   *Run
+	from      *catalog.Catalog
+	uploader  *upload.Uploader
+	force     bool
+	streaming bool // the service has shown that it cannot do the copying
+}
+
+func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error) {
+	s, err := c.src.open(ctx, c.from, row)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	defer func() { _ = s.Close() }() // at worst its pin expires
+	if err := s.reader.hold(ctx); err != nil {
+		return Checkpoint{}, err
+	}
+	origin := c.from.Origin(row)
+	return c.to.add(ctx, "copy of "+origin, c.force, func(cat *catalog.Catalog, made *catalog.Row) { inherit(cat, made, row) },
+		func(cat *catalog.Catalog, save format.Save) error {
+			for rank := range s.fetcher.Manifest.Shards {
+				if err := c.copyShard(ctx, s.fetcher, rank, cat, save, origin); err != nil {
+					return s.explain(ctx, err)
+				}
+			}
+			return nil
+		})
+}
+
+// copyShard gives a shard a new identity and a chunk table of its own, so that
+// it needs nothing that the original borrowed.
+func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat *catalog.Catalog, save format.Save, origin string) error {
+	x, err := f.StoredIndex(ctx, rank)
+	if err != nil {
+		return err
+	}
+	for {
+		feed := f.Feed(x)
+		feed.Save, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
+		if c.streaming {
+			return c.uploader.Upload(ctx, feed, cat)
+		}
+		err := c.uploader.Compose(ctx, feed, cat, f.Store, x)
+		if c.streaming = errors.Is(err, errors.ErrUnsupported); !c.streaming {
+			return err
+		}
+	}
+}
+
+func inherit(cat *catalog.Catalog, made, original *catalog.Row) {
+	now := time.Now()
+	made.Metrics = original.Metrics
+	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return strings.HasPrefix(m.Name, readerPinPrefix) })
+	for _, tag := range original.Tags.Live(now) {
+		// A tag that protects one of this run's own checkpoints stays there.
+		if holder := cat.Newest(func(r *catalog.Row) bool { return r.Tags.Has(tag.Name) }); holder == nil || holder.Origin != "" {
+			_ = cat.Tag(made, tag) // it was valid in the source
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package checkpoint
+
+import (
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Errors to test for with errors.Is. A bad state gives shard.ErrInvalid or
+// shard.ErrMismatch, and a store's own failures are those of package tier.
+var (
+	// ErrFenced means that a later launch or a rollback has taken over the run.
+	// This job can commit nothing more, and should exit.
+	ErrFenced = fault.ErrFenced
+	// ErrTimeout means that ranks or the store did not answer in time. The
+	// message names the missing ranks.
+	ErrTimeout = fault.ErrTimeout
+	// ErrPeer means that the call failed because of another rank.
+	ErrPeer = fault.ErrPeer
+	// ErrStalled means that saves are not committing: see [Config.CommitTimeout].
+	ErrStalled = fault.ErrStalled
+	// ErrAbandoned means that a save will never commit. Later ones may.
+	ErrAbandoned = fault.ErrAbandoned
+	// ErrRefused means that the ranks' shards of a save did not fit together: a
+	// gap, an overlap, replicas that differ, or different steps.
+	ErrRefused = fault.ErrRefused
+	// ErrNotRestored means that Save was called on a run that has checkpoints,
+	// before Restore or StartOver.
+	ErrNotRestored = fault.ErrNotRestored
+	// ErrSpoolFull means that no save in the spool may be dropped for a new one.
+	ErrSpoolFull = fault.ErrSpoolFull
+	// ErrNoSpace means that a disk is full. No checkpoint was harmed.
+	ErrNoSpace = tier.ErrNoSpace
+	// ErrClosed means that the job or snapshot has been closed.
+	ErrClosed = fault.ErrClosed
+
+	// ErrNotFound means that the run has no such checkpoint, pin or tag.
+	ErrNotFound = fault.ErrNotFound
+	// ErrGone means that a checkpoint was pruned while it was being read.
+	ErrGone = fault.ErrGone
+	// ErrCorrupt means that stored bytes are missing or are not what was saved.
+	// A failure to reach the store is never reported as this.
+	ErrCorrupt = fault.ErrCorrupt
+	// ErrArchived means that a checkpoint needs [Run.Rehydrate] before it is read.
+	ErrArchived = tier.ErrArchived
+	// ErrLostCatalog means that the run's catalog needs [Repair].
+	ErrLostCatalog = fault.ErrLostCatalog
+	// ErrNewerFormat means that only a newer version of Cairn can read the run.
+	ErrNewerFormat = fault.ErrNewerFormat
+	// ErrProtected means that a checkpoint is pinned, tagged or the latest.
+	ErrProtected = fault.ErrProtected
+	// ErrBusy means that a call would stop a job that may still be running.
+	ErrBusy = fault.ErrBusy
+)

@@ -1,0 +1,75 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/commit"
+	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/pack"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// ImportOptions are the settings of [Run.Import].
+type ImportOptions struct {
+	Step     int64
+	Metadata map[string]string
+	Metrics  map[string]float64
+	// Force goes ahead even if a job has not closed. A live one is fenced, and
+	// what a dead one left uncommitted is abandoned.
+	Force bool
+}
+
+// Import commits a whole state as the run's latest checkpoint, without a job.
+// It streams in bounded memory, and prunes nothing. If a job may be running, it
+// gives [ErrBusy].
+func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions) (Checkpoint, error) {
+	labels, err := newLabels(opts.Metadata, opts.Metrics, "")
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	packed, err := pack.New(state, pack.Options{World: 1, ChunkSize: r.chunkSize})
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	return r.add(ctx, "", opts.Force, nil, func(cat *catalog.Catalog, save format.Save) error {
+		feed, err := packed.Feed(ctx, format.Header{Save: save, World: 1, Step: opts.Step}, labels)
+		if err != nil {
+			return err
+		}
+		uploader, progress := r.uploader(0, 1), &fetch.Progress{Report: r.opts.OnProgress, Total: feed.Info.Size}
+		uploader.Sent = progress.Add
+		return uploader.Upload(ctx, feed, cat)
+	})
+}
+
+// add commits one checkpoint in a generation of its own. Store must put its
+// shards under the given save, and may borrow from the given catalog. Decorate,
+// if not nil, adds to its row.
+func (r *Run) add(ctx context.Context, launchID string, force bool, decorate func(*catalog.Catalog, *catalog.Row),
+	store func(*catalog.Catalog, format.Save) error,
+) (Checkpoint, error) {
+	if _, err := catalog.Audit(ctx, r.store); err != nil {
+		return Checkpoint{}, err
+	}
+	launch := catalog.ToolLaunch(launchID)
+	cat, err := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, force) })
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	id := format.ID{Generation: cat.Generation, Seq: 1}
+	if err := store(cat, cat.Save(id)); err != nil {
+		return Checkpoint{}, err
+	}
+	committer := commit.Committer{Store: r.store, Term: cat.Term(), Also: func(c *catalog.Catalog) {
+		if c.Phase = catalog.Closed; decorate != nil {
+			decorate(c, c.Row(id))
+		}
+	}}
+	if err := committer.Commit(ctx, id, 0); err != nil {
+		return Checkpoint{}, fmt.Errorf("commit: %w", err)
+	}
+	return r.Find(ctx, WithID(ID(id)))
+}

@@ -1,0 +1,153 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/wait"
+)
+
+const (
+	readerPinPrefix = "reader-"
+	readerPinLife   = 15 * time.Minute
+	// mostReaderPins keeps a crowd of readers from fighting over the catalog.
+	mostReaderPins = 8
+	stampInterval  = time.Hour
+	// courtesyTimeout bounds a write to the catalog that reading can do without.
+	courtesyTimeout = 10 * time.Second
+)
+
+// reader keeps a checkpoint from being pruned while it is loaded, where the
+// credentials allow. A nil reader does nothing.
+type reader struct {
+	run *Run
+	id  format.ID
+
+	mu      sync.Mutex
+	held    bool
+	pin     string
+	stop    context.CancelFunc
+	renewer sync.WaitGroup
+}
+
+// hold takes the pin and records the access, the first time that it is called.
+func (r *reader) hold(ctx context.Context) error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.held {
+		return nil
+	}
+	row, err := r.renewOrLoad(ctx)
+	if err != nil {
+		return err
+	}
+	if row == nil {
+		return r.gone()
+	}
+	if row.Archived() {
+		return row.Usable()
+	}
+	if r.held = true; row.Pins.Has(r.pin) {
+		ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
+		r.renewer.Go(func() {
+			for wait.Sleep(ctx, readerPinLife/3) == nil {
+				_, _ = r.renewOrLoad(ctx) // the pin outlasts two failures
+			}
+		})
+	}
+	return nil
+}
+
+// renewOrLoad returns the checkpoint's row, or nil, having pinned it if it can.
+func (r *reader) renewOrLoad(ctx context.Context) (*catalog.Row, error) {
+	if !r.run.opts.ReadOnly {
+		if r.pin == "" {
+			r.pin = readerPinPrefix + uuid.NewString()[:8]
+		}
+		limited, cancel := context.WithTimeout(ctx, courtesyTimeout)
+		defer cancel()
+		cat, err := catalog.Update(limited, r.run.store, r.renew)
+		if err == nil {
+			return cat.Row(r.id), nil
+		}
+		r.run.log.Info("reading without a pin", "id", r.id, "error", err)
+	}
+	cat, err := catalog.Load(ctx, r.run.store)
+	if err != nil {
+		return nil, err
+	}
+	return cat.Row(r.id), nil
+}
+
+func (r *reader) renew(cat *catalog.Catalog) error {
+	row, now := cat.Row(r.id), time.Now().UTC()
+	if row == nil || row.Archived() {
+		return nil
+	}
+	stamp(row)
+	others := 0
+	for _, pin := range row.Pins.Live(now).Without(r.pin) {
+		if strings.HasPrefix(pin.Name, readerPinPrefix) {
+			others++
+		}
+	}
+	if others >= mostReaderPins {
+		return nil
+	}
+	return row.Pins.Set(catalog.Mark{Name: r.pin, Expires: now.Add(readerPinLife)}, now)
+}
+
+func stamp(row *catalog.Row) {
+	if row != nil && time.Since(row.Accessed) >= stampInterval {
+		row.Accessed = time.Now().UTC()
+	}
+}
+
+func (r *reader) release() error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stop == nil {
+		return nil
+	}
+	r.stop()
+	r.renewer.Wait()
+	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
+	defer cancel()
+	_, err := catalog.Update(ctx, r.run.store, func(cat *catalog.Catalog) error {
+		if row := cat.Row(r.id); row != nil {
+			row.Pins = row.Pins.Without(r.pin)
+		}
+		return nil
+	})
+	return err
+}
+
+// confirmDamage returns damage only if the checkpoint is still listed. The
+// objects of one that is not are missing because they were deleted.
+func (r *reader) confirmDamage(ctx context.Context, damage error) error {
+	cat, err := catalog.Load(ctx, r.run.store)
+	switch {
+	case err != nil:
+		return err
+	case cat.Row(r.id) == nil:
+		return r.gone()
+	}
+	return damage
+}
+
+func (r *reader) gone() error {
+	return fmt.Errorf("%w: %s; pin it first, or read with credentials that may write", ErrGone, r.id)
+}

@@ -1,0 +1,105 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/place"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// Snapshot is an open checkpoint. It is a [shard.Source], and is safe for
+// concurrent use.
+type Snapshot struct {
+	checkpoint Checkpoint
+	fetcher    *fetch.Fetcher
+	reader     *reader // nil within a job's restore
+	damage     atomic.Pointer[format.Damage]
+	closed     atomic.Bool
+}
+
+var _ shard.Source = (*Snapshot)(nil)
+
+func (s *Snapshot) open(ctx context.Context, cfg fetch.Config, run uuid.UUID) (err error) {
+	s.fetcher, err = fetch.Open(ctx, cfg, format.Save{Run: run, ID: format.ID(s.checkpoint.ID)})
+	return s.explain(ctx, err)
+}
+
+// Checkpoint describes the checkpoint, as it was when it was opened.
+func (s *Snapshot) Checkpoint() Checkpoint { return s.checkpoint }
+
+// Metadata returns what was given as [SaveOptions.Metadata].
+func (s *Snapshot) Metadata() map[string]string { return maps.Clone(s.fetcher.Manifest.Metadata) }
+
+// Entries lists the values that were saved, sorted by name and then owner,
+// without reading them. The caller must not change them.
+func (s *Snapshot) Entries() []shard.Entry { return s.fetcher.Manifest.Entries }
+
+// Load fills state, which may name any of the entries, in any layout. It reads
+// only the chunks that overlap it, and verifies each. It reports every mismatch
+// at once, as [shard.ErrMismatch], before it touches a buffer. After any other
+// error the buffers hold nothing of use.
+func (s *Snapshot) Load(ctx context.Context, state shard.State) error {
+	if s.closed.Load() {
+		return ErrClosed
+	}
+	if err := s.reader.hold(ctx); err != nil {
+		return err
+	}
+	return s.explain(ctx, s.fetcher.Load(ctx, state))
+}
+
+// explain notes damage, and tells it from a checkpoint that has been pruned.
+func (s *Snapshot) explain(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	// A Stream's load function may have met the damage of another checkpoint.
+	if damage, ok := errors.AsType[*format.Damage](err); ok && s.holds(ID(damage.Save)) {
+		s.damage.CompareAndSwap(nil, damage)
+		if s.reader != nil {
+			err = s.reader.confirmDamage(ctx, err)
+		}
+	}
+	return fmt.Errorf("checkpoint %s (step %d): %w", s.checkpoint.ID, s.checkpoint.Step, err)
+}
+
+func (s *Snapshot) holds(id ID) bool {
+	return id == s.checkpoint.ID || slices.Contains(s.checkpoint.Borrows, id)
+}
+
+// Piece is a part of a value as it was saved: Count elements of a box, in
+// row-major order after the first Skip. Its fields are those of [shard.Piece].
+type Piece struct {
+	Rank          int
+	Offset, Shape []int
+	Skip, Count   int
+}
+
+// Pieces says which rank saved which part of an entry.
+func (s *Snapshot) Pieces(entry shard.Entry) []Piece {
+	m := s.fetcher.Manifest
+	var pieces []Piece
+	if i, ok := place.Find(m.Entries, entry.Name, entry.Owner); ok {
+		for rank, r := range m.Placements[i].Pieces() {
+			pieces = append(pieces, Piece{rank, slices.Clone(r.Offset), slices.Clone(r.Shape), r.Skip, r.Count})
+		}
+	}
+	return pieces
+}
+
+// Close releases the pin that loading took. If that fails, the pin expires.
+func (s *Snapshot) Close() error {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	return s.reader.release()
+}

@@ -1,0 +1,88 @@
+package checkpoint
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Stats is how one rank's saves have fared since Join.
+type Stats struct {
+	Saves   int64 // written on this rank
+	Commits int64
+	Skipped int64 // bound for the store, and never committed
+
+	LocalStep     int64 // of the last save written; meaningful once Saves > 0
+	CommittedStep int64 // of the last save committed; meaningful once Commits > 0
+
+	LastStall  time.Duration // in the last Save, and WaitLocal after it
+	TotalStall time.Duration
+	// Lag is how long saves have been waiting without any commit, or zero.
+	Lag          time.Duration
+	Backlog      int // saves waiting to commit
+	BacklogBytes int64
+
+	SavedBytes      int64 // of state
+	UploadedBytes   int64 // after compression and borrowing
+	DownloadedBytes int64
+	Retries         int64 // requests that the store repeated, for all its users
+
+	// Err is what is failing now, if anything. The job keeps trying.
+	Err error
+}
+
+// Stats returns the current figures. It is cheap, and works after Close.
+func (j *Job) Stats() Stats {
+	l := j.ledger.Stats()
+	s := Stats{
+		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
+		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Trouble,
+		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(),
+	}
+	s.LastStall, s.TotalStall = j.stalls.read()
+	if r, ok := j.cfg.Store.(tier.Retrier); ok {
+		s.Retries = r.Retries()
+	}
+	return s
+}
+
+func (j *Job) reportProgress() {
+	var last Stats
+	for lastFailing := false; wait.Sleep(j.life, 100*time.Millisecond) == nil; {
+		now := j.Stats()
+		figures, failing := now, now.Err != nil
+		figures.Lag, figures.Err = now.Lag.Truncate(time.Second), nil
+		if figures != last || failing != lastFailing {
+			last, lastFailing = figures, failing
+			j.cfg.OnProgress(now)
+		}
+	}
+}
+
+// stalls is the time that training has spent waiting for saves.
+type stalls struct {
+	mu          sync.Mutex
+	last, total time.Duration
+}
+
+// add records a save's stall, and reports whether it is the first.
+func (s *stalls) add(d time.Duration) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last, s.total = d, s.total+d
+	return s.total == d
+}
+
+func (s *stalls) extend(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last, s.total = s.last+d, s.total+d
+}
+
+func (s *stalls) read() (last, total time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last, s.total
+}

@@ -1,0 +1,119 @@
+package checkpoint
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/group"
+	"github.com/cairnckpt/cairn/internal/join"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/retention"
+)
+
+// Phase is how far a run's last launch has come.
+type Phase string
+
+// The phases. There are no heartbeats, so a job that died is still Running.
+const (
+	Unused  Phase = "unused" // nothing has ever been launched on the store
+	Forming Phase = Phase(catalog.Forming)
+	Running Phase = Phase(catalog.Running)
+	Closed  Phase = Phase(catalog.Closed)
+)
+
+// JobStatus is what the store shows of a run's last launch.
+type JobStatus struct {
+	Generation int64
+	Phase      Phase
+	Started    time.Time
+	Policy     retention.Policy
+	// LastCommit is the newest checkpoint, or nil.
+	LastCommit *Checkpoint
+	// Pending is the oldest save that is being uploaded, or zero.
+	Pending ID
+	// Refusal says why the last save that was refused was, if none has
+	// committed since.
+	Refusal string
+	Ranks   []RankStatus
+}
+
+// RankStatus is what the store shows of one rank.
+type RankStatus struct {
+	Rank   int
+	Joined bool
+	Host   string
+	// Behind says that the others are waiting for it: to join, or to upload its
+	// shard of the pending save.
+	Behind bool
+	// Error is the last that it reported, if it has not recovered since. A rank
+	// that cannot reach the store cannot report that.
+	Error     string
+	ErrorTime time.Time
+}
+
+// Status answers "why is nothing committing?".
+func (r *Run) Status(ctx context.Context) (JobStatus, error) {
+	cat, err := catalog.Load(ctx, r.store)
+	if err != nil || cat.Generation == 0 {
+		return JobStatus{Phase: Unused}, err
+	}
+	status := JobStatus{Generation: cat.Generation, Phase: Phase(cat.Phase), Started: cat.Launch.Started, Policy: cat.Policy}
+	var last format.ID
+	if len(cat.Rows) > 0 {
+		last = cat.Rows[len(cat.Rows)-1].ID
+		status.LastCommit = new(describe(&cat.Rows[len(cat.Rows)-1]))
+	}
+	if cat.Refusal.ID.After(last) {
+		status.Refusal = cat.Refusal.Reason
+	}
+	if cat.Launch.Tool {
+		return status, nil
+	}
+
+	ids, err := catalog.ListSaves(ctx, r.store, cat.Run)
+	if err != nil {
+		return status, err
+	}
+	var stored map[int]int64
+	if ids = slices.DeleteFunc(ids, cat.Settled); len(ids) > 0 && cat.Phase != catalog.Forming {
+		status.Pending = ID(ids[0])
+		if stored, err = format.ListShards(ctx, r.store, cat.Save(ids[0])); err != nil {
+			return status, err
+		}
+	}
+	status.Ranks, err = rankStatuses(ctx, group.Group{Store: r.store, Term: cat.Term(), World: cat.Launch.World}, stored)
+	return status, err
+}
+
+// rankStatuses is given the shards of the pending save, or nil if there is none.
+func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]RankStatus, error) {
+	troubleOf, err := g.Troubles(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ranks := make([]RankStatus, g.World)
+	var reads errgroup.Group
+	reads.SetLimit(object.Parallel)
+	for rank := range ranks {
+		reads.Go(func() error {
+			g := g
+			g.Rank = rank
+			seat, joined, err := group.Read[join.Seat](ctx, g, g.Vote(join.SeatRound))
+			if err != nil {
+				return err
+			}
+			trouble, err := troubleOf(rank)
+			ranks[rank] = RankStatus{Rank: rank, Joined: joined, Host: seat.Host, Behind: !joined || stored != nil && stored[rank] == 0}
+			if trouble.Error != "" {
+				ranks[rank].Error, ranks[rank].ErrorTime = trouble.Error, trouble.Time
+			}
+			return err
+		})
+	}
+	return ranks, reads.Wait()
+}

@@ -1,0 +1,130 @@
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strconv"
+
+	"github.com/google/uuid"
+	"golang.org/x/sys/cpu"
+
+	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/spool"
+	"github.com/cairnckpt/cairn/internal/upload"
+	"github.com/cairnckpt/cairn/internal/vfs"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Transfer tunes how one process moves bytes to and from the store. No setting
+// changes what is restored.
+type Transfer struct {
+	// Memory is the budget for buffers, in bytes, and so sets how many requests
+	// are in flight. The default is 128 MiB, and the least in effect is 24 MiB.
+	Memory int
+	// Bandwidth caps bytes a second in each direction. The default is no cap.
+	Bandwidth int64
+	// Compression says when to compress what is uploaded. It is lossless.
+	Compression Compression
+	// CPUs is how many cores compression may use. The default is half of
+	// them, up to 4.
+	CPUs int
+	// FullUploads turns off incremental saves, in which a chunk that the latest
+	// checkpoint already has is borrowed from it and not uploaded again.
+	FullUploads bool
+}
+
+// Compression says when to compress. Its text forms are auto, on and off.
+type Compression uint8
+
+// The settings.
+const (
+	// CompressAuto compresses while the link, and not the codec, is the limit.
+	CompressAuto = Compression(upload.Auto)
+	CompressOn   = Compression(upload.On)
+	CompressOff  = Compression(upload.Off)
+)
+
+func (c Compression) String() string {
+	if c > CompressOff {
+		return strconv.Itoa(int(c))
+	}
+	return [...]string{"auto", "on", "off"}[c]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (c Compression) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (c *Compression) UnmarshalText(text []byte) error {
+	for setting := range CompressOff + 1 {
+		if setting.String() == string(text) {
+			*c = setting
+			return nil
+		}
+	}
+	return fmt.Errorf("compression is auto, on or off, not %q", text)
+}
+
+// seams are what tests replace.
+type seams struct {
+	fs                   vfs.FS
+	chunkSize, blockSize int
+}
+
+// node is what a job and a run both use to reach the store and the spool.
+type node struct {
+	seams
+	Transfer
+	store    tier.Store
+	spoolDir string
+	log      *slog.Logger
+	up, down *object.Meter
+}
+
+func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *slog.Logger, s seams) (*node, error) {
+	switch {
+	case cpu.IsBigEndian:
+		return nil, fmt.Errorf("checkpoints are little-endian, and this machine is not: %w", errors.ErrUnsupported)
+	case store == nil:
+		return nil, errors.New("a store is required, so that a local disk is never the only copy: open one with package tier/open")
+	case t.Memory < 0 || t.Bandwidth < 0 || t.CPUs < 0 || t.Compression > CompressOff:
+		return nil, fmt.Errorf("the transfer settings %+v are out of range", t)
+	}
+	t.Memory = cmp.Or(t.Memory, 128<<20)
+	t.CPUs = min(cmp.Or(t.CPUs, min(max(runtime.GOMAXPROCS(0)/2, 1), 4)), 256)
+	s.chunkSize, s.blockSize = cmp.Or(s.chunkSize, format.MaxChunk), cmp.Or(s.blockSize, 4<<20)
+	if s.fs == nil {
+		s.fs = vfs.OS{Shared: shared}
+	}
+	return &node{
+		seams: s, Transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
+		up: object.NewMeter(t.Bandwidth), down: object.NewMeter(t.Bandwidth),
+	}, nil
+}
+
+// The link has three quarters of the memory, and writes to the spool the rest.
+func (n *node) linkMemory() int { return n.Memory / 4 * 3 }
+
+// spool returns nil if there is none.
+func (n *node) spool(run uuid.UUID) *spool.Spool {
+	if n.spoolDir == "" {
+		return nil
+	}
+	return spool.Open(n.fs, n.spoolDir, run)
+}
+
+func (n *node) uploader(rank, world int) *upload.Uploader {
+	return upload.New(upload.Config{
+		Store: n.store, Meter: n.up, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.CPUs,
+		Compression: upload.Compression(n.Compression), NoBorrowing: n.FullUploads, Rank: rank, World: world,
+	})
+}
+
+func (n *node) fetchConfig(run uuid.UUID) fetch.Config {
+	return fetch.Config{Store: n.store, Spool: n.spool(run), Meter: n.down, Memory: n.linkMemory(), Logger: n.log}
+}

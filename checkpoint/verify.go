@@ -1,0 +1,140 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/format"
+)
+
+// Verdict is what [Run.Verify] found in one checkpoint.
+type Verdict struct {
+	Checkpoint Checkpoint
+	// Problems names each object that is missing or corrupt.
+	Problems []string
+	// Skipped says why it was not read: it is archived, or was pruned meanwhile.
+	Skipped string
+}
+
+// Verify reads the chosen checkpoints, or all if none is chosen, from the store,
+// and checks every byte. If any is bad, the error is [ErrCorrupt] and the
+// verdicts say what is wrong.
+//
+// Where it may write, it marks bad checkpoints as damaged, so that jobs neither
+// restore them nor borrow from them, and clears the mark of one that is sound.
+// It counts as an access on a store that tracks those.
+func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) {
+	cat, err := catalog.Audit(ctx, r.store)
+	if err != nil {
+		return nil, err
+	}
+	rows := cat.Rows
+	if len(which) > 0 {
+		rows = nil
+		for _, s := range which {
+			row, err := s.find(cat, r.store)
+			if err != nil {
+				return nil, err
+			}
+			rows = append(rows, *row)
+		}
+	}
+	known, progress := &fetch.Verified{Lenders: map[format.ID]bool{}}, &fetch.Progress{Report: r.opts.OnProgress}
+	for i := range rows {
+		if !rows[i].Archived() {
+			progress.Total += rows[i].Bytes
+		}
+		for _, b := range rows[i].Borrows {
+			known.Lenders[b.Save] = true
+		}
+	}
+
+	var verdicts []Verdict
+	var bad []string
+	for i := range rows {
+		v, err := r.verify(ctx, cat.Save(rows[i].ID), &rows[i], known, progress)
+		if err != nil {
+			return verdicts, err
+		}
+		if verdicts = append(verdicts, v); len(v.Problems) > 0 {
+			bad = append(bad, fmt.Sprintf("%s (step %d)", rows[i].ID, rows[i].Step))
+		}
+	}
+	if bad != nil {
+		return verdicts, fmt.Errorf("%w: %s", ErrCorrupt, strings.Join(bad, ", "))
+	}
+	return verdicts, nil
+}
+
+// storeOnly is for reading what the store holds, whatever the spool does.
+func (r *Run) storeOnly() fetch.Config {
+	cfg := r.fetchConfig(uuid.Nil)
+	cfg.Spool = nil
+	return cfg
+}
+
+func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
+	v := Verdict{Checkpoint: describe(row)}
+	var damages []*format.Damage
+	f, err := (*fetch.Fetcher)(nil), ErrArchived
+	if !row.Archived() {
+		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil {
+			damages, err = f.Verify(ctx, known, progress.Add)
+		}
+	}
+	if damage, ok := errors.AsType[*format.Damage](err); ok {
+		damages = append(damages, damage)
+	} else if errors.Is(err, ErrArchived) && damages == nil {
+		v.Skipped = "it is archived"
+		return v, nil
+	} else if err != nil {
+		return v, err
+	}
+	if damages == nil && row.Damage == "" {
+		return v, nil
+	}
+
+	cat, err := r.recordDamage(ctx, row.ID, damages)
+	if err != nil {
+		return v, err
+	}
+	if row = cat.Row(row.ID); row == nil {
+		v.Skipped = "it was pruned meanwhile"
+		return v, nil
+	}
+	v.Checkpoint = describe(row)
+	for _, damage := range damages {
+		v.Problems = append(v.Problems, damage.Error())
+	}
+	slices.Sort(v.Problems)
+	v.Problems = slices.Compact(v.Problems)
+	return v, nil
+}
+
+// recordDamage returns a catalog from after the damage was seen.
+func (r *Run) recordDamage(ctx context.Context, id format.ID, damages []*format.Damage) (*catalog.Catalog, error) {
+	if !r.opts.ReadOnly {
+		cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
+			if row := cat.Row(id); row != nil {
+				row.Damage = ""
+			}
+			for _, damage := range damages {
+				cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
+			}
+			return nil
+		})
+		if err == nil {
+			return cat, nil
+		}
+		r.log.Warn("failed to record the verdict", "id", id, "error", err)
+	}
+	return catalog.Load(ctx, r.store)
+}

@@ -1,0 +1,224 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+)
+
+// Every change in this file is idempotent, because a swap whose reply was lost
+// is tried again on whatever the catalog has become.
+
+// Begin starts a generation for a launch, which fences every earlier one.
+func (c *Catalog) Begin(launch Launch) {
+	if c.Launch.Token == launch.Token {
+		return
+	}
+	if c.Run == uuid.Nil {
+		c.Run = uuid.New()
+	}
+	c.Generation++
+	c.Launch, c.Phase, c.Commits, c.Refusal = launch, Forming, nil, Refusal{}
+}
+
+// BeginTool starts a generation in which a tool commits one save. Unless it is
+// forced, it fences no job and abandons no job's saves.
+func (c *Catalog) BeginTool(launch Launch, force bool) error {
+	if c.Busy() && !force {
+		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, save what it left with `cairn drain`; then force this (--force), which stops it if it is alive",
+			fault.ErrBusy, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	}
+	interrupted := c.Launch.Tool && launch.ID != "" && c.Launch.ID == launch.ID && c.Floor.Seq == 0
+	if !interrupted {
+		c.Begin(launch)
+	}
+	return c.Start(c.Term())
+}
+
+// Check fails unless t is the current term.
+func (c *Catalog) Check(t Term) error {
+	switch {
+	case c.Run != t.Run:
+		return fmt.Errorf("%w: the store now holds another run; stop this job", fault.ErrFenced)
+	case c.Generation != t.Generation:
+		return fmt.Errorf("%w: it is generation %d, and a later launch or a rollback began generation %d at %s; stop this job",
+			fault.ErrFenced, t.Generation, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Start ends the forming of a generation, and abandons all that earlier ones
+// left unsettled.
+func (c *Catalog) Start(t Term) error {
+	if err := c.Abandon(t, format.ID{Generation: t.Generation}); err != nil {
+		return err
+	}
+	if c.Phase == Forming {
+		c.Phase = Running
+	}
+	return nil
+}
+
+// Commit lists a save whose shards and manifest are stored. Bases are the
+// checkpoints that its shards borrowed from.
+func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
+	if c.Run == t.Run && c.Committed(row.ID) {
+		return nil
+	}
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	if c.Settled(row.ID) {
+		return fmt.Errorf("%w: %s is already settled", fault.ErrAbandoned, row.ID)
+	}
+	if err := c.checkBorrows(&row, bases); err != nil {
+		return err
+	}
+	c.Floor = row.ID
+	c.Insert(row)
+	if row.ID.Generation == c.Generation {
+		c.noteCommit(row.ID.Seq)
+	}
+	return nil
+}
+
+// checkBorrows makes sure that nothing the row borrows is garbage or damaged.
+func (c *Catalog) checkBorrows(row *Row, bases []format.ID) error {
+	for _, id := range bases {
+		if base := c.Row(id); base == nil || !base.Restorable() {
+			return fmt.Errorf("%w: it borrows from %s, which is no longer a good checkpoint", fault.ErrAbandoned, id)
+		}
+	}
+	for _, b := range row.Borrows {
+		if slices.Contains(c.Tainted, b.Save) {
+			return fmt.Errorf("%w: it borrows from %s, in which damage was found", fault.ErrAbandoned, b.Save)
+		}
+	}
+	return nil
+}
+
+// Insert makes row the newest. Only a copy goes further back: before the copies
+// of checkpoints that committed after its original.
+func (c *Catalog) Insert(row Row) {
+	at := len(c.Rows)
+	if run, id, ok := splitOrigin(row.Origin); ok {
+		later := slices.IndexFunc(c.Rows, func(r Row) bool {
+			otherRun, otherID, _ := splitOrigin(r.Origin)
+			return otherRun == run && otherID.After(id)
+		})
+		if later >= 0 {
+			at = later
+		}
+	}
+	c.Rows = slices.Insert(c.Rows, at, row)
+}
+
+// Origin identifies a checkpoint across copies.
+func (c *Catalog) Origin(row *Row) string {
+	if row.Origin != "" {
+		return row.Origin
+	}
+	return c.Run.String() + "/" + row.ID.String()
+}
+
+func splitOrigin(origin string) (string, format.ID, bool) {
+	run, rest, _ := strings.Cut(origin, "/")
+	id, ok := format.ParseID(rest)
+	return run, id, ok
+}
+
+func (c *Catalog) noteCommit(seq int64) {
+	const remembered = 64
+	if last := len(c.Commits) - 1; last >= 0 && c.Commits[last][1] == seq-1 {
+		c.Commits[last][1] = seq
+		return
+	}
+	c.Commits = append(c.Commits[max(len(c.Commits)-remembered+1, 0):], [2]int64{seq, seq})
+}
+
+// Abandon settles every save up to id without committing it.
+func (c *Catalog) Abandon(t Term, id format.ID) error {
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	if !c.Settled(id) {
+		c.Floor = id
+	}
+	return nil
+}
+
+// Refuse abandons a save whose shards do not fit together, and tells the ranks.
+func (c *Catalog) Refuse(t Term, id format.ID, reason error) error {
+	if c.Check(t) == nil && !c.Settled(id) {
+		c.Refusal = Refusal{ID: id, Reason: fault.Brief(reason)}
+	}
+	return c.Abandon(t, id)
+}
+
+// Close says that the term will commit nothing more.
+func (c *Catalog) Close(t Term) error {
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	c.Phase = Closed
+	return nil
+}
+
+// MarkDamaged takes a checkpoint out of use. It does nothing to a row that was
+// removed meanwhile, whose objects are missing for that reason.
+func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
+	row := c.Row(id)
+	if row == nil {
+		return
+	}
+	if row.Damage == "" {
+		row.Damage = problem
+	}
+	if !slices.Contains(c.Tainted, holder) {
+		c.Tainted = append(c.Tainted, holder)
+	}
+}
+
+// Rollback makes a checkpoint the latest. It rejects the later rows, fences the
+// live job, and raises the floor so that salvage brings nothing back.
+func (c *Catalog) Rollback(launch Launch, id format.ID) error {
+	if c.Launch.Token == launch.Token {
+		return nil
+	}
+	at := slices.IndexFunc(c.Rows, func(r Row) bool { return r.ID == id })
+	if at < 0 {
+		return fmt.Errorf("%w: %s", fault.ErrNotFound, id)
+	}
+	if err := c.Rows[at].Usable(); err != nil {
+		return err
+	}
+	for i := at + 1; i < len(c.Rows); i++ {
+		c.Rows[i].Rejected = true
+	}
+	c.Begin(launch)
+	return errors.Join(c.Start(c.Term()), c.Close(c.Term()))
+}
+
+// Tag puts a tag on a row, and takes it off any other.
+func (c *Catalog) Tag(row *Row, tag Mark) error {
+	for i := range c.Rows {
+		c.Rows[i].Tags = c.Rows[i].Tags.Without(tag.Name)
+	}
+	return row.Tags.Set(tag, time.Now())
+}
+
+// Unlist removes rows. Their objects become garbage once the swap has landed.
+func (c *Catalog) Unlist(ids map[format.ID]bool) {
+	c.Rows = slices.DeleteFunc(c.Rows, func(r Row) bool { return ids[r.ID] })
+	if len(c.Tainted) > 0 {
+		needs := c.Needs()
+		c.Tainted = slices.DeleteFunc(c.Tainted, func(id format.ID) bool { return needs[id].Users == nil })
+	}
+}

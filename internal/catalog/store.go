@@ -1,0 +1,204 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Load reads the catalog. A store that has never held a run gives the zero
+// Catalog; one with saves and no catalog gives [fault.ErrLostCatalog].
+func Load(ctx context.Context, store tier.Store) (*Catalog, error) {
+	c, _, _, err := load(ctx, store)
+	return c, err
+}
+
+func load(ctx context.Context, store tier.Store) (*Catalog, []byte, tier.Version, error) {
+	data, version, err := store.Load(ctx, format.CatalogName, "")
+	if errors.Is(err, tier.ErrNotFound) {
+		var runs []uuid.UUID
+		if runs, err = ListRuns(ctx, store); err != nil || len(runs) == 0 {
+			return &Catalog{}, nil, "", err
+		}
+		// A first launch may have come between the two requests.
+		if data, version, err = store.Load(ctx, format.CatalogName, ""); errors.Is(err, tier.ErrNotFound) {
+			return nil, nil, "", lost(fmt.Sprintf("%s has saves and no catalog", store))
+		}
+	}
+	if err != nil {
+		return nil, nil, "", readError(store, err)
+	}
+	c, err := decode(data)
+	return c, data, version, err
+}
+
+func readError(store tier.Store, err error) error {
+	if errors.Is(err, tier.ErrBrokenRecord) {
+		return lost(err.Error())
+	}
+	return fmt.Errorf("read the catalog of %s: %w", store, err)
+}
+
+// Audit is Load for a writer. It also refuses a catalog that is older than the
+// saves beside it, whose ids would be given out again.
+func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
+	c, err := Load(ctx, store)
+	if err != nil || c.Generation == 0 {
+		return c, err
+	}
+	newest, err := NewestGeneration(ctx, store, c.Run)
+	if err == nil && newest > c.Generation { // unless it began just now
+		if c, err = Load(ctx, store); err == nil && newest > c.Generation {
+			return nil, lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", c.Generation, newest))
+		}
+	}
+	return c, err
+}
+
+// NewestGeneration returns the highest generation that has left an object.
+func NewestGeneration(ctx context.Context, store tier.Store, run uuid.UUID) (int64, error) {
+	saves, err := ListSaves(ctx, store, run)
+	if err != nil {
+		return 0, err
+	}
+	generations, err := ListGroups(ctx, store, run)
+	for _, id := range saves {
+		generations = append(generations, id.Generation)
+	}
+	return slices.Max(append(generations, 0)), err
+}
+
+// ListGroups returns the generations that have messages in the store.
+func ListGroups(ctx context.Context, store tier.Store, run uuid.UUID) ([]int64, error) {
+	infos, err := object.List(ctx, store, format.GroupDir(run))
+	var generations []int64
+	for _, info := range infos {
+		if n, ok := format.ParseNumber(info.Name); ok && info.Dir {
+			generations = append(generations, n)
+		}
+	}
+	return generations, err
+}
+
+// ListRuns returns the runs that have saves in a store.
+func ListRuns(ctx context.Context, store tier.Store) ([]uuid.UUID, error) {
+	infos, err := object.List(ctx, store, format.SavesDir)
+	var runs []uuid.UUID
+	for _, info := range infos {
+		if run, err := uuid.Parse(info.Name); err == nil && info.Dir && run.String() == info.Name {
+			runs = append(runs, run)
+		}
+	}
+	return runs, err
+}
+
+// ListSaves returns the ids that have a directory in the store, ascending.
+func ListSaves(ctx context.Context, store tier.Store, run uuid.UUID) ([]format.ID, error) {
+	infos, err := object.List(ctx, store, format.RunDir(run))
+	var ids []format.ID
+	for _, info := range infos {
+		if id, ok := format.ParseID(info.Name); ok && info.Dir {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, format.ID.Compare)
+	return ids, err
+}
+
+// Update applies change to the current catalog and swaps the result in. It
+// starts again after any failed swap, which may have landed, so change must be
+// idempotent. A change that alters nothing writes nothing.
+func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) (*Catalog, error) {
+	const maxConflicts, maxFailures = 100, 3
+	backoff := wait.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
+	for conflicts, failures := 0, 0; ; {
+		c, before, version, err := load(ctx, store)
+		if err != nil {
+			return nil, err
+		}
+		if err := change(c); err != nil {
+			return nil, err
+		}
+		after, err := c.encode()
+		if err != nil || c.Generation == 0 || bytes.Equal(before, after) {
+			return c, err
+		}
+		if _, err = store.Swap(ctx, format.CatalogName, version, after); err == nil {
+			return c, nil
+		}
+		if errors.Is(err, tier.ErrConflict) {
+			conflicts++
+		} else {
+			failures++
+		}
+		if fault.Lasting(err) || conflicts == maxConflicts || failures == maxFailures || wait.Sleep(ctx, backoff.Next()) != nil {
+			return nil, fmt.Errorf("write the catalog of %s: %w", store, err)
+		}
+	}
+}
+
+// Replace swaps in c for a catalog that is missing or damaged. It fails if the
+// record is no longer at the version that Inspect gave.
+func Replace(ctx context.Context, store tier.Store, old tier.Version, c *Catalog) error {
+	data, err := c.encode()
+	if err == nil {
+		_, err = store.Swap(ctx, format.CatalogName, old, data)
+	}
+	return err
+}
+
+// Inspect returns the catalog's version, if it has one, and the catalog too if
+// it can be decoded. Broken says that the store has the record and cannot
+// produce it, so that it must be removed before it is replaced.
+func Inspect(ctx context.Context, store tier.Store) (c *Catalog, version tier.Version, broken bool, err error) {
+	data, version, err := store.Load(ctx, format.CatalogName, "")
+	if broken = errors.Is(err, tier.ErrBrokenRecord); broken || errors.Is(err, tier.ErrNotFound) {
+		return nil, "", broken, nil
+	}
+	if err != nil {
+		return nil, "", false, readError(store, err)
+	}
+	if c, err = decode(data); errors.Is(err, fault.ErrLostCatalog) {
+		err = nil
+	}
+	return c, version, false, err
+}
+
+// Follower reads the catalog again and again, and transfers it only when it has
+// changed. It is for one goroutine.
+type Follower struct {
+	Store   tier.Store
+	version tier.Version
+	current *Catalog
+}
+
+// Load is like the function Load. The result is shared: do not change it.
+func (f *Follower) Load(ctx context.Context) (*Catalog, error) {
+	data, version, err := f.Store.Load(ctx, format.CatalogName, f.version)
+	c := f.current
+	switch {
+	case errors.Is(err, tier.ErrNotFound) && f.version == "":
+		return &Catalog{}, nil
+	case errors.Is(err, tier.ErrNotFound):
+		return nil, lost(fmt.Sprintf("it has vanished from %s", f.Store))
+	case err != nil:
+		return nil, readError(f.Store, err)
+	case version != f.version:
+		if c, err = decode(data); err != nil {
+			return nil, err
+		}
+	}
+	f.current, f.version = c, version
+	return c, nil
+}

@@ -1,0 +1,256 @@
+// Package commit turns a save whose shards are all stored into a checkpoint: it
+// checks that they fit together, writes the manifest, and swaps the catalog.
+package commit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/place"
+	"github.com/cairnckpt/cairn/shard"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// ErrIncomplete means that some rank's shard is not stored yet.
+var ErrIncomplete = errors.New("not every shard is stored")
+
+// Committer commits saves, one at a time, for the holder of a term.
+type Committer struct {
+	Store tier.Store
+	Term  catalog.Term
+	// Also, if set, changes the catalog further in the swap that commits.
+	Also func(*catalog.Catalog)
+
+	layout *layout // of the last save; most saves have the same
+}
+
+// Commit makes a checkpoint of a save. World is the number of shards that it
+// must have, or 0 to go by what its shards say.
+//
+// [ErrIncomplete] may pass, and so may an error of the store. A save that gives
+// [fault.ErrRefused] or [fault.ErrAbandoned] will never commit.
+func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
+	save := format.Save{Run: c.Term.Run, ID: id}
+	sizes, err := format.ListShards(ctx, c.Store, save)
+	if err != nil {
+		return err
+	}
+	if world == 0 {
+		if world, err = WorldOf(ctx, c.Store, save, sizes); err != nil {
+			return refuseDamage(err)
+		}
+	}
+	if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {
+		return fmt.Errorf("%w: %s lacks %s", ErrIncomplete, id, missing.Named())
+	}
+
+	shards, err := c.readShards(ctx, save, world, sizes)
+	if err != nil {
+		return refuseDamage(err)
+	}
+	m, row, err := c.assemble(ctx, shards)
+	if err != nil {
+		return refuseDamage(err)
+	}
+	if err := c.writeManifest(ctx, m); err != nil {
+		return refuseDamage(err)
+	}
+	_, err = catalog.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
+		isNew := !cat.Committed(id)
+		if err := cat.Commit(c.Term, row, bases(shards)); err != nil {
+			return err
+		}
+		if isNew && c.Also != nil {
+			c.Also(cat)
+		}
+		return nil
+	})
+	return err
+}
+
+// WorldOf returns the world size that a save's first stored shard gives.
+func WorldOf(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (int, error) {
+	if len(sizes) == 0 {
+		return 0, fmt.Errorf("%w: %s has none", ErrIncomplete, save.ID)
+	}
+	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
+	r, err := format.OpenStored(ctx, store, save, rank, sizes[rank])
+	return r.World, err
+}
+
+func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }
+
+func refuseDamage(err error) error {
+	if errors.Is(err, fault.ErrCorrupt) {
+		return refuse(err)
+	}
+	return err
+}
+
+// stored is the end of one rank's shard.
+type stored struct {
+	*format.Reader
+	info format.Info
+}
+
+func (c *Committer) readShards(ctx context.Context, save format.Save, world int, sizes map[int]int64) ([]stored, error) {
+	shards := make([]stored, world)
+	var g errgroup.Group // the readers go on using ctx
+	g.SetLimit(object.Parallel)
+	for rank := range shards {
+		g.Go(func() (err error) {
+			s := &shards[rank]
+			if s.Reader, err = format.OpenStored(ctx, c.Store, save, rank, sizes[rank]); err == nil {
+				s.info, err = s.Info()
+			}
+			return err
+		})
+	}
+	return shards, g.Wait()
+}
+
+func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Manifest, catalog.Row, error) {
+	first := shards[0]
+	m := &format.Manifest{Save: first.Save, Metadata: map[string]string{}}
+	row := catalog.Row{ID: first.ID, Step: first.Step, World: len(shards), Committed: time.Now().UTC(), Borrows: borrows(shards)}
+	if err := errors.Join(checkHeaders(shards), checkWitnesses(shards)); err != nil {
+		return nil, row, refuse(err)
+	}
+	if !c.layout.describes(shards) {
+		merged, err := mergeLayouts(ctx, shards)
+		if err != nil {
+			return nil, row, err
+		}
+		c.layout = merged
+	}
+	m.Entries, m.Placements = slices.Clone(c.layout.entries), c.layout.placements
+
+	// Where labels disagree, the lowest rank's stand.
+	metrics := map[string]float64{}
+	for _, s := range slices.Backward(shards) {
+		maps.Copy(m.Metadata, s.info.Labels.Metadata)
+		maps.Copy(metrics, s.info.Labels.Metrics)
+		row.Origin = s.info.Labels.Origin
+		if pin := s.info.Labels.Pin; pin != "" {
+			row.Pins = catalog.Marks{{Name: pin}}
+		}
+	}
+	if len(metrics) > limit.Metrics {
+		return nil, row, refuse(fmt.Errorf("a checkpoint is limited to %d metrics", limit.Metrics))
+	}
+	row.Metrics = catalog.ConvertMetrics[catalog.Metric](metrics)
+
+	for rank, s := range shards {
+		m.Shards = append(m.Shards, format.ShardRef{Size: s.Size, Content: s.Content})
+		row.Bytes, row.Stored = row.Bytes+s.info.Size, row.Stored+s.Size
+		for _, o := range s.info.Objects {
+			part := format.Part{PerRank: o.PerRank}
+			if i, ok := place.Find(m.Entries, o.Name, part.Owner(rank)); ok && m.Entries[i].Kind != shard.KindTensor {
+				m.Entries[i].Size = o.Size
+			}
+		}
+	}
+	var err error
+	m.Row, err = json.Marshal(row)
+	return m, row, err
+}
+
+func checkHeaders(shards []stored) error {
+	for _, s := range shards {
+		if s.World != len(shards) {
+			return fmt.Errorf("rank %d saved as one of %d ranks, not %d", s.Rank, s.World, len(shards))
+		}
+		if s.Step != shards[0].Step {
+			return fmt.Errorf("save %s is step %d on rank 0 and step %d on rank %d: every rank must make the same saves in the same order",
+				s.ID, shards[0].Step, s.Step, s.Rank)
+		}
+	}
+	return nil
+}
+
+func checkWitnesses(shards []stored) error {
+	type piece struct {
+		name string
+		key  format.Sum
+	}
+	type sighting struct {
+		rank     int
+		sum      format.Sum
+		reported bool
+	}
+	seen := map[piece]*sighting{}
+	var problems []error
+	for rank, s := range shards {
+		for _, w := range s.info.Witnesses {
+			first := seen[piece{w.Name, w.Piece}]
+			if first == nil {
+				seen[piece{w.Name, w.Piece}] = &sighting{rank: rank, sum: w.Sum}
+			} else if first.sum != w.Sum && !first.reported {
+				first.reported = true
+				problems = append(problems, fmt.Errorf("%.200q differs between ranks %d and %d, and is saved as replicated: if it should differ, use shard.PerRank",
+					w.Name, first.rank, rank))
+			}
+		}
+	}
+	return place.Problems(problems)
+}
+
+func bases(shards []stored) []format.ID {
+	var ids []format.ID
+	for _, s := range shards {
+		if len(s.info.Sources) > 0 && !slices.Contains(ids, s.info.Base) {
+			ids = append(ids, s.info.Base)
+		}
+	}
+	return ids
+}
+
+func borrows(shards []stored) []catalog.Borrow {
+	sizes := map[format.ID]map[int]int64{}
+	for _, s := range shards {
+		for _, source := range s.info.Sources {
+			if sizes[source.Save] == nil {
+				sizes[source.Save] = map[int]int64{}
+			}
+			sizes[source.Save][source.Rank] = source.Size
+		}
+	}
+	var list []catalog.Borrow
+	for _, id := range slices.SortedFunc(maps.Keys(sizes), format.ID.Compare) {
+		b := catalog.Borrow{Save: id, Ranks: format.RanksOf(slices.Collect(maps.Keys(sizes[id])))}
+		for _, size := range sizes[id] {
+			b.Bytes += size
+		}
+		list = append(list, b)
+	}
+	return list
+}
+
+func (c *Committer) writeManifest(ctx context.Context, m *format.Manifest) error {
+	data, err := m.Encode()
+	if err != nil {
+		return refuse(err)
+	}
+	err = c.Store.Create(ctx, m.Path(format.ManifestFile), tier.Bytes(data))
+	if !errors.Is(err, tier.ErrExists) {
+		return err
+	}
+	// An earlier try made it from the same shards, which never change.
+	earlier, err := format.ReadManifest(ctx, c.Store, m.Save)
+	if err == nil && !slices.Equal(earlier.Shards, m.Shards) {
+		err = refuse(errors.New("it has a manifest of other shards"))
+	}
+	return err
+}

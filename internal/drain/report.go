@@ -1,0 +1,114 @@
+package drain
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/fault"
+)
+
+// task is something that can be in trouble on its own.
+type task int
+
+const (
+	saving task = iota
+	uploading
+	committing
+	following
+	tasks
+)
+
+func (t task) String() string { return [...]string{"save", "upload", "commit", "read the catalog"}[t] }
+
+type trouble struct {
+	err   error
+	since time.Time
+}
+
+func (l *Ledger) setTrouble(t task, err error) {
+	was := l.troubles[t]
+	if err == nil {
+		l.troubles[t] = trouble{}
+		return
+	}
+	if was.err == nil {
+		was.since = time.Now()
+		l.log.Warn("failed to "+t.String(), "error", err)
+	}
+	l.troubles[t] = trouble{fmt.Errorf("%s: %w", t, err), was.since}
+}
+
+func (l *Ledger) trouble() error {
+	var errs []error
+	for _, t := range l.troubles {
+		errs = append(errs, t.err)
+	}
+	return errors.Join(errs...)
+}
+
+// stalled fails when a save has waited longer than patience for any commit.
+// Trouble that only a person can mend is reported much sooner.
+func (l *Ledger) stalled(patience time.Duration) error {
+	if patience < 0 || l.waiting.IsZero() {
+		return nil
+	}
+	late := time.Since(l.waiting) > patience
+	for _, t := range l.troubles[uploading:] {
+		late = late || fault.Lasting(t.err) && time.Since(t.since) > time.Minute
+	}
+	if !late {
+		return nil
+	}
+	return fmt.Errorf("%w: no commit for %s; `cairn status STORE` shows which ranks are behind",
+		fault.ErrStalled, time.Since(l.waiting).Round(time.Second))
+}
+
+// News returns what has gone wrong in the background that a trainer should hear
+// of: a refusal, once, or a stall.
+func (l *Ledger) News(patience time.Duration) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.cat.Refusal; r != l.refusal && l.fatal == nil {
+		return l.refused()
+	}
+	if err := l.stalled(patience); err != nil {
+		return errors.Join(err, l.trouble())
+	}
+	return nil
+}
+
+func (l *Ledger) refused() error {
+	l.refusal = l.cat.Refusal
+	return fmt.Errorf("save %s: %w", l.refusal.ID, &fault.Remote{
+		Text: l.refusal.Reason, Kinds: []string{fault.ErrRefused.Error(), fault.ErrAbandoned.Error()},
+	})
+}
+
+// Stats is how a rank's saves have fared.
+type Stats struct {
+	Saves, Commits, Skipped  int64
+	LocalStep, CommittedStep int64
+	Bytes                    int64
+	Backlog                  int
+	BacklogBytes             int64
+	Lag                      time.Duration
+	Trouble                  error
+}
+
+// Stats returns the figures as they are now.
+func (l *Ledger) Stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.stats
+	for _, e := range l.open {
+		if e.state == held && !e.LocalOnly {
+			s.Backlog, s.BacklogBytes = s.Backlog+1, s.BacklogBytes+e.size
+		}
+	}
+	if !l.waiting.IsZero() {
+		s.Lag = time.Since(l.waiting)
+	}
+	s.Trouble = errors.Join(l.fatal, l.trouble())
+	return s
+}

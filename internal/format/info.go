@@ -1,0 +1,103 @@
+package format
+
+import (
+	"math"
+
+	"github.com/cairnckpt/cairn/internal/limit"
+)
+
+// Info is all that a commit needs from a shard whose layout it knows.
+type Info struct {
+	Size      int64 // of the chunks, plain
+	Base      ID    // the checkpoint whose chunks it borrows, if any
+	Sources   []Source
+	Objects   []ObjectSize
+	Witnesses []Witness
+	Labels    Labels
+}
+
+// Source is an older shard that holds borrowed chunks.
+type Source struct {
+	Save ID
+	Rank int
+	Size int64 // of that shard
+	// Share is how many of its bytes this rank answers for: all of them, unless
+	// the world size has changed and several ranks now draw on it.
+	Share int64
+}
+
+// ObjectSize is the size of an object that the shard holds. It is not in the
+// layout, which would then change with every save.
+type ObjectSize struct {
+	Name    string
+	PerRank bool
+	Size    int
+}
+
+// Witness is the checksum of one rank's copy of something replicated.
+type Witness struct {
+	Name  string
+	Piece Sum // tells the pieces of one tensor apart
+	Sum   Sum
+}
+
+// Labels are what the caller says about a save.
+type Labels struct {
+	Metadata map[string]string
+	Metrics  map[string]float64
+	Pin      string // pins the checkpoint under this name as it commits
+	Origin   string // of a copy: the run and id of the original
+}
+
+func (e *encoder) info(info *Info) {
+	e.uint(int(info.Size))
+	e.id(info.Base)
+	e.uint(len(info.Sources))
+	for _, s := range info.Sources {
+		e.id(s.Save)
+		e.uints([]int{s.Rank, int(s.Size), int(s.Share)})
+	}
+	e.uint(len(info.Objects))
+	for _, o := range info.Objects {
+		e.string(o.Name)
+		e.bool(o.PerRank)
+		e.uint(o.Size)
+	}
+	e.uint(len(info.Witnesses))
+	for _, w := range info.Witnesses {
+		e.string(w.Name)
+		e.sum(w.Piece)
+		e.sum(w.Sum)
+	}
+	e.strings(info.Labels.Metadata)
+	encodeMap(e, info.Labels.Metrics, func(x float64) { e.fixed(int64(math.Float64bits(x))) })
+	e.string(info.Labels.Pin)
+	e.string(info.Labels.Origin)
+}
+
+// maxShard bounds the size of a shard, so that sums over ranks cannot overflow.
+const maxShard = 2 * limit.ShardChunks * MaxChunk
+
+func decodeInfo(section []byte) (Info, error) {
+	d := newDecoder(section)
+	info := Info{Size: int64(d.uint(maxShard)), Base: d.id()}
+	info.Sources = make([]Source, d.count(limit.ShardChunks, 5))
+	for i := range info.Sources {
+		info.Sources[i] = Source{Save: d.id(), Rank: d.uint(limit.Ranks - 1), Size: int64(d.uint(maxShard)), Share: int64(d.uint(maxShard))}
+	}
+	info.Objects = make([]ObjectSize, d.count(limit.ShardPieces, 3))
+	for i := range info.Objects {
+		info.Objects[i] = ObjectSize{Name: d.string(limit.NameBytes), PerRank: d.bool(), Size: d.uint(maxShard)}
+	}
+	info.Witnesses = make([]Witness, d.count(limit.ShardPieces, 1+2*len(Sum{})))
+	for i := range info.Witnesses {
+		info.Witnesses[i] = Witness{Name: d.string(limit.NameBytes), Piece: d.sum(), Sum: d.sum()}
+	}
+	info.Labels = Labels{
+		Metadata: d.strings(limit.Metadata),
+		Metrics:  decodeMap(d, limit.Metrics, d.float),
+		Pin:      d.string(limit.NameBytes),
+		Origin:   d.string(limit.NameBytes),
+	}
+	return info, d.finish()
+}

@@ -1,0 +1,99 @@
+// Package format reads and writes shards and manifests, and names the objects
+// of a run. docs/format.md is its specification.
+//
+// Decoding trusts nothing: whatever it returns is within the limits and
+// consistent, and it allocates in proportion to its input.
+package format
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// ID identifies a save: the launch that made it, and its place in that launch.
+type ID struct{ Generation, Seq int64 }
+
+func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Generation, id.Seq) }
+
+// Compare orders ids as their saves can commit.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Generation, other.Generation), cmp.Compare(id.Seq, other.Seq))
+}
+
+// After reports whether id comes later than other.
+func (id ID) After(other ID) bool { return id.Compare(other) > 0 }
+
+// ParseID reads what String writes, and no other spelling.
+func ParseID(s string) (ID, bool) {
+	generation, seq, ok := ParsePair(s)
+	return ID{generation, seq}, ok
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (id *ID) UnmarshalText(text []byte) error {
+	parsed, ok := ParseID(string(text))
+	if !ok {
+		return fmt.Errorf("%.40q is not a checkpoint id, such as 3-17", text)
+	}
+	*id = parsed
+	return nil
+}
+
+// ParseNumber reads a count in its one canonical spelling.
+func ParseNumber(s string) (int64, bool) {
+	n, err := strconv.ParseInt(s, 10, 63) // leaves room to count on
+	return n, err == nil && n >= 0 && strconv.FormatInt(n, 10) == s
+}
+
+// ParsePair reads two counts joined by a dash.
+func ParsePair(s string) (a, b int64, ok bool) {
+	first, second, _ := strings.Cut(s, "-")
+	a, okA := ParseNumber(first)
+	b, okB := ParseNumber(second)
+	return a, b, okA && okB
+}
+
+// Names in a store.
+const (
+	CatalogName  = "catalog"
+	SavesDir     = "saves"
+	ManifestFile = "manifest"
+	RejectedFile = "rejected" // tells a repair that the save was rolled back
+)
+
+// RunDir is the directory of a run's saves.
+func RunDir(run uuid.UUID) string { return SavesDir + "/" + run.String() }
+
+// GroupDir is the directory of the messages of a run's generations.
+func GroupDir(run uuid.UUID) string { return "group/" + run.String() }
+
+// Save locates a save.
+type Save struct {
+	Run uuid.UUID
+	ID  ID
+}
+
+// Dir is the directory of the save's objects.
+func (s Save) Dir() string { return RunDir(s.Run) + "/" + s.ID.String() }
+
+// Path names one of the save's objects.
+func (s Save) Path(file string) string { return s.Dir() + "/" + file }
+
+// Shard names one rank's shard.
+func (s Save) Shard(rank int) string { return s.Path(ShardFile(rank)) }
+
+// ShardFile is the last element of a shard's name.
+func ShardFile(rank int) string { return "rank-" + strconv.Itoa(rank) + ".shard" }
+
+// ParseShardFile is the inverse of ShardFile.
+func ParseShardFile(file string) (rank int, ok bool) {
+	n, ok := ParseNumber(strings.TrimSuffix(strings.TrimPrefix(file, "rank-"), ".shard"))
+	return int(n), ok && ShardFile(int(n)) == file
+}

@@ -1,0 +1,173 @@
+package format
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Damage is an object that a checkpoint needs, and that is missing or is not
+// what was written. It matches [fault.ErrCorrupt].
+type Damage struct {
+	Save  ID     // that holds the object
+	Name  string // of the object
+	Cause error
+}
+
+func (d *Damage) Error() string { return d.Name + ": " + d.Cause.Error() }
+func (d *Damage) Unwrap() error { return d.Cause }
+
+// Blame returns err as the Damage of an object if that is what it shows, and
+// otherwise only says which object was being read.
+func Blame(save ID, name string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, tier.ErrNotFound):
+		return &Damage{Save: save, Name: name, Cause: corrupt("it is missing")}
+	case errors.Is(err, fault.ErrCorrupt):
+		return &Damage{Save: save, Name: name, Cause: err}
+	}
+	return fmt.Errorf("read %s: %w", name, err)
+}
+
+// Reader reads the sections at the end of a shard, each when it is asked for.
+type Reader struct {
+	Footer
+	name   string
+	readAt func(p []byte, off int64) error
+	tail   []byte
+}
+
+// OpenShard reads a shard's footer, and checks that it is the shard wanted.
+// The name is for messages.
+func OpenShard(name string, save Save, rank int, size int64, readAt func(p []byte, off int64) error) (*Reader, error) {
+	const guess = 16 << 10 // nearly always covers the info too
+	r := &Reader{name: name, readAt: readAt, tail: make([]byte, min(size, guess))}
+	var err error
+	if size > 0 {
+		err = readAt(r.tail, size-int64(len(r.tail)))
+	}
+	if err == nil {
+		r.Footer, err = decodeFooter(r.tail, size)
+	}
+	if err == nil && (r.Save != save || r.Rank != rank) {
+		err = corrupt("it holds " + r.Shard(r.Rank))
+	}
+	return r, Blame(save.ID, name, err)
+}
+
+// OpenStored is OpenShard on a store. The reader keeps using ctx.
+func OpenStored(ctx context.Context, store tier.Store, save Save, rank int, size int64) (*Reader, error) {
+	name := save.Shard(rank)
+	return OpenShard(name, save, rank, size, func(p []byte, off int64) error {
+		return object.ReadAt(ctx, store, name, p, off)
+	})
+}
+
+// section returns a section, first extending the tail to its start if need be.
+func (r *Reader) section(i int) ([]byte, error) {
+	s := r.sections[i]
+	if missing := r.Size - int64(len(r.tail)) - s.off; missing > 0 {
+		longer := make([]byte, missing, r.Size-s.off)
+		if err := r.readAt(longer, s.off); err != nil {
+			return nil, err
+		}
+		longer = append(longer, r.tail...)
+		r.tail = longer
+	}
+	data := r.tail[int64(len(r.tail))-(r.Size-s.off):][:s.size]
+	if Checksum(data) != s.sum {
+		return nil, corrupt("its index fails its checksum")
+	}
+	return data, nil
+}
+
+// Info reads the info section.
+func (r *Reader) Info() (Info, error) {
+	data, err := r.section(infoSection)
+	var info Info
+	if err == nil {
+		info, err = decodeInfo(data)
+	}
+	return info, Blame(r.ID, r.name, err)
+}
+
+// Layout reads the layout section, for DecodeLayout.
+func (r *Reader) Layout() ([]byte, error) {
+	data, err := r.section(layoutSection)
+	return data, Blame(r.ID, r.name, err)
+}
+
+// Index reads every section.
+func (r *Reader) Index() (*Index, error) {
+	x := &Index{Shard: Shard{Header: r.Header}}
+	var err error
+	if x.Layout, err = r.Layout(); err != nil {
+		return nil, err
+	}
+	if x.Info, err = r.Info(); err != nil {
+		return nil, err
+	}
+	table, err := r.section(tableSection)
+	if err == nil {
+		// Each part has a chunk of about this size in the table, or next to none.
+		x.Parts, err = DecodeLayout(make([]Part, 0, min(len(table)/24, len(x.Layout)/16)), x.Layout)
+	}
+	if err == nil {
+		err = x.decodeTable(table, r.dataSize)
+	}
+	if err == nil && x.content(r.LayoutSum()) != r.Content {
+		err = corrupt("its index is not the one that its footer describes")
+	}
+	if err != nil {
+		return nil, Blame(r.ID, r.name, err)
+	}
+	return x, nil
+}
+
+// ReadManifest reads and checks a save's manifest.
+func ReadManifest(ctx context.Context, store tier.Store, save Save) (*Manifest, error) {
+	name := save.Path(ManifestFile)
+	data, err := object.ReadAll(ctx, store, name, limit.Manifest)
+	var m *Manifest
+	if err == nil {
+		m, err = DecodeManifest(data)
+	}
+	if err == nil && m.Save != save {
+		err = corrupt("it belongs to " + m.Dir())
+	}
+	if err != nil {
+		return nil, Blame(save.ID, name, err)
+	}
+	return m, nil
+}
+
+// ReadIndex reads the index of one of a manifest's shards from the store.
+func (m *Manifest) ReadIndex(ctx context.Context, store tier.Store, rank int) (*Index, error) {
+	r, err := OpenStored(ctx, store, m.Save, rank, m.Shards[rank].Size)
+	if err != nil {
+		return nil, err
+	}
+	if r.Content != m.Shards[rank].Content {
+		return nil, Blame(m.ID, r.name, corrupt("it is not the shard that was committed"))
+	}
+	return r.Index()
+}
+
+// ListShards returns the sizes of a save's stored shards, by rank.
+func ListShards(ctx context.Context, store tier.Store, save Save) (map[int]int64, error) {
+	infos, err := object.List(ctx, store, save.Dir())
+	sizes := make(map[int]int64, len(infos))
+	for _, info := range infos {
+		if rank, ok := ParseShardFile(info.Name); ok && !info.Dir {
+			sizes[rank] = info.Size
+		}
+	}
+	return sizes, err
+}

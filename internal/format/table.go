@@ -1,0 +1,88 @@
+package format
+
+import (
+	"github.com/cairnckpt/cairn/internal/codec"
+	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// MaxChunk is the most plain bytes in a chunk.
+const MaxChunk = 1 << 20
+
+// Chunk is the unit of checksum, compression and borrowing: a run of one part.
+type Chunk struct {
+	Sum    Sum   // of the plain bytes, taken as they left the trainer's memory
+	At     int   // where in the part's bytes it starts
+	Offset int64 // where in the source's shard it is stored
+	Plain  int32
+	Stored int32
+	Part   int32
+	Source int32 // 0 is this shard, and n is Info.Sources[n-1]
+	Codec  codec.ID
+}
+
+// End returns the offset after the chunk's stored bytes.
+func (c *Chunk) End() int64 { return c.Offset + int64(c.Stored) }
+
+func (e *encoder) table(chunks []Chunk) {
+	e.uint(len(chunks))
+	var prev Chunk
+	for i := range chunks {
+		c := &chunks[i]
+		e.int(int(c.Part - prev.Part))
+		e.uint(int(c.Source))
+		e.int(int(c.Offset - prev.End()))
+		e.uint(int(c.Codec))
+		e.uint(int(c.Stored))
+		e.uint(int(c.Plain))
+		e.sum(c.Sum)
+		prev = *c
+	}
+}
+
+// extent is the chunks of one part, which are neighbours in the table.
+type extent struct{ first, n, size int }
+
+// decodeTable fills in x.Chunks and x.extents, and checks that the chunks make
+// up exactly the parts.
+func (x *Index) decodeTable(section []byte, dataSize int64) error {
+	d := newDecoder(section)
+	x.Chunks = make([]Chunk, d.count(limit.ShardChunks, 6+len(Sum{})))
+	x.extents = make([]extent, len(x.Parts))
+	var prev Chunk
+	for i := range x.Chunks {
+		c := Chunk{
+			Part:   prev.Part + int32(d.int(limit.ShardPieces)),
+			Source: int32(d.uint(len(x.Info.Sources))),
+			Offset: prev.End() + int64(d.int(maxNumber/2)),
+			Codec:  codec.ID(d.uint(255)),
+			Stored: int32(d.uint(MaxChunk)),
+			Plain:  int32(d.uint(MaxChunk)),
+			Sum:    d.sum(),
+		}
+		end := dataSize
+		if c.Source > 0 {
+			end = x.Info.Sources[c.Source-1].Size
+		}
+		d.require(c.Offset >= 0 && c.End() <= end, "a chunk lies outside its shard")
+		d.require(c.Codec.Valid() && c.Plain > 0 && c.Stored <= c.Plain && (c.Codec != codec.Raw || c.Stored == c.Plain), "a chunk has a bad size or codec")
+		if !d.require(c.Part >= 0 && int(c.Part) < len(x.Parts), "a chunk belongs to no part") {
+			break
+		}
+		ext, part := &x.extents[c.Part], &x.Parts[c.Part]
+		if ext.n == 0 {
+			ext.first = i
+		}
+		d.require(ext.first+ext.n == i, "a part's chunks are apart")
+		d.require(part.Kind != shard.KindTensor || int(c.Plain)*8%part.DType.Bits() == 0, "a chunk splits an element")
+		c.At = ext.size
+		ext.n, ext.size = ext.n+1, ext.size+int(c.Plain)
+		x.Chunks[i], prev = c, c
+	}
+	for i := range x.Parts {
+		if p := &x.Parts[i]; p.Kind == shard.KindTensor || p.Region.Count == 0 {
+			d.require(x.extents[i].size == p.DType.Size(p.Region.Count), "a part's chunks do not add up to it")
+		}
+	}
+	return d.finish()
+}

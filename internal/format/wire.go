@@ -1,0 +1,183 @@
+package format
+
+import (
+	"encoding/binary"
+	"maps"
+	"math"
+	"slices"
+)
+
+// encoder appends the primitives that all sections are made of.
+type encoder []byte
+
+func (e *encoder) uint(n int)    { *e = binary.AppendUvarint(*e, uint64(n)) }
+func (e *encoder) int(n int)     { *e = binary.AppendVarint(*e, int64(n)) }
+func (e *encoder) fixed(n int64) { *e = binary.LittleEndian.AppendUint64(*e, uint64(n)) }
+func (e *encoder) sum(s Sum)     { *e = append(*e, s[:]...) }
+
+func (e *encoder) id(id ID) {
+	e.uint(int(id.Generation))
+	e.uint(int(id.Seq))
+}
+
+func (e *encoder) bool(b bool) {
+	if b {
+		e.uint(1)
+	} else {
+		e.uint(0)
+	}
+}
+
+func (e *encoder) string(s string) {
+	e.uint(len(s))
+	*e = append(*e, s...)
+}
+
+// uints omits the length, which the reader knows.
+func (e *encoder) uints(ns []int) {
+	for _, n := range ns {
+		e.uint(n)
+	}
+}
+
+func (e *encoder) strings(m map[string]string) { encodeMap(e, m, e.string) }
+
+func encodeMap[V string | float64](e *encoder, m map[string]V, value func(V)) {
+	e.uint(len(m))
+	if len(m) == 0 {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		e.string(key)
+		value(m[key])
+	}
+}
+
+// decoder reads what encoder wrote. After the first failure it returns zeros,
+// so callers check once, with finish.
+type decoder struct {
+	rest  string // decoded strings share its memory
+	err   error
+	arena []int
+}
+
+func newDecoder(data []byte) *decoder { return &decoder{rest: string(data)} }
+
+func (d *decoder) fail(why string) {
+	if d.err == nil {
+		d.err = corrupt(why)
+	}
+	d.rest = ""
+}
+
+// require fails unless ok, and reports whether all is well so far.
+func (d *decoder) require(ok bool, why string) bool {
+	if !ok {
+		d.fail(why)
+	}
+	return d.err == nil
+}
+
+func (d *decoder) check(err error) bool {
+	if err != nil {
+		d.fail(err.Error())
+	}
+	return d.err == nil
+}
+
+func (d *decoder) finish() error {
+	d.require(d.rest == "", "a section has bytes left over")
+	return d.err
+}
+
+func (d *decoder) take(n int) string {
+	if !d.require(n <= len(d.rest), "a section ends early") {
+		return ""
+	}
+	s := d.rest[:n]
+	d.rest = d.rest[n:]
+	return s
+}
+
+func (d *decoder) varint() uint64 {
+	var n uint64
+	for i := range min(len(d.rest), binary.MaxVarintLen64) {
+		b := d.rest[i]
+		if n |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+			d.rest = d.rest[i+1:]
+			return n
+		}
+	}
+	d.fail("a number is malformed")
+	return 0
+}
+
+// maxNumber keeps sums of stored numbers far from overflow.
+const maxNumber = 1<<62 - 1
+
+func (d *decoder) uint(limit int) int {
+	n := d.varint()
+	if !d.require(limit >= 0 && n <= uint64(limit), "a number is over its limit") {
+		return 0
+	}
+	return int(n)
+}
+
+func (d *decoder) int(limit int) int {
+	n := d.uint(2 * limit)
+	return n>>1 ^ -(n & 1)
+}
+
+// count reads the length of a list whose items take at least itemSize bytes.
+func (d *decoder) count(limit, itemSize int) int { return d.uint(min(limit, len(d.rest)/itemSize)) }
+
+func (d *decoder) bool() bool              { return d.uint(1) == 1 }
+func (d *decoder) string(limit int) string { return d.take(d.uint(limit)) }
+func (d *decoder) id() ID                  { return ID{int64(d.uint(maxNumber)), int64(d.uint(maxNumber))} }
+
+func (d *decoder) sum() (s Sum) {
+	copy(s[:], d.take(len(s)))
+	return s
+}
+
+func (d *decoder) fixed() int64 {
+	var b [8]byte
+	copy(b[:], d.take(len(b)))
+	return int64(binary.LittleEndian.Uint64(b[:]))
+}
+
+func (d *decoder) float() float64 { return math.Float64frombits(uint64(d.fixed())) }
+
+// alloc cuts small slices from larger ones.
+func (d *decoder) alloc(n int) []int {
+	if n > len(d.arena) || d.arena == nil {
+		d.arena = make([]int, n+min(len(d.rest), 1024))
+	}
+	ns := d.arena[:n:n]
+	d.arena = d.arena[n:]
+	return ns
+}
+
+func (d *decoder) uints(n, limit int) []int {
+	ns := d.alloc(n)
+	for i := range ns {
+		ns[i] = d.uint(limit)
+	}
+	return ns
+}
+
+func (d *decoder) strings(limit int) map[string]string {
+	return decodeMap(d, limit, func() string { return d.string(limit) })
+}
+
+func decodeMap[V string | float64](d *decoder, limit int, value func() V) map[string]V {
+	var m map[string]V
+	for n := d.count(limit, 2); n > 0 && d.err == nil; n-- {
+		if m == nil {
+			m = map[string]V{}
+		}
+		key := d.string(len(d.rest))
+		m[key] = value()
+	}
+	return m
+}

@@ -1,0 +1,163 @@
+package upload
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/codec"
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/pack"
+	"github.com/cairnckpt/cairn/internal/place"
+	"github.com/cairnckpt/cairn/internal/region"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// lender is an older shard that holds chunks of the base.
+type lender struct {
+	format.Source
+	used   int64 // bytes that the new shard would borrow
+	number int32 // among the new shard's sources, once it is one
+}
+
+type loan struct {
+	from    *lender
+	chunk   *format.Chunk
+	counted bool
+}
+
+// borrow points the feed's chunks at equal ones in the latest checkpoint. Each
+// then names the shard that holds the bytes, so a restore follows no chain.
+func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog) error {
+	if cat == nil || u.cfg.NoBorrowing || cat.Latest() == nil || len(feed.Chunks) == 0 {
+		return nil
+	}
+	base := cat.Latest()
+	if base.Class != "" && base.Class != tier.Hot {
+		return nil // what a live checkpoint needs should be cheap to read
+	}
+	loans, err := u.offers(ctx, feed, cat, base)
+	if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, tier.ErrArchived) {
+		return nil // a full upload needs no base
+	}
+	if err != nil || len(loans) == 0 {
+		return err
+	}
+	if err := feed.Sum(ctx, u.buffers); err != nil {
+		return err
+	}
+	find := func(c *format.Chunk) *loan {
+		if l := loans[c.Sum]; l != nil && l.chunk.Plain == c.Plain {
+			return l
+		}
+		return nil
+	}
+	for i := range feed.Chunks {
+		if l := find(&feed.Chunks[i]); l != nil && !l.counted {
+			l.from.used += int64(l.chunk.Stored)
+			l.counted = true
+		}
+	}
+	for i := range feed.Chunks {
+		c := &feed.Chunks[i]
+		l := find(c)
+		// Borrowing keeps the whole of an old shard alive.
+		if l == nil || 2*l.from.used < l.from.Share {
+			continue
+		}
+		if l.from.number == 0 {
+			feed.Info.Base, feed.Info.Sources = base.ID, append(feed.Info.Sources, l.from.Source)
+			l.from.number = int32(len(feed.Info.Sources))
+		}
+		c.Source, c.Offset, c.Stored, c.Codec = l.from.number, l.chunk.Offset, l.chunk.Stored, l.chunk.Codec
+	}
+	return nil
+}
+
+// offers returns the chunks of the base that this rank might borrow, by sum.
+func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (map[format.Sum]*loan, error) {
+	m, err := format.ReadManifest(ctx, u.cfg.Store, cat.Save(base.ID))
+	if err != nil {
+		return nil, err
+	}
+	ranks, mine := []int{feed.Rank}, func(*format.Index, int) bool { return true }
+	resharded := len(m.Shards) != feed.World
+	if resharded {
+		if ranks, mine, err = inherited(feed, m); err != nil {
+			return nil, err
+		}
+	}
+
+	loans := map[format.Sum]*loan{}
+	type shardKey struct {
+		save format.ID
+		rank int
+	}
+	lenders := map[shardKey]*lender{}
+	for _, rank := range ranks {
+		x, err := m.ReadIndex(ctx, u.cfg.Store, rank)
+		if err != nil {
+			return nil, err
+		}
+		sources := append([]format.Source{{Save: m.ID, Rank: rank, Size: m.Shards[rank].Size}}, x.Info.Sources...)
+		offered := make([]loan, len(x.Chunks))
+		for i := range x.Chunks {
+			c := &x.Chunks[i]
+			source := sources[c.Source]
+			if c.Codec == codec.Zero || slices.Contains(cat.Tainted, source.Save) || !mine(x, i) {
+				continue
+			}
+			l := lenders[shardKey{source.Save, source.Rank}]
+			if l == nil {
+				if l = (&lender{Source: source}); resharded {
+					l.Share = 0
+				}
+				lenders[shardKey{source.Save, source.Rank}] = l
+			}
+			if loans[c.Sum] == nil {
+				if resharded || c.Source == 0 {
+					l.Share += int64(c.Stored)
+				}
+				offered[i] = loan{from: l, chunk: c}
+				loans[c.Sum] = &offered[i]
+			}
+		}
+	}
+	return loans, nil
+}
+
+// inherited returns, after the world size has changed, the old ranks that wrote
+// elements which this one writes now, and a test for the chunks that hold them.
+func inherited(feed *pack.Feed, m *format.Manifest) ([]int, func(*format.Index, int) bool, error) {
+	parts, err := format.DecodeLayout(nil, feed.Layout)
+	if err != nil {
+		return nil, nil, err
+	}
+	var ranks []int
+	now := map[string][]region.Region{}
+	for i := range parts {
+		p := &parts[i]
+		entry, ok := place.Find(m.Entries, p.Name, p.Owner(feed.Rank))
+		if !ok || len(p.Shape) == 0 || !slices.Equal(m.Entries[entry].Shape, p.Shape) {
+			continue
+		}
+		now[p.Name] = append(now[p.Name], p.Region)
+		for rank, r := range m.Placements[entry].Pieces() {
+			// Chunks can be equal only if they are cut from rows of one length.
+			if slices.Equal(r.Shape[1:], p.Region.Shape[1:]) && region.Overlaps(r, p.Region) {
+				ranks = append(ranks, rank)
+			}
+		}
+	}
+	slices.Sort(ranks)
+	const mostIndexes = 64
+	ranks = slices.Compact(ranks)
+	return ranks[:min(len(ranks), mostIndexes)], func(x *format.Index, chunk int) bool {
+		p := &x.Parts[x.Chunks[chunk].Part]
+		return slices.ContainsFunc(now[p.Name], func(r region.Region) bool {
+			return len(r.Shape) == len(p.Shape) && region.Overlaps(x.RegionOf(chunk), r)
+		})
+	}, nil
+}
