@@ -1,0 +1,141 @@
+// Package cli is the cairn command. Each command is a thin layer over package
+// checkpoint that turns flags into a call, and its result into text or JSON.
+//
+// Reports go to standard output. Progress, warnings and errors go to standard
+// error. All text passes through [safe] on its way to either.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairnckpt/cairn/tier/azure"
+)
+
+// app is what the commands of one invocation share.
+type app struct {
+	stdout io.Writer
+	stderr *console
+	azure  azure.Options
+
+	json, quiet, verbose, shared bool
+
+	started bool // the command line was accepted, and the command has begun
+}
+
+// Main runs one command line, and returns its exit code. The first SIGINT or
+// SIGTERM stops the command cleanly, and a second one ends the process.
+func Main(args []string, stdout, stderr io.Writer, opts azure.Options) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	a := &app{stdout: stdout, stderr: newConsole(stderr), azure: opts}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	a.stderr.endProgress()
+	switch {
+	case err == nil:
+		return exitOK
+	case ctx.Err() != nil:
+		a.stderr.say("interrupted")
+		return exitInterrupted
+	case !a.started:
+		err = usageError{err}
+	}
+	a.stderr.say("%v", err)
+	code := exitCode(err)
+	if code == exitUsage {
+		a.stderr.say("see `%s --help`", cmd.CommandPath())
+	}
+	return code
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "cairn",
+		Short: "List, check, move and prune training checkpoints",
+		Long: `Cairn lists, checks, moves and prunes training checkpoints.
+
+A STORE holds one run. It is a directory, or a place in Azure Blob Storage:
+
+  /lustre/runs/llama
+  https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX
+  az://CONTAINER/PREFIX
+
+The credential is a SAS in the URL (put it in quotes), the AZURE_STORAGE_*
+variables, or else Entra ID, which covers managed identity and az login.
+
+` + exitHelp,
+		Example: `  cairn doctor az://ckpt/llama --spool /mnt/nvme/spool
+  cairn ls az://ckpt/llama
+  cairn export az://ckpt/llama model.safetensors --include 'model.*'`,
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetOut(redactor{a.stdout})
+	root.SetErr(redactor{a.stderr.w})
+
+	flags := root.PersistentFlags()
+	flags.BoolVar(&a.json, "json", false, "report in JSON")
+	flags.BoolVarP(&a.quiet, "quiet", "q", false, "show no progress bar")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log details as well as warnings")
+	flags.BoolVar(&a.shared, "shared", false, "on a shared file system, leave new files' permissions to the umask, not private")
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Look", a.ls(), a.inspect(), a.verify())
+	group("Move", a.importFiles(), a.export())
+	root.AddCommand(a.version())
+
+	// Left alone, cobra answers an unknown topic or shell with help and success.
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
+	return root
+}
+
+// command makes cmd call run. Its operands are the words of cmd.Use after the
+// first, and each is required.
+func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	operands := strings.Fields(cmd.Use)[1:]
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(operands):
+			return fmt.Errorf("missing %s; usage: cairn %s", strings.Join(operands[len(args):], " and "), cmd.Use)
+		case len(args) > len(operands):
+			return fmt.Errorf("too many arguments; usage: cairn %s", cmd.Use)
+		}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.started = true
+		return run(cmd.Context(), args)
+	}
+	cmd.Flags().SortFlags = false
+	return cmd
+}

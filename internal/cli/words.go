@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// named is how a sentence refers to a checkpoint.
+func named(c checkpoint.Checkpoint) string { return fmt.Sprintf("%s (step %d)", c.ID, c.Step) }
+
+func decimal[T int | int64](n T) string { return strconv.FormatInt(int64(n), 10) }
+
+// count returns "1 file" or "2 files".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return decimal(n) + " " + noun
+}
+
+// age returns "3h5min ago". Clocks differ, so a time in the future is "just now".
+func age(t time.Time) string {
+	if since := time.Since(t); since >= time.Second {
+		return units.FormatDuration(since) + " ago"
+	}
+	return "just now"
+}
+
+func timeAndAge(t time.Time) string {
+	return fmt.Sprintf("%s (%s)", t.Local().Format("2006-01-02 15:04:05 MST"), age(t))
+}
+
+func markList(marks []checkpoint.Mark) string {
+	var names []string
+	for _, m := range marks {
+		if !m.Expires.IsZero() {
+			m.Name += " (" + units.FormatDuration(max(time.Until(m.Expires).Round(time.Second), 0)) + " left)"
+		}
+		names = append(names, m.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+func metricList(metrics map[string]float64) string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(metrics)) {
+		pairs = append(pairs, fmt.Sprintf("%s=%.5g", name, metrics[name]))
+	}
+	return strings.Join(pairs, " ")
+}
+
+// checkpointTable is the listing that ls prints.
+func checkpointTable(checkpoints []checkpoint.Checkpoint) *table {
+	t := newTable("ID", ">STEP", ">COMMITTED", ">RANKS", ">SIZE", ">STORED", "STATUS", "TIER", "PINS", "TAGS", "METRICS")
+	for _, c := range checkpoints {
+		t.add(c.ID.String(), decimal(c.Step), age(c.Committed), decimal(c.World),
+			units.FormatBytes(c.Bytes), units.FormatBytes(c.StoredBytes),
+			string(c.Status), coldTier(c), markList(c.Pins), markList(c.Tags), metricList(c.Metrics))
+	}
+	return t
+}
+
+// coldTier returns a checkpoint's access tier, or "" for the usual one.
+func coldTier(c checkpoint.Checkpoint) string {
+	if c.Class == tier.Hot {
+		return ""
+	}
+	return string(c.Class)
+}
