@@ -1,0 +1,59 @@
+package trainer
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"time"
+)
+
+type options struct {
+	store, spool             string
+	steps, every, localEvery int64
+	keep                     int
+	stepTime, timeout        time.Duration
+}
+
+// Main runs one rank with the given command line, and returns its exit status.
+func Main(args []string) int {
+	var opts options
+	flags := flag.NewFlagSet("train", flag.ExitOnError)
+	flags.StringVar(&opts.store, "store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	flags.StringVar(&opts.spool, "spool", "", "`directory` on a fast local disk; without one, saves go straight to the store")
+	flags.Int64Var(&opts.steps, "steps", 200, "the step to train to, which is always saved")
+	flags.Int64Var(&opts.every, "every", 20, "steps between saves to the store; 0 for none")
+	flags.Int64Var(&opts.localEvery, "local-every", 0, "steps between saves that stay in the spool; 0 for none")
+	flags.IntVar(&opts.keep, "keep", 3, "checkpoints to keep; 0 for all")
+	flags.DurationVar(&opts.stepTime, "step-time", 0, "the least time that a step takes")
+	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "how long to wait for the other ranks and the store")
+	_ = flags.Parse(args) // it exits on an error
+
+	if err := opts.check(flags.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "train:", err)
+		flags.Usage()
+		return 2
+	}
+	if err := run(context.Background(), opts); err != nil {
+		fmt.Fprintln(os.Stderr, "train:", err)
+		return 1
+	}
+	return 0
+}
+
+func (o options) check(rest []string) error {
+	switch {
+	case len(rest) > 0:
+		return errors.New("every argument must be a flag")
+	case o.store == "":
+		return errors.New("-store is required")
+	case o.steps < 1 || o.timeout <= 0:
+		return errors.New("-steps and -timeout must be positive")
+	case o.every < 0 || o.localEvery < 0 || o.keep < 0 || o.stepTime < 0:
+		return errors.New("-every, -local-every, -keep and -step-time cannot be negative")
+	case o.localEvery > 0 && o.spool == "":
+		return errors.New("-local-every needs -spool")
+	}
+	return nil
+}

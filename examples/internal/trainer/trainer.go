@@ -1,0 +1,114 @@
+// Package trainer is the program behind examples/train and examples/quickstart.
+// This file is the part to copy: join, restore, save when due, close.
+package trainer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/examples/internal/model"
+	"github.com/cairnckpt/cairn/retention"
+	"github.com/cairnckpt/cairn/tier/open"
+)
+
+func run(ctx context.Context, opts options) error {
+	store, err := open.URL(ctx, opts.store)
+	if err != nil {
+		return err
+	}
+	job, err := checkpoint.Join(ctx, checkpoint.Config{ // rank and world size come from the launcher
+		Store: store,
+		Spool: opts.spool,
+		Keep:  retention.Policy{Last: opts.keep},
+		Schedule: checkpoint.Schedule{
+			EverySteps:      opts.every,
+			LocalEverySteps: opts.localEvery,
+			Signals:         []os.Signal{syscall.SIGTERM},
+		},
+		Timeout:      opts.timeout,
+		DrainTimeout: opts.timeout,
+		Logger:       slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	})
+	if err != nil {
+		return err
+	}
+	t := trainer{options: opts, job: job, model: model.New(job.Rank(), job.World())}
+	// Close waits for the last save to commit, so its error matters.
+	if err := errors.Join(t.train(ctx), job.Close()); err != nil {
+		return fmt.Errorf("rank %d: %w", job.Rank(), err)
+	}
+	t.reportCommit()
+	fmt.Printf("rank %d step %d digest %s\n", job.Rank(), t.step, t.model.Digest())
+	return nil
+}
+
+type trainer struct {
+	options
+	job     *checkpoint.Job
+	model   *model.Model
+	step    int64 // the last one taken
+	commits int64 // reported so far
+}
+
+func (t *trainer) train(ctx context.Context) error {
+	state := t.model.State()
+	from, found, err := t.job.Restore(ctx, state)
+	if err != nil {
+		return err
+	}
+	if found {
+		t.step = from.Step
+		fmt.Println("resumed from step", t.step)
+	} else {
+		fmt.Println("fresh run")
+	}
+
+	for t.step < t.steps {
+		t.step++
+		started := time.Now()
+		loss := t.model.Train(t.step)
+		time.Sleep(t.stepTime - time.Since(started))
+
+		due, err := t.job.Due(ctx, t.step)
+		if err != nil {
+			return err
+		}
+		if t.step == t.steps {
+			due = checkpoint.Due{Save: true}
+		}
+		if due.Save {
+			if _, err := t.job.SaveWith(ctx, t.step, state, checkpoint.SaveOptions{LocalOnly: due.LocalOnly}); err != nil {
+				return err
+			}
+			t.reportSave(loss)
+		}
+		t.reportCommit()
+		if due.Stop {
+			break
+		}
+	}
+	return nil
+}
+
+// reportSave announces a save that survives a crash of this process.
+func (t *trainer) reportSave(loss float64) {
+	where := "local"
+	if t.spool == "" {
+		where = "uploaded"
+	}
+	fmt.Printf("rank %d step %d %s, loss %.4f\n", t.job.Rank(), t.step, where, loss)
+}
+
+// reportCommit announces the newest save that survives the loss of every node.
+func (t *trainer) reportCommit() {
+	if stats := t.job.Stats(); stats.Commits > t.commits {
+		t.commits = stats.Commits
+		fmt.Printf("rank %d step %d committed\n", t.job.Rank(), stats.CommittedStep)
+	}
+}

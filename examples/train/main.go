@@ -1,0 +1,25 @@
+// Train is one rank of a small training job that checkpoints with Cairn. Run it
+// alone, or under any launcher:
+//
+//	train -store /data/run1 -spool /mnt/nvme/cairn -steps 200 -every 20
+//	mpirun -n 4 train -store /data/run1 -spool /mnt/nvme/cairn -steps 400
+//
+// Kill it and run it again, on any number of ranks: it ends with the same
+// weights. SIGTERM to any one rank makes all save one step, commit and exit 0.
+// Each rank prints:
+//
+//	fresh run                            or "resumed from step 120"
+//	rank 0 step 20 local, loss 0.4213    in the spool; "uploaded" without one
+//	rank 0 step 20 committed             every rank's part is in the store
+//	rank 0 step 200 digest 5f1c...       of its part of the state, at the end
+//
+// The training loop is in examples/internal/trainer/trainer.go.
+package main
+
+import (
+	"os"
+
+	"github.com/cairnckpt/cairn/examples/internal/trainer"
+)
+
+func main() { os.Exit(trainer.Main(os.Args[1:])) }
