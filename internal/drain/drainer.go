@@ -56,7 +56,7 @@ func retries() wait.Backoff { return wait.Backoff{Min: 100 * time.Millisecond, M
 // upload sends the save that is in flight, and changes course when that does.
 func (d *Drainer) upload(ctx context.Context) {
 	l, backoff := d.Ledger, retries()
-	for {
+	for ctx.Err() == nil {
 		var e *entry
 		if l.await(ctx, func() bool {
 			e = l.inFlight()
