@@ -40,7 +40,7 @@ func (u *Uploader) encode(feed *pack.Feed, batch *pack.Batch, data []byte, compr
 	for _, c := range batch.Chunks {
 		plain := data[in : in+int(c.Plain)]
 		e.scratch = pool.Grow(e.scratch, len(plain))
-		n, id := e.Encode(e.scratch, plain, kindOf(feed.DTypes[c.Part]))
+		n, id := e.Encode(e.scratch, plain, KindOf(feed.DTypes[c.Part]))
 		if id != codec.Raw {
 			copy(data[out:], e.scratch[:n])
 		} else if out != in {
@@ -53,7 +53,8 @@ func (u *Uploader) encode(feed *pack.Feed, batch *pack.Batch, data []byte, compr
 	return data[:out]
 }
 
-func kindOf(dtype shard.DType) codec.Kind {
+// KindOf tells the codec what a tensor's bytes are.
+func KindOf(dtype shard.DType) codec.Kind {
 	switch dtype {
 	case shard.F16:
 		return codec.F16

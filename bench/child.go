@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// roleVariable makes this program a child of the benchmark.
+const roleVariable = "CAIRN_BENCH_ROLE"
+
+const (
+	serverRole = "server"
+	scaleRole  = "scale"
+	memoryRole = "memory"
+)
+
+func playRole(ctx context.Context, role string) error {
+	switch role {
+	case serverRole:
+		return serveBlobs()
+	case scaleRole:
+		return simulateScale(ctx)
+	case memoryRole:
+		return answer(func(q footprintRequest) (footprint, error) { return measureFootprint(ctx, q) })
+	}
+	return fmt.Errorf("%s is set to the unknown role %q: unset it", roleVariable, role)
+}
+
+// answer is a child's side of the conversation.
+func answer[Q, A any](reply func(Q) (A, error)) error {
+	for in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout); in.More(); {
+		var q Q
+		if err := in.Decode(&q); err != nil {
+			return err
+		}
+		a, err := reply(q)
+		if err == nil {
+			err = out.Encode(a)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// child is a process that answers each line of JSON with another, and ends with
+// its input.
+type child[Q, A any] struct {
+	cmd    *exec.Cmd
+	in     io.WriteCloser
+	out    *json.Decoder
+	stderr bytes.Buffer
+}
+
+func startChild[Q, A any](cmd *exec.Cmd) (*child[Q, A], error) {
+	c := &child[Q, A]{cmd: cmd}
+	cmd.Stderr = &c.stderr
+	in, inErr := cmd.StdinPipe()
+	out, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr); err != nil {
+		return nil, err
+	}
+	c.in, c.out = in, json.NewDecoder(out)
+	return c, cmd.Start()
+}
+
+// startRole runs this program again.
+func startRole[Q, A any](ctx context.Context, role string) (*child[Q, A], error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.CommandContext(ctx, self)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	return startChild[Q, A](cmd)
+}
+
+// askRole has a new process answer one question.
+func askRole[Q, A any](ctx context.Context, role string, q Q) (a A, err error) {
+	c, err := startRole[Q, A](ctx, role)
+	if err != nil {
+		return a, err
+	}
+	defer closing(&err, c)
+	return c.ask(q)
+}
+
+func (c *child[Q, A]) ask(q Q) (a A, err error) {
+	if err = json.NewEncoder(c.in).Encode(q); err == nil {
+		err = c.out.Decode(&a)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s did not answer: %w", c.cmd.Path, err)
+	}
+	return a, err
+}
+
+// Close waits for the process, and says why if it failed.
+func (c *child[Q, A]) Close() error {
+	if err := errors.Join(c.in.Close(), c.cmd.Wait()); err != nil {
+		return fmt.Errorf("%s: %w\n%s", c.cmd.Path, err, c.stderr.Bytes())
+	}
+	return nil
+}

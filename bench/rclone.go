@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cairnckpt/cairn/internal/blobfake"
+)
+
+// rclone copies the state, as one file, to the store and back.
+type rclone struct {
+	program, sasURL    string
+	source, blob, copy string
+	startUp            cost // is taken off every figure
+}
+
+// newRclone returns nil if rclone is not installed, or the store has no SAS.
+func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, error) {
+	program := b.peerProgram("rclone", "rclone")
+	if program == "" || !r.url.Query().Has("sig") || !strings.HasPrefix(r.url.Scheme, "http") {
+		return nil, nil
+	}
+	// On loopback, the path starts with the account.
+	container, inAccount := *r.url, r.url.Path
+	if r.server != nil {
+		inAccount = strings.TrimPrefix(inAccount, "/"+blobfake.Account)
+	}
+	name, prefix, _ := strings.Cut(strings.TrimPrefix(inAccount, "/"), "/")
+	container.Path = strings.TrimSuffix(container.Path, "/"+prefix)
+	c := &rclone{
+		program: program, sasURL: container.String(),
+		source: filepath.Join(b.tmpfs, "state"), blob: ":azureblob:" + path.Join(name, prefix, "state"), copy: filepath.Join(b.tmpfs, "copy"),
+	}
+	_, coldErr := c.run(ctx, "version")
+	startUp, err := c.run(ctx, "version")
+	c.startUp = startUp
+	return c, errors.Join(coldErr, err, m.writeFile(c.source))
+}
+
+func (c *rclone) run(ctx context.Context, args ...string) (cost, error) {
+	cmd := exec.CommandContext(ctx, c.program, append(args, "--config", os.DevNull)...)
+	cmd.Env = append(os.Environ(), "RCLONE_AZUREBLOB_SAS_URL="+c.sasURL)
+	var output []byte
+	wall, err := timed(func() (err error) {
+		output, err = cmd.CombinedOutput()
+		return err
+	})
+	if err != nil {
+		_, sas, _ := strings.Cut(c.sasURL, "sig=")
+		signature, _, _ := strings.Cut(sas, "&")
+		return cost{}, fmt.Errorf("rclone %s: %w\n%s", args[0], err, strings.ReplaceAll(string(output), signature, "REDACTED"))
+	}
+	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	return cost{wall - c.startUp.wall, cpu.Seconds() - c.startUp.cpu}, nil
+}
+
+// roundTrip uploads and downloads, with the given flags.
+func (x *transfers) roundTrip(ctx context.Context, name string, flags ...string) error {
+	c := x.rclone
+	up, err := c.run(ctx, slices.Concat([]string{"copyto", c.source, c.blob, "--no-check-dest"}, flags)...)
+	if err != nil {
+		return err
+	}
+	x.recordCost("upload: "+name, up)
+	down, err := c.run(ctx, slices.Concat([]string{"copyto", c.blob, c.copy}, flags)...)
+	if err != nil {
+		return err
+	}
+	x.recordCost("download: "+name, down)
+	return os.Remove(c.copy)
+}
+
+func (x *transfers) rcloneTuned(ctx context.Context) error {
+	if x.rclone == nil {
+		return nil
+	}
+	return x.roundTrip(ctx, "rclone, tuned",
+		"--azureblob-disable-checksum", "--ignore-checksum", "--azureblob-no-check-container", "--inplace",
+		"--azureblob-chunk-size", "8M", "--azureblob-upload-concurrency", "32",
+		"--multi-thread-cutoff", "8M", "--multi-thread-chunk-size", "8M", "--multi-thread-streams", "32")
+}
+
+// rcloneDefault also downloads to nowhere, since Cairn writes no file either.
+func (x *transfers) rcloneDefault(ctx context.Context) error {
+	if x.rclone == nil {
+		return nil
+	}
+	if err := x.roundTrip(ctx, "rclone"); err != nil {
+		return err
+	}
+	down, err := x.rclone.run(ctx, "cat", x.rclone.blob, "--discard")
+	x.recordCost("download: rclone, discarding", down)
+	return err
+}

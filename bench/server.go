@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/tier"
+	"github.com/cairnckpt/cairn/tier/open"
+)
+
+// conditions are how the server is to behave from now on.
+type conditions struct {
+	Link blobfake.Link
+	// Stall is how long one read in 50 hangs: by turns before its reply, and
+	// in the middle of it.
+	Stall time.Duration
+}
+
+type serverState struct {
+	URL   string
+	Stats blobfake.Stats // since the conditions last changed
+}
+
+// serveBlobs is a process of its own, so that the benchmark's CPU time and
+// memory are the client's.
+func serveBlobs() error {
+	server, err := blobfake.Start(blobfake.Options{})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	return answer(func(c conditions) (serverState, error) {
+		const every = 50
+		phase := mathrand.IntN(2 * every)
+		server.SetLink(c.Link)
+		server.Inject(func(r blobfake.Request) blobfake.Fault {
+			switch nth := (r.Nth + phase) % (2 * every); {
+			case r.Op == blobfake.Get && nth == 0:
+				return blobfake.Fault{Delay: c.Stall}
+			case r.Op == blobfake.Get && nth == every:
+				return blobfake.Fault{Stall: c.Stall, After: 1 << 20}
+			}
+			return blobfake.Fault{}
+		})
+		defer server.ResetStats()
+		return serverState{server.URL(""), server.Stats()}, nil
+	})
+}
+
+// remote is a place of the benchmark's own in a store.
+type remote struct {
+	url    *url.URL
+	server *child[conditions, serverState] // nil for a real store
+	opened []tier.Store
+}
+
+// newRemote makes a place in the store at location or, if that is empty, in a
+// new server.
+func newRemote(ctx context.Context, location string) (r *remote, err error) {
+	r = &remote{}
+	if location == "" {
+		if r.server, err = startRole[conditions, serverState](ctx, serverRole); err != nil {
+			return nil, err
+		}
+		state, err := r.server.ask(conditions{})
+		if err != nil {
+			return nil, errors.Join(err, r.server.Close())
+		}
+		location = state.URL
+	}
+	if r.url, err = url.Parse(location); err != nil {
+		return nil, errors.New("-store is not a URL") // the cause would show a signature
+	}
+	r.url = r.url.JoinPath("cairn-bench-" + strings.ToLower(rand.Text()[:8]))
+	return r, nil
+}
+
+// set returns what the server has done since the last set. A real store stays
+// as it is.
+func (r *remote) set(c conditions) (blobfake.Stats, error) {
+	if r.server == nil {
+		return blobfake.Stats{}, nil
+	}
+	state, err := r.server.ask(c)
+	return state.Stats, err
+}
+
+// open returns a new client, with no connections yet.
+func (r *remote) open(ctx context.Context, name string) (tier.Store, error) {
+	store, err := open.URL(ctx, r.url.JoinPath(name).String())
+	if err == nil {
+		r.opened = append(r.opened, store)
+	}
+	return store, err
+}
+
+// Close removes everything that the benchmark stored.
+func (r *remote) Close() (err error) {
+	if r.server != nil {
+		defer closing(&err, r.server)
+	} else {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+		defer cancel()
+		var store tier.Store
+		if store, err = r.open(ctx, ""); err == nil {
+			err = removeTree(ctx, store, "")
+		}
+		if err != nil {
+			err = fmt.Errorf("remove %s from the store yourself: %w", path.Base(r.url.Path), err)
+		}
+	}
+	for _, store := range r.opened {
+		closing(&err, store)
+	}
+	return err
+}
+
+func removeTree(ctx context.Context, store tier.Store, dir string) error {
+	infos, err := object.List(ctx, store, dir)
+	var names []string
+	for _, info := range infos {
+		name := path.Join(dir, info.Name)
+		if info.Dir {
+			err = errors.Join(err, removeTree(ctx, store, name))
+		}
+		names = append(names, name)
+	}
+	return errors.Join(err, store.Remove(ctx, names...))
+}
