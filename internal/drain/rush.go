@@ -39,7 +39,7 @@ func (d *Drainer) Estimates() []Estimate {
 	defer l.mu.Unlock()
 	secondsPerByte := d.secondsPerByte
 	if d.sending != nil && total > left {
-		secondsPerByte = time.Since(d.sendingSince).Seconds() / float64(total-left)
+		secondsPerByte = max(secondsPerByte, time.Since(d.sendingSince).Seconds()/float64(total-left))
 	}
 	var estimates []Estimate
 	var queued time.Duration

@@ -112,7 +112,11 @@ func Retain(cat *catalog.Catalog) {
 // Prune applies a policy, or the stored one if that is nil, to the catalog, and
 // returns the new catalog for Tidy. A dry run changes nothing, and returns none.
 func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryRun bool) (Plan, *catalog.Catalog, error) {
-	cat, err := catalog.Audit(ctx, store)
+	load := catalog.Audit
+	if dryRun {
+		load = catalog.Load // which lists nothing, however many saves there are
+	}
+	cat, err := load(ctx, store)
 	if err != nil {
 		return Plan{}, nil, err
 	}
