@@ -155,3 +155,8 @@ func addUploadFlags(cmd *cobra.Command, t *checkpoint.Transfer, force *bool) {
 	addBandwidthFlag(cmd, t)
 	cmd.Flags().BoolVar(force, "force", false, "go ahead even if a job has not closed, and stop it if it is alive")
 }
+
+func requireSpoolFlag(cmd *cobra.Command, opts *checkpoint.RunOptions) {
+	addSpoolFlag(cmd, &opts.Spool, "the job's spool directory on this node (required)")
+	_ = cmd.MarkFlagRequired("spool") // it fails only if there is no such flag
+}

@@ -47,6 +47,7 @@ refused.`,
 		if err != nil {
 			return err
 		}
+		a.noteStepBack(ctx, r, c)
 		return a.reportOne(c, "Imported %s as %s: %s, stored in %s.",
 			count(len(files.Entries()), "tensor"), named(c), units.FormatBytes(c.Bytes), units.FormatBytes(c.StoredBytes))
 	})

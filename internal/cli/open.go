@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -58,6 +59,18 @@ func (a *app) explainEmpty(ctx context.Context, store tier.Store) {
 		a.stderr.say("%v", err)
 	} else {
 		a.stderr.say("the run at %s has no checkpoints yet; `cairn status STORE` says why", store)
+	}
+}
+
+// noteStepBack warns if the checkpoint just added has taken a run back to an
+// earlier step, which whoever only meant to file it would not expect.
+func (a *app) noteStepBack(ctx context.Context, r run, added checkpoint.Checkpoint) {
+	all, _ := r.List(ctx) // the note is not worth failing for
+	for _, c := range slices.Backward(all) {
+		if c.Status == checkpoint.OK && c.Step > added.Step {
+			a.stderr.say("note that a job now restores %s, although the store has %s", named(added), named(c))
+			return
+		}
 	}
 }
 

@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+)
+
+func (a *app) copy() *cobra.Command {
+	var (
+		which    selection
+		from, to checkpoint.RunOptions
+		what     checkpoint.CopyOptions
+	)
+	cmd := a.command(&cobra.Command{
+		Use:     "copy SRC DST",
+		Aliases: []string{"cp"},
+		Short:   "Copy checkpoints to another store",
+		Long: `Copy one checkpoint, by default the latest, or all that DST lacks. A copy keeps its
+step, metrics, pins and tags, becomes DST's latest, and restores without SRC. If
+it is interrupted, run it again to resume.
+
+Between Blob accounts the service moves the bytes, if it can be authorised to
+read SRC; run cairn verify DST to check them. Otherwise they pass through this
+machine, and are verified on the way.`,
+		Example: `  cairn copy /lustre/runs/llama az://ckpt/llama --step 1000
+  cairn copy az://ckpt/llama "https://backup.blob.core.windows.net/ckpt/llama?$SAS" --all --bandwidth 500MB`,
+	}, func(ctx context.Context, args []string) error {
+		to.OnProgress, what.Checkpoint = a.progress("copying"), which.Selector
+		src, err := a.openExisting(ctx, args[0], from)
+		if err != nil {
+			return err
+		}
+		dst, err := a.openRun(ctx, args[1], to)
+		if err != nil {
+			return err
+		}
+		if src.store.String() == dst.store.String() {
+			return usagef("SRC and DST are the same store")
+		}
+		copies, err := dst.CopyFrom(ctx, src.Run, what)
+		if err != nil && len(copies) == 0 {
+			return err
+		}
+		if len(copies) > 0 {
+			a.noteStepBack(ctx, dst, copies[len(copies)-1])
+		}
+		return errors.Join(err, report(a, each(copies, newCheckpointJSON), func(p *page) {
+			if len(copies) == 0 {
+				p.line("Nothing to copy: %s is up to date.", dst.store)
+				return
+			}
+			p.line("Copied %s to %s:", count(len(copies), "checkpoint"), dst.store)
+			p.table(checkpointTable(copies))
+		}))
+	})
+	cmd.Flags().BoolVar(&what.All, "all", false, "copy every checkpoint whose status is ok and that DST lacks")
+	which.addFlags(cmd, "all")
+	addUploadFlags(cmd, &to.Transfer, &what.Force)
+	addReadOnlyFlag(cmd, &from)
+	return cmd
+}
