@@ -1,0 +1,145 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/shard/safetensors"
+)
+
+func TestLearnsAndSavesTheLastStepOnce(t *testing.T) {
+	for last, want := range map[int][]int{200: {200}, 210: {200, 210}} {
+		c, flags := onDirectory(t), []string{fmt.Sprint("-steps=", last), "-every=200", "-local-every=5"}
+		output := c.finish(1, flags...)
+		c.checkDigests(output, 1, last)
+		if got := c.checkpoints(); !slices.Equal(got, want) {
+			t.Errorf("checkpoints at %v, want %v", got, want)
+		}
+		var losses []float64
+		for _, match := range regexp.MustCompile(`loss (\S+)`).FindAllStringSubmatch(output, -1) {
+			loss, err := strconv.ParseFloat(match[1], 64)
+			c.must(err)
+			losses = append(losses, loss)
+		}
+		if len(losses) != last/5 || losses[len(losses)-1] > losses[0]/3 {
+			t.Errorf("want a falling loss at every fifth step, got %v", losses)
+		}
+
+		again := c.finish(1, flags...)
+		if want := fmt.Sprintf("resumed from step %d\n%s\n", last, ended.FindString(output)); again != want {
+			t.Errorf("resuming a finished run printed:\n%swant:\n%s", again, want)
+		}
+		if got := c.checkpoints(); !slices.Equal(got, want) {
+			t.Errorf("after resuming a finished run, checkpoints at %v, want %v", got, want)
+		}
+	}
+}
+
+func TestResumeAfterLosingEverySpool(t *testing.T) {
+	onBothStores(t, func(c cluster) {
+		job := c.launch(4, "-steps=2000", "-every=10", "-step-time=10ms")
+		c.await(committed, job...)
+		job.Kill()
+		c.loseSpools()
+
+		output := c.finish(4, "-steps=2000", "-every=500")
+		if from, reported := c.agreed(began, 4, output), highest(steps(committed, job.Output())); from < reported {
+			c.Errorf("resumed from step %d, but step %d had committed", from, reported)
+		}
+		c.checkDigests(output, 4, 2000)
+	})
+}
+
+func TestSalvageWithSpoolsIntact(t *testing.T) {
+	onBothStores(t, func(c cluster) {
+		job := c.launch(4, "-steps=2000", "-every=0", "-local-every=20", "-step-time=10ms")
+		c.await(regexp.MustCompile(`step 40 local`), job...)
+		job.Kill()
+		if got := c.checkpoints(); len(got) > 0 {
+			c.Fatalf("local-only saves committed at %v, so there is nothing to salvage", got)
+		}
+
+		output := c.finish(4, "-steps=2000", "-every=0")
+		if from := c.agreed(began, 4, output); from < 40 {
+			c.Errorf("resumed from step %d, but every spool had step 40", from)
+		}
+		c.checkDigests(output, 4, 2000)
+	})
+}
+
+func TestSecondLaunchFencesTheFirst(t *testing.T) {
+	c := onDirectory(t)
+	first := c.launch(4, "-steps=2000", "-every=10", "-step-time=10ms")
+	c.await(committed, first...)
+
+	c.checkDigests(c.finish(4, "-steps=2000", "-every=500"), 4, 2000)
+	for rank, p := range first {
+		if p.Wait() == nil || !strings.Contains(p.Output(), checkpoint.ErrFenced.Error()) || ended.MatchString(p.Output()) {
+			t.Errorf("rank %d of the first launch did not fail as fenced:\n%s", rank, p.Output())
+		}
+	}
+}
+
+func TestSIGTERMToOneRankStopsAll(t *testing.T) {
+	for _, rank := range []int{0, 2} {
+		c := onDirectory(t)
+		job := c.launch(4, "-steps=3000", "-every=0", "-step-time=10ms")
+		c.await(began, job...)
+		c.must(job[rank].Signal(syscall.SIGTERM))
+		c.must(job.Wait())
+
+		stop := c.agreed(ended, 4, job.Output())
+		if got := c.checkpoints(); stop == 3000 || !slices.Equal(got, []int{stop}) {
+			t.Errorf("stopped at step %d of 3000, with checkpoints at %v", stop, got)
+		}
+		c.loseSpools()
+		output := c.finish(4, fmt.Sprint("-steps=", stop+10))
+		if from := c.agreed(began, 4, output); from != stop {
+			t.Errorf("stopped at step %d, and resumed from %d", stop, from)
+		}
+		c.checkDigests(output, 4, stop+10)
+	}
+}
+
+func TestWorldSizeDoesNotChangeTheTensors(t *testing.T) {
+	export := func(c cluster) []byte {
+		snapshot, err := c.openRun().Open(t.Context(), checkpoint.Latest())
+		c.must(err)
+		defer func() { c.must(snapshot.Close()) }()
+		path := filepath.Join(t.TempDir(), "model.safetensors")
+		written, err := safetensors.Write(t.Context(), path, snapshot, safetensors.WriteOptions{})
+		c.must(err)
+		if written.Tensors != 3 {
+			t.Fatalf("exported %d tensors, want the weights and two moments", written.Tensors)
+		}
+		data, err := os.ReadFile(path)
+		c.must(err)
+		return data
+	}
+	resized := onDirectory(t)
+	for i, world := range []int{4, 3, 7, 12, 2} { // 12 is more ranks than rows
+		last := fmt.Sprint("-steps=", 30*(i+1))
+		if from := resized.agreed(began, world, resized.finish(world, last)); from != 30*i {
+			t.Fatalf("%d ranks resumed from step %d, want %d", world, from, 30*i)
+		}
+		alone := onDirectory(t)
+		alone.finish(1, last, "-spool=")
+		if !bytes.Equal(export(resized), export(alone)) {
+			t.Fatalf("on %d ranks, the tensors differ from those of one uninterrupted rank", world)
+		}
+	}
+	if got := resized.checkpoints(); len(got) != 3 {
+		t.Errorf("checkpoints at %v, want the default of 3 kept", got)
+	}
+}
