@@ -98,7 +98,7 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 		cfg: cfg, node: n, maySave: len(cat.Rows) == 0, turn: make(chan struct{}, 1),
 		group:   group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World},
 		ledger:  drain.NewLedger(cat, inheritedFiles(n.spool(cat.Run), cat, cfg.Rank), n.log),
-		buffers: pool.New(n.blockSize, n.Memory-n.linkMemory()),
+		buffers: pool.New(n.blockSize, n.spoolMemory()),
 	}
 	j.drainer = &drain.Drainer{
 		Ledger: j.ledger, Group: j.group, Spool: n.spool(cat.Run), Uploader: member.Uploader,
@@ -208,6 +208,9 @@ func (j *Job) shutDown() error {
 		if err == nil && j.janitor != nil {
 			err = j.signOff(ctx)
 		}
+	}
+	if j.life.Err() == nil && !errors.Is(j.ledger.Err(), ErrFenced) {
+		j.pacer.Leave(ctx)
 	}
 	j.end(ErrClosed)
 	j.background.Wait()

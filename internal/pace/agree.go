@@ -29,7 +29,7 @@ type call struct {
 // Run takes part in agreements until ctx ends or a stop has been seen through.
 // It runs beside the training loop, which may be stuck in a collective.
 func (p *Pacer) Run(ctx context.Context) {
-	if !p.rules.Stoppable && !p.rules.timed() {
+	if !p.rules.needAgreement() {
 		return
 	}
 	for n := 1; ; n++ {
@@ -41,7 +41,7 @@ func (p *Pacer) Run(ctx context.Context) {
 		agreed, err := group.Agree(ctx, p.group, round, p.promise(round, c), merge)
 		p.mu.Lock()
 		if p.err = err; err == nil {
-			p.round, p.changes = "", append(p.changes, agreed)
+			p.round, p.rounds, p.changes = "", n, append(p.changes, agreed)
 			if agreed.Cadence > 0 {
 				p.proposal = 0
 			}

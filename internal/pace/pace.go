@@ -28,6 +28,8 @@ type Rules struct {
 
 func (r Rules) timed() bool { return r.Every > 0 || r.MTBF > 0 }
 
+func (r Rules) needAgreement() bool { return r.Stoppable || r.timed() }
+
 // Answer is what to do after a step.
 type Answer struct{ Save, LocalOnly, Stop bool }
 
@@ -45,12 +47,15 @@ type Pacer struct {
 	cost     time.Duration // of a save
 	cadence  int64         // steps between timed saves; 0 until it is agreed
 	stopped  bool
+	answers  int64 // given so far
 
 	deadline time.Time // of a stop that this rank was asked for
 	proposal int64     // the cadence that rank 0 wants
 	round    string    // the open round, in which this rank promised to stay within limit
 	limit    int64
 	changes  []change // agreed, and not yet reached
+	rounds   int      // that have ended
+	farewell farewell // of the first rank to leave
 	err      error
 }
 
@@ -69,7 +74,7 @@ func New(rules Rules, d *drain.Drainer) *Pacer {
 func (p *Pacer) TryDue(step int64) (Answer, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.round != "" && step > p.limit {
+	if p.round != "" && step > p.limit && !p.farewell.covers(p.rounds, p.answers) {
 		return Answer{}, false
 	}
 	return p.answer(step), true
@@ -87,17 +92,25 @@ func (p *Pacer) Due(ctx context.Context, step int64, patience time.Duration) (An
 		p.mu.Lock()
 		round, err := p.round, p.err
 		p.mu.Unlock()
-		if err != nil {
-			return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", err)
+		if err == nil {
+			if err := wait.For(ctx, changed, wait.Jitter(wait.Crowd(p.group.World).Max)); err != nil {
+				return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), err)
+			}
 		}
-		if err := wait.For(ctx, changed, patience); err != nil {
-			return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), err)
+		select {
+		case <-changed:
+			continue
+		default:
+		}
+		if !p.hearFarewell(ctx) && err != nil {
+			return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", err)
 		}
 	}
 }
 
 func (p *Pacer) answer(step int64) Answer {
 	now := moment{step, time.Now()}
+	p.answers++
 	if p.last.time.IsZero() || step < p.last.step { // the start, or a restore
 		p.saved = now
 	} else if step > p.saved.step {
