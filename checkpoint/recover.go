@@ -9,7 +9,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/commit"
 	"github.com/cairnckpt/cairn/internal/drain"
-	"github.com/cairnckpt/cairn/internal/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/join"
 	"github.com/cairnckpt/cairn/internal/object"
@@ -98,7 +97,7 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 			// Nothing is borrowed: other nodes may commit meanwhile.
 			if sendErr := drain.Send(ctx, from, uploader, id, rank, nil); sendErr == nil {
 				result.Shards++
-			} else if err = errors.Join(err, sendErr); !errors.Is(sendErr, fetch.ErrSpool) {
+			} else if err = errors.Join(err, sendErr); !drain.Hopeless(sendErr) {
 				return result, sendErr
 			}
 		}

@@ -86,6 +86,7 @@ type verdict struct {
 
 func (j *Job) restore(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
 	j.restores++
+	j.reported = nil // the steps may now repeat, and that is no retry
 	round := fmt.Sprintf("restore-%d", j.restores)
 	settling, cancel := wait.Limit(ctx, j.cfg.DrainTimeout)
 	unsettled := j.drainer.Settle(settling, j.cfg.CommitTimeout, time.Now().Add(j.cfg.DrainTimeout))

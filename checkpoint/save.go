@@ -251,6 +251,9 @@ func (j *Job) write(ctx context.Context, w *write) error {
 			err = into(toSpool)
 		}
 	}
+	if err != nil { // the write may have failed before it took the file over
+		err = errors.Join(err, j.drainer.Discard(retired))
+	}
 	return err
 }
 

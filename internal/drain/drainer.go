@@ -77,7 +77,7 @@ func (d *Drainer) upload(ctx context.Context) {
 		cancel()
 		watcher.Wait()
 
-		hopeless := errors.Is(err, fetch.ErrSpool) || errors.Is(err, fault.ErrAbandoned) || errors.Is(err, fault.ErrCorrupt)
+		hopeless := Hopeless(err)
 		l.update(func() {
 			d.sending = nil
 			switch {
@@ -114,6 +114,12 @@ func Send(ctx context.Context, from *spool.Spool, u *upload.Uploader, id format.
 		return fmt.Errorf("%w: %w", fetch.ErrSpool, err)
 	}
 	return u.Upload(ctx, feed, base)
+}
+
+// Hopeless reports whether an error of Send is about the shard itself, so that
+// trying again will not help, and another save may yet be sent.
+func Hopeless(err error) bool {
+	return errors.Is(err, fetch.ErrSpool) || errors.Is(err, fault.ErrAbandoned) || errors.Is(err, fault.ErrCorrupt)
 }
 
 // reportLosses tells rank 0 when the next save is one that this rank has lost.
@@ -198,9 +204,15 @@ func latestID(cat *catalog.Catalog) format.ID {
 func (d *Drainer) Free(withCache bool) (bool, error) {
 	d.sweepOnce()
 	ids := d.Ledger.TakeSettled(withCache)
+	return len(ids) > 0, d.Discard(ids...)
+}
+
+// Discard deletes those of this rank's shards that are in the spool, of saves
+// that the ledger has given up to the caller.
+func (d *Drainer) Discard(ids ...format.ID) error {
 	var errs []error
 	for _, id := range ids {
 		errs = append(errs, d.Spool.Remove(spool.File{ID: id, Rank: d.Group.Rank, Kind: spool.Whole}))
 	}
-	return len(ids) > 0, errors.Join(errs...)
+	return errors.Join(errs...)
 }

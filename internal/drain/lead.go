@@ -73,7 +73,13 @@ func (d *Drainer) trySettle(ctx context.Context, e *entry, lostThrough format.ID
 		return abandon(lostThrough)
 	}
 	if e.stored {
-		switch err := d.Committer.Commit(ctx, e.ID, d.Group.World); {
+		committer := d.Committer
+		if e.LocalOnly {
+			// It was rushed, and a later save may have borrowed without expecting it.
+			// Retention could now remove that one's base, so it waits for the next commit.
+			committer = &commit.Committer{Store: committer.Store, Term: term}
+		}
+		switch err := committer.Commit(ctx, e.ID, d.Group.World); {
 		case errors.Is(err, fault.ErrRefused):
 			d.Ledger.log.Error("save was refused", "id", e.ID, "step", e.Step, "error", err)
 			return change(func(c *catalog.Catalog) error { return c.Refuse(term, e.ID, err) })

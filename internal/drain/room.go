@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,12 +45,18 @@ func (l *Ledger) victim(budget int) (format.ID, bool) {
 	}
 	// The newest is what salvage would want if this save were cut short.
 	newest, inFlight := l.files[len(l.files)-1], l.inFlight()
-	var waiting *entry
+	var waiting, replaced *entry
 	for _, e := range l.open {
 		switch {
 		case e.state != held || e.Keep || e.ID == newest || e == inFlight:
 		case e.LocalOnly:
 			return e.ID, true
+		case e == l.lastBound:
+			// Only local-only saves came after it, and Close will wait for it. The
+			// newest of those gives way, to the one that is being written.
+			if replaced = l.find(newest); replaced == inFlight {
+				replaced = nil
+			}
 		case waiting == nil || bits.TrailingZeros64(e.ordinal) < bits.TrailingZeros64(waiting.ordinal):
 			// Ranks that drop at different moments still keep the same saves.
 			waiting = e
@@ -58,10 +65,10 @@ func (l *Ledger) victim(budget int) (format.ID, bool) {
 	if cache := l.settledFiles(true); len(cache) > 0 {
 		return cache[0], true
 	}
-	if waiting == nil {
-		return format.ID{}, false
+	if e := cmp.Or(waiting, replaced); e != nil {
+		return e.ID, true
 	}
-	return waiting.ID, true
+	return format.ID{}, false
 }
 
 // settledFiles returns the files that wait for nothing. The latest checkpoint's
