@@ -12,6 +12,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/upload"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 // CopyOptions are the settings of [Run.CopyFrom].
@@ -109,14 +110,15 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 	if err != nil {
 		return err
 	}
-	for {
+	for missing := false; ; {
 		feed := f.Feed(x)
 		feed.Save, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
-		if c.streaming {
+		if c.streaming || missing {
 			return c.uploader.Upload(ctx, feed, cat)
 		}
 		err := c.uploader.Compose(ctx, feed, cat, f.Store, x)
-		if c.streaming = errors.Is(err, errors.ErrUnsupported); !c.streaming {
+		missing = errors.Is(err, tier.ErrNotFound) // reading it here tells pruned from damaged
+		if c.streaming = errors.Is(err, errors.ErrUnsupported); !c.streaming && !missing {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -69,6 +70,10 @@ func (r *Run) add(ctx context.Context, launchID string, force bool, decorate fun
 		}
 	}}
 	if err := committer.Commit(ctx, id, 0); err != nil {
+		if errors.Is(err, ErrAbandoned) || errors.Is(err, ErrRefused) { // or else every later try would resume it
+			_, abandonErr := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.Abandon(cat.Term(), id) })
+			err = errors.Join(err, abandonErr)
+		}
 		return Checkpoint{}, fmt.Errorf("commit: %w", err)
 	}
 	return r.Find(ctx, WithID(ID(id)))
