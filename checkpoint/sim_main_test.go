@@ -1,0 +1,273 @@
+package checkpoint_test
+
+// The simulation runs the real code, through its public API, in virtual time, on
+// a store and disks in memory. A seed decides the jobs, the faults and what an
+// operator does meanwhile. A model judges each change to the store as it lands.
+//
+// Faults depend only on the seed, the request and the virtual time. Goroutines
+// that wake at the same instant may still run in any order, so a failing seed
+// can need -count to fail again.
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/retention"
+)
+
+var (
+	simSeeds = flag.Int("sim.seeds", 300, "how many seeds to simulate")
+	simFirst = flag.Int("sim.first", 1, "the first of those seeds")
+	simOn    = flag.Bool("sim.continue", false, "go on after a seed has failed")
+	simSeed  = flag.Int("sim.seed", 0, "simulate only this seed, with a trace")
+)
+
+// TestSimSafety has launches crash, overlap and lose their disks beside an
+// operator. Then all is calm, and one more job must find everything in order.
+func TestSimSafety(t *testing.T) {
+	simulate(t, *simSeeds, []string{
+		"fault: crash of one rank", "fault: crash of all ranks", "fault: lost request", "fault: lost reply", "fault: late write",
+		"fault: outage", "fault: zombie", "fault: twin rank", "fault: lost disk", "fault: power cut", "fault: disk error", "fault: rot",
+		"commit", "commit: borrows", "commit: salvaged", "commit: drained", "commit: local-only", "row: removed", "row: rejected",
+		"row: damaged", "restore: fresh", "restore: resharded", "due: stop", "due: timed", "save: retried", "save: fenced",
+		"spool: dropped a waiting save", "wait: ok", "wait: abandoned", "close: ok", "copy: ok", "read: ok", "salvage: required",
+	}, func(s *sim) {
+		var operator sync.WaitGroup
+		ctx, dismiss := context.WithCancel(context.Background())
+		for range s.rng.IntN(3) {
+			o := &simOperator{sim: s, rng: s.rng.fork()}
+			s.spawn(&operator, func() { o.work(ctx) })
+		}
+		for range 1 + s.rng.IntN(3) {
+			l := s.newLaunch()
+			l.addFaults()
+			l.start()
+			if s.rng.chance(0.3) {
+				simSleep(l.over, s.rng.between(0, 3*time.Second))
+				if l.over.Err() == nil {
+					s.count("fault: zombie")
+				}
+			} else {
+				<-l.over.Done()
+			}
+		}
+		dismiss()
+		operator.Wait()
+		s.running.Wait()
+		s.resume()
+		s.audit()
+	})
+}
+
+// sim is the world of one seed.
+type sim struct {
+	t       *testing.T
+	rng     *simRand // for the goroutine that directs
+	began   time.Time
+	running sync.WaitGroup // ranks, and requests that are still on their way
+
+	keep         retention.Policy
+	latency      time.Duration
+	mayRot       bool
+	main, mirror *simStore
+	nodes        []*simNode
+	launches     int
+
+	mu       sync.Mutex
+	saves    map[int]*simSave // by version
+	disks    []*memfs.FS      // all that there have been
+	tally    map[string]int
+	failures []string
+}
+
+func newSim(t *testing.T, seed int) *sim {
+	s := &sim{t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(), saves: map[int]*simSave{}, tally: map[string]int{}}
+	s.keep = simPick(s.rng, retention.Policy{}, retention.Policy{Last: 1}, retention.Policy{Last: 1}, retention.Policy{Last: 2, EverySteps: 4})
+	s.latency, s.mayRot = s.rng.between(5*time.Millisecond, 50*time.Millisecond), s.rng.chance(0.2)
+	s.main, s.mirror = newSimStore(s), newSimStore(s)
+	for range 1 + s.rng.IntN(3) {
+		n := &simNode{sim: s}
+		n.mount(memfs.New())
+		s.nodes = append(s.nodes, n)
+	}
+	return s
+}
+
+// simulate runs a scenario for many seeds. Each of the expected events must
+// occur in some seed, or the scenario has stopped testing what it claims to.
+func simulate(t *testing.T, seeds int, expected []string, scenario func(*sim)) {
+	first := *simFirst
+	if *simSeed != 0 {
+		first, seeds = *simSeed, 1
+	}
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and all garbage
+	var mu sync.Mutex
+	var taken atomic.Int64
+	var workers sync.WaitGroup
+	tally, start := map[string]int{}, time.Now()
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for n := int(taken.Add(1)); n <= seeds && (*simOn || !t.Failed()); n = int(taken.Add(1)) {
+				s := simulateSeed(t, first+n-1, scenario)
+				mu.Lock()
+				for event, n := range s.tally {
+					tally[event] += n
+				}
+				mu.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	if t.Failed() && !*simOn {
+		return
+	}
+	var report strings.Builder
+	for _, event := range slices.Sorted(maps.Keys(tally)) {
+		fmt.Fprintf(&report, "\n%10d  %s", tally[event], event)
+	}
+	t.Logf("%d seeds from %d in %s:%s", seeds, first, time.Since(start).Round(time.Millisecond), &report)
+	for _, event := range expected {
+		if tally[event] == 0 && seeds >= 300 {
+			t.Errorf("in %d seeds, this never happened: %s", seeds, event)
+		}
+	}
+}
+
+func simulateSeed(t *testing.T, seed int, scenario func(*sim)) (s *sim) {
+	rerun := fmt.Sprintf("go test ./checkpoint -run '^%s$' -sim.seed %d", t.Name(), seed)
+	defer func() {
+		if p := recover(); p != nil { // synctest panics if a goroutine outlives the scenario
+			s.failf("%v", p)
+		}
+		if len(s.failures) > 0 {
+			t.Errorf("seed %d failed: %s\nrerun it with: %s", seed, strings.Join(s.failures[:min(len(s.failures), 3)], "\nand then: "), rerun)
+		}
+	}()
+	synctest.Test(t, func(t *testing.T) {
+		s = newSim(t, seed)
+		defer time.AfterFunc(time.Hour, func() {
+			debug.SetTraceback("all")
+			panic("a wait has no deadline; rerun it with: " + rerun)
+		}).Stop()
+		scenario(s)
+		for _, disk := range s.disks {
+			if n := disk.OpenFiles(); n > 0 {
+				s.failf("%d files were left open", n)
+			}
+		}
+	})
+	return s
+}
+
+func (s *sim) spawn(wg *sync.WaitGroup, f func()) {
+	wg.Go(func() {
+		defer func() {
+			if p := recover(); p != nil {
+				s.failf("panic: %v\n%s", p, debug.Stack())
+			}
+		}()
+		f()
+	})
+}
+
+func (s *sim) tracef(format string, args ...any) {
+	if *simSeed != 0 {
+		s.t.Logf("%9.4f %s", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
+	}
+}
+
+func (s *sim) failf(format string, args ...any) {
+	s.tracef("FAILURE: "+format, args...)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failures = append(s.failures, fmt.Sprintf(format, args...))
+}
+
+func (s *sim) count(event string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tally[event]++
+}
+
+// simErrors are the errors that faults and races can explain.
+var simErrors = []struct {
+	name string
+	err  error
+}{
+	{"fenced", checkpoint.ErrFenced}, {"stalled", checkpoint.ErrStalled}, {"timeout", checkpoint.ErrTimeout},
+	{"abandoned", checkpoint.ErrAbandoned}, {"peer", checkpoint.ErrPeer}, {"spool full", checkpoint.ErrSpoolFull},
+	{"not found", checkpoint.ErrNotFound}, {"gone", checkpoint.ErrGone}, {"protected", checkpoint.ErrProtected},
+	{"busy", checkpoint.ErrBusy}, {"corrupt", checkpoint.ErrCorrupt}, {"fault", errSimFault},
+	{"killed", checkpoint.ErrClosed}, {"killed", context.Canceled}, {"timeout", context.DeadlineExceeded},
+}
+
+// outcome counts how a call ended, and reports whether it succeeded. A client
+// that meets no faults must succeed.
+func (c *simClient) outcome(call string, err error) bool {
+	c.tracef("%s: %s: %v", c.name, call, err)
+	if err == nil {
+		c.count(call + ": ok")
+		return true
+	}
+	if cat, _ := c.main.now(); c.launch != nil && c.launch.generation.Load() < cat.Generation && errors.Is(err, fs.ErrNotExist) {
+		err = checkpoint.ErrFenced // its successor has swept the spool under it
+	}
+	// No trainer here makes a mistake, and only rot damages what is stored.
+	impossible := errors.Is(err, checkpoint.ErrRefused) || errors.Is(err, checkpoint.ErrCorrupt) && !c.main.hasRotted()
+	for _, e := range simErrors {
+		if errors.Is(err, e.err) && !impossible && (!c.mustSucceed || errors.Is(err, checkpoint.ErrCorrupt)) {
+			c.count(call + ": " + e.name)
+			return false
+		}
+	}
+	c.failf("%s: %s gave an error that nothing explains: %v", c.name, call, err)
+	return false
+}
+
+type simRand struct{ *rand.Rand }
+
+func newSimRand(a, b uint64) *simRand { return &simRand{rand.New(rand.NewPCG(simMix(a), simMix(b)))} }
+
+func (r *simRand) fork() *simRand        { return newSimRand(r.Uint64(), r.Uint64()) }
+func (r *simRand) chance(p float64) bool { return r.Float64() < p }
+
+func (r *simRand) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(r.Int64N(int64(most-least)))
+}
+
+func simPick[T any](r *simRand, choices ...T) T { return choices[r.IntN(len(choices))] }
+
+// simMix scatters the bits of x.
+func simMix(x uint64) uint64 {
+	for range 3 {
+		x = (x ^ x>>31 + 1) * 0x9e3779b97f4a7c15
+	}
+	return x ^ x>>32
+}
+
+// simSleep reports whether d passed before ctx ended.
+func simSleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

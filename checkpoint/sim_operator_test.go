@@ -1,0 +1,143 @@
+package checkpoint_test
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/retention"
+)
+
+// simOperator runs commands beside the jobs, each in a process of its own.
+type simOperator struct {
+	*sim
+	rng *simRand
+}
+
+func (o *simOperator) work(ctx context.Context) {
+	for range 8 {
+		if !simSleep(ctx, o.rng.between(0, 40*o.latency)) {
+			return
+		}
+		name := simPick(o.rng, "prune", "prune", "pin", "unpin", "remove", "rollback", "verify", "drain", "drain", "drain", "read", "copy", "rot")
+		c := o.newClient(o.rng, "operator")
+		if c.flakiness = simPick(o.rng, 0, 0, 0.04); o.rng.chance(0.15) {
+			c.crashAt = 1 + o.rng.Int64N(15)
+		}
+		o.command(c, name)
+		c.kill()
+	}
+}
+
+// open opens a store's run, with a node's spool unless that is nil.
+func (c *simClient) open(store *simStore, node *simNode, readOnly bool) *checkpoint.Run {
+	opts := checkpoint.RunOptions{ReadOnly: readOnly, Logger: c.logger(), Transfer: checkpoint.Transfer{Compression: checkpoint.CompressOff, CPUs: 1}}
+	if opts.SetSeams(nil, simChunk, simBlock); node != nil {
+		view, _, _ := node.attach(c)
+		opts.Spool = "/"
+		if _, err := view.ReadDir(simSpool); err == nil {
+			opts.Spool = simSpool
+		}
+		opts.SetSeams(view, simChunk, simBlock)
+	}
+	run, err := checkpoint.OpenRun(c.life, c.connect(store), opts)
+	c.outcome("open", err)
+	return run
+}
+
+func (o *simOperator) command(c *simClient, name string) {
+	ctx, rng := c.life, o.rng
+	cat, _ := o.main.now()
+	var id simID
+	if len(cat.Rows) > 0 {
+		id = simPick(rng, cat.Rows...).ID
+	} else if name != "drain" {
+		return
+	}
+	which := checkpoint.WithID(checkpoint.ID(id))
+	run := c.open(o.main, simPick(rng, o.nodes...), rng.chance(0.3))
+	if run == nil {
+		return
+	}
+	var err error
+	switch name {
+	case "prune":
+		var opts checkpoint.PruneOptions
+		if c.policy = o.keep; rng.chance(0.7) {
+			c.policy = retention.Policy{Last: 1 + rng.IntN(2)}
+			opts.Policy = new(c.policy)
+		}
+		_, err = run.Prune(ctx, opts)
+	case "pin":
+		pin := checkpoint.Mark{Name: "operator", Expires: simPick(rng, time.Time{}, time.Now().Add(time.Second))}
+		_, err = run.Pin(ctx, which, pin)
+	case "unpin":
+		_, err = run.Unpin(ctx, which, simPick(rng, "operator", "saved"))
+	case "remove":
+		c.removes = id
+		_, err = run.Remove(ctx, which)
+	case "rollback":
+		c.rollsBack = id
+		_, err = run.Rollback(ctx, which)
+	case "rot":
+		if !o.mayRot {
+			return
+		}
+		if o.main.rot(rng); rng.chance(0.5) {
+			return
+		}
+		name = "verify"
+		_, err = run.Verify(ctx, checkpoint.Latest())
+	case "verify":
+		_, err = run.Verify(ctx)
+	case "drain":
+		_, err = run.Drain(ctx)
+	case "read":
+		var snapshot *checkpoint.Snapshot
+		if snapshot, err = run.Open(ctx, which); err == nil {
+			err = errors.Join(o.load(ctx, snapshot, 0, 1), snapshot.Close())
+		}
+	case "copy":
+		mirror := c.open(o.mirror, nil, false)
+		if mirror == nil {
+			return
+		}
+		_, err = mirror.CopyFrom(ctx, run, checkpoint.CopyOptions{Checkpoint: which, All: rng.chance(0.3)})
+	}
+	c.outcome(name, err)
+}
+
+// audit prunes a store in which nothing is going on. Then only what the listed
+// checkpoints need may be left, and they must all restore.
+func (s *sim) audit() {
+	for _, store := range []*simStore{s.main, s.mirror} {
+		c := s.newClient(s.rng, "auditor")
+		c.mustSucceed, c.policy = true, retention.Policy{Last: 2}
+		if store == s.mirror {
+			c.policy = retention.Policy{}
+		}
+		if run := c.open(store, nil, false); run != nil {
+			_, err := run.Prune(c.life, checkpoint.PruneOptions{Policy: new(c.policy)})
+			c.outcome("prune", err)
+		}
+		c.kill()
+		s.running.Wait()
+		store.audit()
+	}
+}
+
+func (m *simStore) audit() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, name := range m.objects.Names() {
+		if m.isGarbage(name) {
+			m.failf("a prune left the garbage %s", name)
+		}
+	}
+	for i := range m.cat.Rows {
+		if _, err := m.restore(&m.cat.Rows[i]); err != nil {
+			m.failf("%s no longer restores: %v", m.cat.Rows[i].ID, err)
+		}
+	}
+}
