@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,7 +22,9 @@ var workerPID = regexp.MustCompile(`(?m)^pid (\d+)$`)
 // under starts four ranks through a launcher. Each prints its process id first.
 func (c cluster) under(launcher []string, flags ...string) *procs.Process {
 	c.Helper()
-	args := slices.Concat(launcher[1:], []string{"sh", "-c", `echo pid $$; exec "$@"`, "sh", binary}, c.args(0, flags...))
+	script := filepath.Join(c.TempDir(), "worker.sh") // in an argument, torchrun would expand $$
+	c.must(os.WriteFile(script, []byte(`echo pid $$; exec "$@"`), 0o600))
+	args := slices.Concat(launcher[1:], []string{"sh", script, binary}, c.args(0, flags...))
 	cmd := exec.CommandContext(c.Context(), launcher[0], args...)
 	cmd.Env = append(cmd.Environ(), "OMP_NUM_THREADS=1")
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that it ends its workers
