@@ -13,7 +13,7 @@ import (
 // secret matches a SAS signature, a key in a connection string, a password in a
 // URL, and a bare account key. The groups are the parts that may be shown.
 var secret = regexp.MustCompile(`(?i)((?:\b|%26|%3F)(?:sig|AccountKey)(?:=|%3D))[^&;\s"']+` +
-	`|(:/+[^/:@\s]+:)[^@\s]+(@)` +
+	`|(:/+[^/:@\s]+:)[^/@\s]+(@)` +
 	`|[a-z0-9+/]{80,86}==`)
 
 // redact hides credentials. The stores never show theirs, but one that is typed
