@@ -3,14 +3,9 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/commit"
-	"github.com/cairnckpt/cairn/internal/drain"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/join"
 	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/internal/upkeep"
 	"github.com/cairnckpt/cairn/tier"
@@ -44,80 +39,6 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 		r.log.Warn("rolled back, but a repair of the catalog might not know it", "error", err)
 	}
 	return target, nil
-}
-
-// Drained is what [Run.Drain] did.
-type Drained struct {
-	Shards    int          // that were uploaded, or found to be stored already
-	Committed []Checkpoint // oldest first
-	// Waiting says, for each newer save that is still not whole, what it lacks.
-	Waiting []string
-}
-
-// Drain uploads what a dead job left in this node's spool, and commits the
-// newest save that is then whole. Run it on each node whose disk survived: the
-// last to finish commits. A new Join does the same by itself.
-func (r *Run) Drain(ctx context.Context) (Drained, error) {
-	var result Drained
-	if r.spoolDir == "" {
-		return result, errors.New("draining needs a Spool")
-	}
-	if _, err := r.fs.ReadDir(r.spoolDir); err != nil {
-		return result, fmt.Errorf("read the spool: %w", err)
-	}
-	cat, err := catalog.Audit(ctx, r.store)
-	if err != nil {
-		return result, err
-	}
-	if cat.Generation == 0 {
-		return result, fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
-	}
-	from, uploader := r.spool(cat.Run), r.uploader(0, 1)
-	keep, ranks := map[format.ID]bool{}, map[format.ID][]int{}
-	stored, err := catalog.ListSaves(ctx, r.store, cat.Run)
-	if err != nil {
-		return result, err
-	}
-	for _, id := range stored {
-		keep[id] = false
-	}
-	for _, h := range join.Holdings(from, cat, r.log) {
-		keep[h.ID], ranks[h.ID] = keep[h.ID] || h.Keep, append(ranks[h.ID], h.Rank)
-	}
-
-	committer := commit.Committer{Store: r.store, Term: cat.Term()}
-	waiting := map[format.ID]error{}
-	order := join.SalvageOrder(keep)
-	for _, id := range order {
-		if cat.Settled(id) {
-			continue
-		}
-		var err error
-		for _, rank := range ranks[id] {
-			// Nothing is borrowed: other nodes may commit meanwhile.
-			if sendErr := drain.Send(ctx, from, uploader, id, rank, nil); sendErr == nil {
-				result.Shards++
-			} else if err = errors.Join(err, sendErr); !drain.Hopeless(sendErr) {
-				return result, sendErr
-			}
-		}
-		switch commitErr := committer.Commit(ctx, id, 0); {
-		case errors.Is(commitErr, commit.ErrIncomplete), errors.Is(commitErr, ErrRefused), errors.Is(commitErr, ErrAbandoned):
-			waiting[id] = errors.Join(commitErr, err)
-		case commitErr != nil:
-			return result, commitErr
-		}
-		if cat, err = catalog.Load(ctx, r.store); err != nil {
-			return result, err
-		}
-		if row := cat.Row(id); row != nil {
-			result.Committed = append(result.Committed, describe(row))
-		}
-	}
-	for _, id := range slices.DeleteFunc(order, cat.Settled) {
-		result.Waiting = append(result.Waiting, waiting[id].Error())
-	}
-	return result, nil
 }
 
 // Repair rebuilds a lost or damaged catalog from the checkpoints' manifests,

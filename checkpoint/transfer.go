@@ -79,7 +79,7 @@ type seams struct {
 // node is what a job and a run both use to reach the store and the spool.
 type node struct {
 	seams
-	Transfer
+	transfer Transfer
 	store    tier.Store
 	spoolDir string
 	log      *slog.Logger
@@ -102,13 +102,15 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 		s.fs = vfs.OS{Shared: shared}
 	}
 	return &node{
-		seams: s, Transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
+		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 		up: object.NewMeter(t.Bandwidth), down: object.NewMeter(t.Bandwidth),
 	}, nil
 }
 
 // The link has three quarters of the memory, and writes to the spool the rest.
-func (n *node) linkMemory() int { return n.Memory / 4 * 3 }
+func (n *node) linkMemory() int { return n.transfer.Memory / 4 * 3 }
+
+func (n *node) spoolMemory() int { return n.transfer.Memory / 4 }
 
 // spool returns nil if there is none.
 func (n *node) spool(run uuid.UUID) *spool.Spool {
@@ -120,8 +122,8 @@ func (n *node) spool(run uuid.UUID) *spool.Spool {
 
 func (n *node) uploader(rank, world int) *upload.Uploader {
 	return upload.New(upload.Config{
-		Store: n.store, Meter: n.up, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.CPUs,
-		Compression: upload.Compression(n.Compression), NoBorrowing: n.FullUploads, Rank: rank, World: world,
+		Store: n.store, Meter: n.up, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.transfer.CPUs,
+		Compression: upload.Compression(n.transfer.Compression), NoBorrowing: n.transfer.FullUploads, Rank: rank, World: world,
 	})
 }
 
