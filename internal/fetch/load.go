@@ -54,15 +54,12 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Progress) error {
 	byRank := map[int][]*place.Target{}
 	var wanted int64
+	known := holders{}
 	for i := range targets {
 		t := &targets[i]
 		wanted += int64(t.Region.Count)
-		for rank, piece := range f.Manifest.Placements[t.Entry].Pieces() {
-			if region.Overlaps(piece, t.Region) {
-				if list := byRank[rank]; len(list) == 0 || list[len(list)-1] != t {
-					byRank[rank] = append(list, t)
-				}
-			}
+		for _, rank := range known.of(f.Manifest.Placements[t.Entry], t.Region) {
+			byRank[rank] = append(byRank[rank], t)
 		}
 	}
 
@@ -79,6 +76,32 @@ func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Pr
 		return f.disagreement()
 	}
 	return nil
+}
+
+// holders remembers the last search of each placement. A search goes through
+// every rank's piece, and tensors that are laid out alike ask the same.
+type holders map[*format.Placement]search
+
+type search struct {
+	wanted region.Region
+	ranks  []int
+}
+
+// of returns the ranks that hold some of a region, each once.
+func (h holders) of(p *format.Placement, r region.Region) []int {
+	last, ok := h[p]
+	if w := last.wanted; ok && w.Skip == r.Skip && w.Count == r.Count && slices.Equal(w.Offset, r.Offset) && slices.Equal(w.Shape, r.Shape) {
+		return last.ranks
+	}
+	var ranks []int
+	for rank, piece := range p.Pieces() {
+		if region.Overlaps(piece, r) {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	h[p] = search{r, slices.Compact(ranks)}
+	return h[p].ranks
 }
 
 func (f *Fetcher) disagreement() error {

@@ -76,56 +76,82 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	return nil
 }
 
+// uploaded is the index and the size of a stored shard.
+type uploaded struct {
+	format.Shard
+	size int64
+}
+
 // offers returns the chunks of the base that this rank might borrow, by sum.
 func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (map[format.Sum]*loan, error) {
-	m, err := format.ReadManifest(ctx, u.cfg.Store, cat.Save(base.ID))
+	o := offer{loans: make(map[format.Sum]*loan, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
+	save, all := cat.Save(base.ID), func(int) bool { return true }
+	if last := u.last; last != nil && last.Save == save && last.Rank == feed.Rank && last.World == feed.World {
+		// Its index is known, and its footer shows that it is still there.
+		stored, err := format.OpenStored(ctx, u.cfg.Store, save, last.Rank, last.size)
+		if err == nil && stored.Content == last.Content() {
+			o.add(last, all)
+		}
+		return o.loans, err
+	}
+
+	m, err := format.ReadManifest(ctx, u.cfg.Store, save)
 	if err != nil {
 		return nil, err
 	}
 	ranks, mine := []int{feed.Rank}, func(*format.Index, int) bool { return true }
-	resharded := len(m.Shards) != feed.World
-	if resharded {
+	if o.resharded = len(m.Shards) != feed.World; o.resharded {
 		if ranks, mine, err = inherited(feed, m); err != nil {
 			return nil, err
 		}
 	}
-
-	loans := map[format.Sum]*loan{}
-	type shardKey struct {
-		save format.ID
-		rank int
-	}
-	lenders := map[shardKey]*lender{}
 	for _, rank := range ranks {
 		x, err := m.ReadIndex(ctx, u.cfg.Store, rank)
 		if err != nil {
 			return nil, err
 		}
-		sources := append([]format.Source{{Save: m.ID, Rank: rank, Size: m.Shards[rank].Size}}, x.Info.Sources...)
-		offered := make([]loan, len(x.Chunks))
-		for i := range x.Chunks {
-			c := &x.Chunks[i]
-			source := sources[c.Source]
-			if c.Codec == codec.Zero || slices.Contains(cat.Tainted, source.Save) || !mine(x, i) {
-				continue
+		o.add(&uploaded{x.Shard, m.Shards[rank].Size}, func(chunk int) bool { return mine(x, chunk) })
+	}
+	return o.loans, nil
+}
+
+type shardKey struct {
+	save format.ID
+	rank int
+}
+
+// offer gathers loans from the shards of the base.
+type offer struct {
+	loans     map[format.Sum]*loan
+	lenders   map[shardKey]*lender
+	tainted   []format.ID
+	resharded bool
+}
+
+func (o *offer) add(s *uploaded, mine func(chunk int) bool) {
+	sources := append([]format.Source{{Save: s.ID, Rank: s.Rank, Size: s.size}}, s.Info.Sources...)
+	offered := make([]loan, len(s.Chunks))
+	for i := range s.Chunks {
+		c := &s.Chunks[i]
+		source := sources[c.Source]
+		if c.Codec == codec.Zero || slices.Contains(o.tainted, source.Save) || !mine(i) {
+			continue
+		}
+		l := o.lenders[shardKey{source.Save, source.Rank}]
+		if l == nil {
+			if l = (&lender{Source: source}); o.resharded {
+				l.Share = 0
 			}
-			l := lenders[shardKey{source.Save, source.Rank}]
-			if l == nil {
-				if l = (&lender{Source: source}); resharded {
-					l.Share = 0
-				}
-				lenders[shardKey{source.Save, source.Rank}] = l
+			o.lenders[shardKey{source.Save, source.Rank}] = l
+		}
+		if o.loans[c.Sum] == nil {
+			if o.resharded || c.Source == 0 {
+				l.Share += int64(c.Stored)
 			}
-			if loans[c.Sum] == nil {
-				if resharded || c.Source == 0 {
-					l.Share += int64(c.Stored)
-				}
-				offered[i] = loan{from: l, chunk: c}
-				loans[c.Sum] = &offered[i]
-			}
+			offered[i] = loan{from: l, chunk: c}
+			o.loans[c.Sum] = &offered[i]
 		}
 	}
-	return loans, nil
 }
 
 // inherited returns, after the world size has changed, the old ranks that wrote

@@ -42,6 +42,7 @@ type Uploader struct {
 	buffers  *pool.Pool
 	encoders chan *encoder
 	gauge    gauge
+	last     *uploaded // usually the next upload's base
 
 	total, left atomic.Int64
 }
@@ -90,10 +91,13 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	u.left.Store(own)
 	u.sent(int(feed.Info.Size - own))
 
-	sealed := false
+	var sealed int64
 	err := u.cfg.Store.Create(ctx, feed.Save.Shard(feed.Rank), u.parts(ctx, feed, &sealed))
+	if err == nil && !u.cfg.NoBorrowing {
+		u.last = &uploaded{feed.Shard, sealed}
+	}
 	// A state in memory has its sums only once all of it has been read.
-	if errors.Is(err, tier.ErrExists) && (sealed || !feed.FromMemory()) {
+	if errors.Is(err, tier.ErrExists) && (sealed > 0 || !feed.FromMemory()) {
 		return u.compare(ctx, feed)
 	}
 	return err
@@ -127,8 +131,9 @@ type block struct {
 }
 
 // parts yields the shard's bytes. Batches are read and encoded in parallel,
-// ahead of the store, and take their offsets as they leave in order.
-func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, sealed *bool) iter.Seq2[tier.Part, error] {
+// ahead of the store, and take their offsets as they leave in order. Once the
+// feed is sealed, it notes the shard's size.
+func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, sealed *int64) iter.Seq2[tier.Part, error] {
 	return func(yield func(tier.Part, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		// A small shard goes as one part with its tail, in one request.
@@ -178,7 +183,7 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, sealed *bool) ite
 		}
 		tail, err := feed.Seal(end)
 		if err == nil {
-			*sealed = true
+			*sealed = end + int64(len(tail))
 			err = u.cfg.Meter.Admit(ctx, int64(len(tail)))
 		}
 		if err != nil {

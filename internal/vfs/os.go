@@ -45,6 +45,7 @@ func (o OS) Open(path string, mode Mode) (File, error) {
 	file := &osFile{File: f, uncached: mode&Uncached != 0}
 	if file.uncached {
 		file.direct = openDirect(f, access)
+		stopReadAhead(f)
 	}
 	return file, nil
 }
@@ -110,7 +111,9 @@ func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
 	}
 	n, err := f.File.ReadAt(p, off)
 	if f.uncached && n > 0 {
-		dropCache(f.File, off, int64(n))
+		// Only whole pages are dropped.
+		start, end := off&^(Align-1), (off+int64(n)+Align-1)&^(Align-1)
+		dropCache(f.File, start, end-start)
 	}
 	return n, err
 }

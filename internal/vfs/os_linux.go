@@ -28,6 +28,11 @@ func inMemory(f *os.File) bool {
 	return unix.Fstatfs(int(f.Fd()), &stat) == nil && stat.Type == unix.TMPFS_MAGIC
 }
 
+// stopReadAhead keeps a read from caching more than dropCache is told of.
+func stopReadAhead(f *os.File) {
+	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_RANDOM) // only advice
+}
+
 func dropCache(f *os.File, off, n int64) {
 	_ = unix.Fadvise(int(f.Fd()), off, n, unix.FADV_DONTNEED) // only advice
 }

@@ -6,6 +6,8 @@ import "os"
 
 func openDirect(*os.File, int) *os.File { return nil }
 
+func stopReadAhead(*os.File) {}
+
 func dropCache(*os.File, int64, int64) {}
 
 func (*osFile) Reserve(int64) error { return nil }
