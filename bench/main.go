@@ -14,10 +14,12 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/units"
@@ -78,7 +80,7 @@ type bench struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
 	if role := os.Getenv(roleVariable); role != "" {
 		err = playRole(ctx, role)
@@ -205,6 +207,7 @@ func (b *bench) interleave(ctx context.Context, warmUps int, turns ...turn) erro
 	for round := range warmUps + b.rounds {
 		b.warmingUp = round < warmUps
 		for i := range turns {
+			runtime.GC() // as package testing does, so that none pays for another's garbage
 			if err := errors.Join(ctx.Err(), turns[(round+i)%len(turns)](ctx)); err != nil {
 				return err
 			}

@@ -131,9 +131,7 @@ func (in *interpreter) ask(do, peer, dir string) (peerTimes, error) {
 func (b *bench) peerTurns(all interpreters, dir string, disk bool) (turns []turn) {
 	for _, in := range all {
 		for _, peer := range in.peers {
-			turns = append(turns, func(context.Context) error {
-				return errors.Join(b.peerTurn(in, peer, dir, disk), discard(dir))
-			})
+			turns = append(turns, func(context.Context) error { return b.peerTurn(in, peer, dir, disk) })
 		}
 	}
 	return turns
@@ -141,6 +139,11 @@ func (b *bench) peerTurns(all interpreters, dir string, disk bool) (turns []turn
 
 func (b *bench) peerTurn(in *interpreter, peer, dir string, disk bool) error {
 	if _, err := in.ask("step", peer, dir); err != nil {
+		return err
+	}
+	// Only now, so that the save gets pages that were just freed: a virtual
+	// machine may have handed idle ones back to its host.
+	if err := discard(dir); err != nil {
 		return err
 	}
 	save, err := in.ask("save", peer, dir)
@@ -163,7 +166,7 @@ func (b *bench) peerTurn(in *interpreter, peer, dir string, disk bool) error {
 	return err
 }
 
-// discard removes dir durably, so that the next turn's fsync does not pay for it.
+// discard removes dir durably, so that the next fsync does not pay for it.
 func discard(dir string) error {
 	return errors.Join(os.RemoveAll(dir), vfs.OS{}.SyncDir(filepath.Dir(dir)))
 }

@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path"
@@ -38,10 +38,16 @@ func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, err
 		program: program, sasURL: container.String(),
 		source: filepath.Join(b.tmpfs, "state"), blob: ":azureblob:" + path.Join(name, prefix, "state"), copy: filepath.Join(b.tmpfs, "copy"),
 	}
-	_, coldErr := c.run(ctx, "version")
-	startUp, err := c.run(ctx, "version")
-	c.startUp = startUp
-	return c, errors.Join(coldErr, err, m.writeFile(c.source))
+	least := cost{math.Inf(1), math.Inf(1)}
+	for range 5 {
+		startUp, err := c.run(ctx, "version")
+		if err != nil {
+			return nil, err
+		}
+		least = cost{min(least.wall, startUp.wall), min(least.cpu, startUp.cpu)}
+	}
+	c.startUp = least
+	return c, m.writeFile(c.source)
 }
 
 func (c *rclone) run(ctx context.Context, args ...string) (cost, error) {
@@ -58,7 +64,7 @@ func (c *rclone) run(ctx context.Context, args ...string) (cost, error) {
 		return cost{}, fmt.Errorf("rclone %s: %w\n%s", args[0], err, strings.ReplaceAll(string(output), signature, "REDACTED"))
 	}
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	return cost{wall - c.startUp.wall, cpu.Seconds() - c.startUp.cpu}, nil
+	return cost{max(wall-c.startUp.wall, 0), max(cpu.Seconds()-c.startUp.cpu, 0)}, nil
 }
 
 // roundTrip uploads and downloads, with the given flags.
@@ -69,12 +75,12 @@ func (x *transfers) roundTrip(ctx context.Context, name string, flags ...string)
 		return err
 	}
 	x.recordCost("upload: "+name, up)
-	down, err := c.run(ctx, slices.Concat([]string{"copyto", c.blob, c.copy}, flags)...)
-	if err != nil {
+	if err := os.RemoveAll(c.copy); err != nil { // as late as for the other peers
 		return err
 	}
+	down, err := c.run(ctx, slices.Concat([]string{"copyto", c.blob, c.copy}, flags)...)
 	x.recordCost("download: "+name, down)
-	return os.Remove(c.copy)
+	return err
 }
 
 func (x *transfers) rcloneTuned(ctx context.Context) error {

@@ -26,70 +26,80 @@ func costOf(do func() (float64, error)) (cost, error) {
 	return cost{wall, cpuSeconds() - before}, err
 }
 
-// transfers is a job and rclone on one store. Both send from tmpfs, so that the
-// disk bounds neither, and neither compresses.
+// transfers is Cairn and rclone with the same state and store. Cairn sends from
+// its spool on the disk, and rclone from tmpfs.
 type transfers struct {
 	*bench
 	remote *remote
-	team   *team
+	model  model
+	teams  map[checkpoint.Compression]*team
 	rclone *rclone // nil if it is not installed
 }
 
-func (b *bench) withTransfers(ctx context.Context, do func(*transfers) error) (err error) {
-	x, m := &transfers{bench: b}, newLlama(int(b.size), 0, 1)
+// withTransfers calls do with a job for each setting.
+func (b *bench) withTransfers(ctx context.Context, settings []checkpoint.Compression, do func(*transfers) error) (err error) {
+	x := &transfers{bench: b, model: newLlama(int(b.size), 0, 1), teams: map[checkpoint.Compression]*team{}}
 	if x.remote, err = newRemote(ctx, b.store); err != nil {
 		return err
 	}
 	defer closing(&err, x.remote)
-	if x.rclone, err = b.newRclone(ctx, x.remote, m); err != nil {
+	if x.rclone, err = b.newRclone(ctx, x.remote, x.model); err != nil {
 		return err
 	}
-	if x.team, err = x.remote.join(ctx, "run", filepath.Join(b.tmpfs, "spool"), checkpoint.CompressOff, m); err != nil {
-		return err
-	}
-	defer closing(&err, x.team)
-	// This one fills the server's memory, over a link that is not yet shaped.
-	if _, _, err := x.team.cycle(ctx); err != nil {
-		return err
+	for _, setting := range settings {
+		if x.teams[setting], err = x.remote.join(ctx, setting.String(), filepath.Join(b.dir, "spool"), setting, x.model); err != nil {
+			return err
+		}
+		defer closing(&err, x.teams[setting])
 	}
 	return do(x)
 }
 
 func (x *transfers) recordCost(name string, c cost) {
 	x.record(name, "s", c.wall)
-	x.record("CPU of "+name, "s/GiB", c.cpu*(1<<30)/float64(x.team.models[0].size()))
+	x.record("CPU of "+name, "s/GiB", c.cpu*(1<<30)/float64(x.model.size()))
 }
 
-// upload runs from the end of a save until it has committed.
-func (x *transfers) upload(ctx context.Context) error {
-	if _, _, err := x.team.save(ctx, checkpoint.Sync); err != nil {
-		return err
-	}
-	c, err := costOf(func() (float64, error) { return x.team.drain(ctx) })
-	x.recordCost("upload: Cairn", c)
-	return err
-}
-
-// download is a restore by a new client with no spool.
-func (x *transfers) download(name string, during, after conditions) turn {
+// cairn saves, drains until the save has committed, and restores it. If the
+// conditions have stalls, it restores once more with them.
+func (x *transfers) cairn(setting checkpoint.Compression, c conditions) turn {
+	t, name := x.teams[setting], "Cairn, "+setting.String()
 	return func(ctx context.Context) error {
-		store, err := x.remote.open(ctx, "run")
+		if _, _, err := t.save(ctx, checkpoint.Sync); err != nil {
+			return err
+		}
+		up, err := costOf(func() (float64, error) { return t.drain(ctx) })
 		if err != nil {
 			return err
 		}
-		_, err = restored(x.team.models, func() (float64, error) {
-			if _, err := x.remote.set(during); err != nil {
-				return 0, err
+		x.recordCost("upload: "+name, up)
+		if c.Stall > 0 {
+			if err := x.download(ctx, name+", with stalls", setting, c); err != nil {
+				return err
 			}
-			c, err := costOf(func() (float64, error) {
-				return timed(func() error { return loadLatest(ctx, store, x.team.states[0]) })
-			})
-			x.recordCost(name, c)
-			return c.wall, err
-		})
-		_, setErr := x.remote.set(after)
-		return errors.Join(err, setErr, store.Close())
+		}
+		return x.download(ctx, name, setting, conditions{Link: c.Link})
 	}
+}
+
+// download is a restore by a new client with no spool.
+func (x *transfers) download(ctx context.Context, name string, setting checkpoint.Compression, c conditions) error {
+	store, err := x.remote.open(ctx, setting.String())
+	if err != nil {
+		return err
+	}
+	t := x.teams[setting]
+	_, err = restored(t.models, func() (float64, error) {
+		if _, err := x.remote.set(c); err != nil {
+			return 0, err
+		}
+		down, err := costOf(func() (float64, error) {
+			return timed(func() error { return loadLatest(ctx, store, t.states[0]) })
+		})
+		x.recordCost("download: "+name, down)
+		return down.wall, err
+	})
+	return errors.Join(err, store.Close())
 }
 
 func loadLatest(ctx context.Context, store tier.Store, state shard.State) (err error) {
@@ -105,38 +115,40 @@ func loadLatest(ctx context.Context, store tier.Store, state shard.State) (err e
 	return snapshot.Load(ctx, state)
 }
 
+// shapedLink holds Cairn to the cap with compression off, and to rclone both
+// so and as it is by default.
 func (b *bench) shapedLink(ctx context.Context) error {
-	return b.withTransfers(ctx, func(x *transfers) error {
+	const off, auto = checkpoint.CompressOff, checkpoint.CompressAuto
+	return b.withTransfers(ctx, []checkpoint.Compression{off, auto}, func(x *transfers) error {
 		clean := conditions{Link: shaped(int64(b.linkRate))}
-		turns := []turn{x.upload, x.download("download: Cairn", clean, clean), x.rcloneTuned}
-		atCap := math.NaN() // that of a real store is not known
+		stalling, atCap := clean, math.NaN() // a real store's link is what it is
 		if b.store == "" {
-			atCap = float64(x.team.models[0].size()) / float64(b.linkRate)
-			turns = append(turns, x.download("download: Cairn, with stalls", conditions{clean.Link, 5 * time.Second}, clean))
+			stalling.Stall, atCap = 5*time.Second, float64(x.model.size())/float64(b.linkRate)
 		}
 		if _, err := x.remote.set(clean); err != nil {
 			return err
 		}
-		if err := b.interleave(ctx, 0, turns...); err != nil {
+		if err := b.interleave(ctx, 0, x.cairn(off, stalling), x.cairn(auto, clean), x.rcloneTuned); err != nil {
 			return err
 		}
-		up, down := b.median("upload: Cairn"), b.median("download: Cairn")
-		b.atLeast("drain rate / the link's cap", atCap/up, 0.9)
-		b.atLeast("cold restore rate / the link's cap", atCap/down, 0.9)
-		b.atMost("drain / tuned rclone's upload", up/b.median("upload: rclone, tuned"), 1)
-		b.atMost("cold restore / tuned rclone's download", down/b.median("download: rclone, tuned"), 1)
-		b.atMost("cold restore with 2% of reads stalling / clean", b.median("download: Cairn, with stalls")/down, 1.3)
+		b.atLeast("drain rate / the link's cap", atCap/b.median("upload: Cairn, off"), 0.9)
+		b.atLeast("cold restore rate / the link's cap", atCap/b.median("download: Cairn, off"), 0.9)
+		for _, setting := range []string{"auto", "off"} {
+			b.atMost("drain, compression "+setting+" / tuned rclone's", b.median("upload: Cairn, "+setting)/b.median("upload: rclone, tuned"), 1)
+			b.atMost("cold restore, compression "+setting+" / tuned rclone's", b.median("download: Cairn, "+setting)/b.median("download: rclone, tuned"), 1)
+		}
+		b.atMost("cold restore with 2% of reads stalling / clean", b.median("download: Cairn, off, with stalls")/b.median("download: Cairn, off"), 1.3)
 		return nil
 	})
 }
 
 func (b *bench) clientCPU(ctx context.Context) error {
-	return b.withTransfers(ctx, func(x *transfers) error {
-		if err := b.interleave(ctx, 0, x.upload, x.download("download: Cairn", conditions{}, conditions{}), x.rcloneDefault); err != nil {
+	return b.withTransfers(ctx, []checkpoint.Compression{checkpoint.CompressOff}, func(x *transfers) error {
+		if err := b.interleave(ctx, 0, x.cairn(checkpoint.CompressOff, conditions{}), x.rcloneDefault); err != nil {
 			return err
 		}
-		b.atMost("upload CPU / rclone's", b.median("CPU of upload: Cairn")/b.median("CPU of upload: rclone"), 0.25)
-		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn")/b.least("CPU of download: ", "rclone", "rclone, discarding"), 1)
+		b.atMost("upload CPU / rclone's", b.median("CPU of upload: Cairn, off")/b.median("CPU of upload: rclone"), 0.25)
+		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn, off")/b.least("CPU of download: ", "rclone", "rclone, discarding"), 1)
 		return nil
 	})
 }
@@ -168,7 +180,7 @@ func (b *bench) compareDrains(ctx context.Context, name string, size int, link b
 	m := newLlama(size, 0, 1)
 	var turns []turn
 	for _, setting := range []checkpoint.Compression{checkpoint.CompressAuto, checkpoint.CompressOff} {
-		t, joinErr := r.join(ctx, setting.String(), filepath.Join(b.tmpfs, name), setting, m)
+		t, joinErr := r.join(ctx, setting.String(), filepath.Join(b.dir, name), setting, m)
 		if joinErr != nil {
 			return joinErr
 		}
@@ -182,7 +194,7 @@ func (b *bench) compareDrains(ctx context.Context, name string, size int, link b
 	if _, err := r.set(conditions{Link: link}); err != nil {
 		return err
 	}
-	return b.interleave(ctx, 1, turns...)
+	return b.interleave(ctx, 2, turns...) // until the server reuses its memory
 }
 
 // sharedDownload has eight ranks with one empty spool restore the same tensors.
