@@ -48,9 +48,11 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 		return err
 	}
 	if world == 0 {
-		if world, err = WorldOf(ctx, c.Store, save, sizes); err != nil {
+		header, err := HeaderOf(ctx, c.Store, save, sizes)
+		if err != nil {
 			return refuseDamage(err)
 		}
+		world = header.World
 	}
 	if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {
 		return fmt.Errorf("%w: %s lacks %s", ErrIncomplete, id, missing.Named())
@@ -80,14 +82,14 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	return err
 }
 
-// WorldOf returns the world size that a save's first stored shard gives.
-func WorldOf(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (int, error) {
+// HeaderOf returns what a save's first stored shard says of it.
+func HeaderOf(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (format.Header, error) {
 	if len(sizes) == 0 {
-		return 0, fmt.Errorf("%w: %s has none", ErrIncomplete, save.ID)
+		return format.Header{}, fmt.Errorf("%w: %s has none", ErrIncomplete, save.ID)
 	}
 	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
 	r, err := format.OpenStored(ctx, store, save, rank, sizes[rank])
-	return r.World, err
+	return r.Header, err
 }
 
 func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }

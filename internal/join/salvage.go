@@ -98,12 +98,14 @@ func planSalvage(ctx context.Context, store tier.Store, cat *catalog.Catalog, se
 	}
 	maps.DeleteFunc(keep, func(id format.ID, _ bool) bool { return cat.Settled(id) || id.Generation >= cat.Generation })
 
-	var plan []rescue
+	rescues := map[format.ID]rescue{}
 	for _, id := range SalvageOrder(keep) {
 		sizes, err := format.ListShards(ctx, store, cat.Save(id))
 		r := rescue{ID: id, World: worlds[id], Senders: map[int]int{}}
-		if err == nil && r.World == 0 {
-			r.World, err = commit.WorldOf(ctx, store, cat.Save(id), sizes)
+		if err == nil && r.World == 0 { // no spool has any of it
+			var header format.Header
+			header, err = commit.HeaderOf(ctx, store, cat.Save(id), sizes)
+			r.World, keep[id] = header.World, header.Keep
 		}
 		if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, commit.ErrIncomplete) {
 			continue
@@ -120,6 +122,12 @@ func planSalvage(ctx context.Context, store tier.Store, cat *catalog.Catalog, se
 			return sizes[rank] > 0
 		})
 		if missing == nil {
+			rescues[id] = r
+		}
+	}
+	var plan []rescue
+	for _, id := range SalvageOrder(keep) {
+		if r, ok := rescues[id]; ok {
 			plan = append(plan, r)
 		}
 	}
