@@ -36,6 +36,7 @@ type simClient struct {
 	kill context.CancelFunc
 
 	flakiness, diskFlakiness float64       // the share of operations that fail
+	doubt                    float64       // the share of its uploads that land, and seem to fail
 	uploadTime               time.Duration // of a shard
 	outageFrom, outageTo     time.Time
 	crashAt                  int64 // the request at which crash is called
@@ -90,7 +91,8 @@ func (c *simClient) request(ctx context.Context, op memstore.Op, land func() err
 	}
 	dice := c.dice(op.Kind, op.Name)
 	there, back := dice.between(1, c.latency), dice.between(1, c.latency)
-	if op.Kind == memstore.OpCreate && strings.HasSuffix(op.Name, ".shard") {
+	isUpload := op.Kind == memstore.OpCreate && strings.HasSuffix(op.Name, ".shard")
+	if isUpload {
 		there += c.uploadTime
 	}
 	// A write that its sender has given up on may land at any later time.
@@ -123,7 +125,10 @@ func (c *simClient) request(ctx context.Context, op memstore.Op, land func() err
 		return giveUp()
 	}
 	err := land()
-	if dice.chance(flakiness / 2) {
+	if isUpload && dice.chance(c.doubt) {
+		c.count("fault: lost reply")
+		err = errSimFault
+	} else if dice.chance(flakiness / 2) {
 		c.count("fault: lost reply")
 		if err = errSimFault; dice.chance(0.5) && op.Kind != memstore.OpRead {
 			err = land() // the driver has sent it again
@@ -217,8 +222,12 @@ func (l *simLaunch) addFaults() {
 	from := time.Now().Add(rng.between(0, 3*time.Second))
 	to := from.Add(rng.between(0, 3*time.Second))
 	outage := simPick(rng, 0, 0, 0, 0, 0.4, 1)
+	doubt := simPick(rng, 0, 0, 0.4)
 	for _, r := range l.ranks {
 		r.flakiness, r.diskFlakiness = flakiness, diskFlakiness
+		if r.rank > 0 || l.world == 1 { // rank 0's doubts would settle most saves before the others' could matter
+			r.doubt = doubt
+		}
 		r.uploadTime = rng.between(0, simPick(rng, l.latency, 10*l.latency))
 		if rng.chance(outage) {
 			r.outageFrom, r.outageTo = from, to

@@ -58,21 +58,28 @@ func (s *sim) save(version int) simSave {
 	return simSave{launch: &simLaunch{}}
 }
 
-// salvageable returns the newest unsettled save that every rank was told is
-// synced, and that no rank has dropped or lost since. Nothing may be running.
-func (s *sim) salvageable() (newest simID) {
+// salvageable looks at the unsettled saves that every rank was told are synced,
+// and that no rank has dropped or lost since. Nothing may be running.
+func (s *sim) salvageable() (newest simID, pinned []simID) {
 	cat, _ := s.main.now()
 	for _, save := range s.saves {
 		lost := slices.ContainsFunc(save.holders[:save.world], func(r *simRank) bool {
 			return r == nil || save.launch.cfg.Spool != "" && r.wipes != r.node.wipes
 		})
-		if !lost && save.id.After(cat.Floor) && save.id.After(newest) {
-			if _, bad := s.main.badBase(cat, save.id, save.world); !bad {
-				newest = save.id
-			}
+		if lost || !save.id.After(cat.Floor) {
+			continue
+		}
+		if _, bad := s.main.badBase(cat, save.id, save.world); bad {
+			continue
+		}
+		if save.id.After(newest) {
+			newest = save.id
+		}
+		if save.opts.Pin != "" {
+			pinned = append(pinned, save.id)
 		}
 	}
-	return newest
+	return newest, pinned
 }
 
 // calm makes a launch one in which no call has an excuse to fail.
@@ -113,7 +120,7 @@ func TestSimCalm(t *testing.T) {
 // resume runs a job without faults on every node. It must salvage what can be,
 // restore, save and close.
 func (s *sim) resume() {
-	want := s.salvageable()
+	want, pinned := s.salvageable()
 	l := s.newLaunchOf(len(s.nodes))
 	l.plain(1)
 	l.start()
@@ -124,6 +131,11 @@ func (s *sim) resume() {
 	s.count("salvage: required")
 	if !slices.ContainsFunc(s.main.latest, func(id simID) bool { return !want.After(id) && id.Generation < l.generation.Load() }) {
 		s.failf("%s was whole on the disks and in the store, and was not salvaged", want)
+	}
+	for _, id := range pinned {
+		if !s.main.hasCommitted(id) {
+			s.failf("%s was pinned and whole, and was not salvaged", id)
+		}
 	}
 }
 

@@ -54,14 +54,21 @@ func TestSimSafety(t *testing.T) {
 			o := &simOperator{sim: s, rng: s.rng.fork()}
 			s.spawn(&operator, func() { o.work(ctx) })
 		}
+		var last *simLaunch
+		overlapped := false
 		for range 1 + s.rng.IntN(3) {
 			l := s.newLaunch()
+			if last != nil && !overlapped && s.rng.chance(0.5) { // only launches that overlap need ids of their own
+				l.cfg.LaunchID = last.cfg.LaunchID
+			}
+			last = l
 			l.addFaults()
 			l.start()
 			if s.rng.chance(0.3) {
 				simSleep(l.over, s.rng.between(0, 3*time.Second))
 				if l.over.Err() == nil {
 					s.count("fault: zombie")
+					overlapped = true
 				}
 			} else {
 				<-l.over.Done()

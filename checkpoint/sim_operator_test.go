@@ -112,6 +112,9 @@ func (o *simOperator) command(c *simClient, name string) {
 // checkpoints need may be left, and they must all restore.
 func (s *sim) audit() {
 	for _, store := range []*simStore{s.main, s.mirror} {
+		if len(store.objects.Names()) == 0 {
+			continue
+		}
 		c := s.newClient(s.rng, "auditor")
 		c.mustSucceed, c.policy = true, retention.Policy{Last: 2}
 		if store == s.mirror {

@@ -52,7 +52,7 @@ mutate generation internal/catalog/protocol.go \
 mutate floor internal/catalog/protocol.go \
 	'if c.Settled(row.ID) {' \
 	'if false {' \
-	'lowered the floor|which was settled'
+	'lowered the floor|which was settled|its row .* makes no sense'
 
 # A message replaces the one that is there, so a second process can take a seat.
 mutate create-only-messages internal/object/object.go \
