@@ -15,7 +15,6 @@ import (
 	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/core/tensors"
-	"github.com/gomlx/gomlx/ml/layers"
 	"github.com/gomlx/gomlx/ml/model"
 	"github.com/gomlx/gomlx/ml/train"
 	"github.com/gomlx/gomlx/ml/train/loss"
@@ -185,7 +184,10 @@ func join(t *testing.T, schedule checkpoint.Schedule) (*checkpoint.Job, func() [
 func newTrainer(t *testing.T) *train.Trainer {
 	backend, err := compute.NewWithConfig("go")
 	must(t, err)
-	line := func(scope *model.Scope, x *graph.Node) *graph.Node { return layers.DenseWithBias(scope, x, 1) }
+	// No dense layer: the backend's matrix product fails the pointer checks of -race.
+	line := func(scope *model.Scope, x *graph.Node) *graph.Node {
+		return graph.Mul(x, scope.VariableWithValue("slope", 0.5).NodeValue(x))
+	}
 	return train.NewTrainer(backend, model.NewStore(), line, loss.MeanSquaredError, optimizer.Adam().Done(), nil, nil)
 }
 

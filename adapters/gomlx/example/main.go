@@ -63,9 +63,6 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 	}
 	variables := model.NewStore()
 	variables.SetParams(map[string]any{optimizer.ParamLearningRate: 0.01, model.ParamInitialSeed: int64(42)})
-	if err := variables.SetRNGStateFromSeed(42); err != nil {
-		return err
-	}
 	data := newDataset()
 	extra := shard.State{"data": shard.Binary(data.source)}
 
@@ -77,6 +74,9 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 		fmt.Println("resumed from step", from.Step)
 	} else {
 		fmt.Println("fresh run")
+		if err := variables.SetRNGStateFromSeed(42); err != nil {
+			return err
+		}
 	}
 
 	trainer := train.NewTrainer(backend, variables, network, loss.MeanSquaredError, optimizer.Adam().Done(), nil, nil)
