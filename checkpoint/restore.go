@@ -116,6 +116,7 @@ func (j *Job) restore(ctx context.Context, load func(context.Context, *Snapshot)
 		cancel()
 		err = cmp.Or(loadErr, err)
 		if next.Damaged != nil {
+			j.drainer.Refresh()(ctx) // or else this rank's next save could borrow from it
 			from.Skipped = append(from.Skipped, describe(next.Damaged))
 			j.node.log.Error("checkpoint is damaged; falling back to an older one", "id", row.ID, "step", row.Step, "damage", next.Damaged.Damage)
 		}
