@@ -20,7 +20,10 @@ func (o *simOperator) work(ctx context.Context) {
 		if !simSleep(ctx, o.rng.between(0, 40*o.latency)) {
 			return
 		}
-		name := simPick(o.rng, "prune", "prune", "pin", "unpin", "remove", "rollback", "verify", "drain", "drain", "drain", "read", "copy", "rot")
+		name := simPick(o.rng, "prune", "prune", "pin", "unpin", "remove", "rollback", "verify", "drain", "drain", "drain", "read", "copy")
+		if o.mayRot && o.rng.chance(0.4) {
+			name = "rot"
+		}
 		c := o.newClient(o.rng, "operator")
 		if c.flakiness = simPick(o.rng, 0, 0, 0.04); o.rng.chance(0.15) {
 			c.crashAt = 1 + o.rng.Int64N(15)
@@ -81,9 +84,6 @@ func (o *simOperator) command(c *simClient, name string) {
 		c.rollsBack = id
 		_, err = run.Rollback(ctx, which)
 	case "rot":
-		if !o.mayRot {
-			return
-		}
 		if o.main.rot(rng); rng.chance(0.5) {
 			return
 		}

@@ -58,6 +58,7 @@ type Ledger struct {
 	last      *entry
 	lastBound *entry // the last that is bound for the store
 	committed map[int64]bool
+	skips     int         // how often the floor has risen since the last commit
 	files     []format.ID // this rank's shards in the spool, in order
 	rush      rush
 	fatal     error
@@ -166,6 +167,9 @@ func (l *Ledger) observe(cat *catalog.Catalog) {
 		l.fatal = cat.Check(l.term)
 		return
 	}
+	if cat.Floor != l.cat.Floor {
+		l.skips++
+	}
 	l.cat = cat
 	if err := cat.Check(l.term); err != nil {
 		l.fatal = err
@@ -183,7 +187,7 @@ func (l *Ledger) settle() {
 		case l.cat.Committed(e.ID):
 			l.committed[e.ID.Seq] = true
 			l.stats.Commits, l.stats.CommittedStep = l.stats.Commits+1, e.Step
-			l.waiting = time.Time{}
+			l.waiting, l.skips = time.Time{}, 0
 			l.log.Info("checkpoint committed", "id", e.ID, "step", e.Step)
 		case !e.LocalOnly:
 			l.stats.Skipped++

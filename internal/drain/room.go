@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -44,31 +45,45 @@ func (l *Ledger) victim(budget int) (format.ID, bool) {
 		return format.ID{}, true
 	}
 	// The newest is what salvage would want if this save were cut short.
-	newest, inFlight := l.files[len(l.files)-1], l.inFlight()
-	var waiting, replaced *entry
+	newest, inFlight := l.find(l.files[len(l.files)-1]), l.inFlight()
+	droppable := func(e *entry) bool { return e != nil && e.state == held && !e.Keep && e != inFlight }
+	var waiting []*entry
 	for _, e := range l.open {
-		switch {
-		case e.state != held || e.Keep || e.ID == newest || e == inFlight:
-		case e.LocalOnly:
-			return e.ID, true
-		case e == l.lastBound:
-			// Only local-only saves came after it, and Close will wait for it. The
-			// newest of those gives way, to the one that is being written.
-			if replaced = l.find(newest); replaced == inFlight {
-				replaced = nil
+		if droppable(e) && e != newest {
+			if e.LocalOnly {
+				return e.ID, true
 			}
-		case waiting == nil || bits.TrailingZeros64(e.ordinal) < bits.TrailingZeros64(waiting.ordinal):
-			// Ranks that drop at different moments still keep the same saves.
-			waiting = e
+			waiting = append(waiting, e)
 		}
 	}
 	if cache := l.settledFiles(true); len(cache) > 0 {
 		return cache[0], true
 	}
-	if e := cmp.Or(waiting, replaced); e != nil {
-		return e.ID, true
+	if len(waiting) == 0 {
+		return format.ID{}, false
 	}
-	return format.ID{}, false
+	switch only := len(waiting) == 1 && droppable(newest); {
+	case only && waiting[0] == l.lastBound:
+		// Close will wait for it, and one local-only save is replacing another.
+		return newest.ID, true
+	case only && l.skips >= 2 && newest != l.lastBound:
+		// With no choice of what to drop, ranks that hear of the floor at different
+		// moments can each drop the other's next save, for ever.
+		waiting = append(waiting, newest)
+	}
+	return slices.MinFunc(waiting, func(a, b *entry) int { return cmp.Compare(l.worth(a), l.worth(b)) }).ID, true
+}
+
+// worth ranks the saves that may be dropped. It is the same on every rank, so
+// ranks that drop at different moments still keep the same saves.
+func (l *Ledger) worth(e *entry) int {
+	switch {
+	case e.LocalOnly:
+		return -1
+	case e == l.lastBound:
+		return math.MaxInt
+	}
+	return bits.TrailingZeros64(e.ordinal)
 }
 
 // settledFiles returns the files that wait for nothing. The latest checkpoint's
