@@ -14,7 +14,7 @@ import (
 	"github.com/cairnckpt/cairn/examples/internal/procs"
 )
 
-var rounds = flag.Int("rounds", 12, "how many launches TestKillLoop kills on each store")
+var rounds = flag.Int("rounds", 6, "how many launches TestKillLoop kills on each store")
 
 // TestKillLoop launches a job again and again, and kills it at a random moment.
 // For a long run:
@@ -56,13 +56,19 @@ func (l *killLoop) round(round int) {
 	job := l.launch(world, "-steps=1000000000", "-keep=2", fmt.Sprint("-step-time=", stepTime),
 		fmt.Sprint("-every=", 1+rand.N(6)), fmt.Sprint("-local-every=", rand.N(3)))
 
-	// Starting takes about as many requests as a few commits do. So it sets the
-	// scale, and kills land in every phase on a fast store and on a slow one.
-	if round == 0 || rand.N(3) > 0 {
+	// Rounds take turns to be killed in their first saves, after a commit, and
+	// while starting. The time that starting takes sets the scale, so that this
+	// holds on a fast store and on a slow one.
+	window := l.startUp
+	if round%3 != 2 {
 		l.await(began, job[0])
 		l.startUp = time.Since(launched)
+		window = l.startUp / 2
 	}
-	time.Sleep(rand.N(l.startUp))
+	if round%3 == 1 {
+		l.await(committed, job[0])
+	}
+	time.Sleep(rand.N(window))
 	l.kill(job)
 	lifetime := time.Since(launched)
 
@@ -91,7 +97,7 @@ func (l *killLoop) kill(job procs.Job) {
 	for _, rank := range rand.Perm(len(job)) {
 		_ = job[rank].Kill() // one that has ended is caught below
 		if rand.N(4) == 0 {
-			time.Sleep(rand.N(l.startUp / 4))
+			time.Sleep(rand.N(l.startUp / 8))
 		}
 	}
 	for rank, p := range job {

@@ -13,6 +13,9 @@
 //	rank 0 step 20 committed             every rank's part is in the store
 //	rank 0 step 200 digest 5f1c...       of its part of the state, at the end
 //
+// Without -step-time it can save faster than the store commits. Cairn then skips
+// some saves, and warns of it, rather than stall training.
+//
 // The training loop is in examples/internal/trainer/trainer.go.
 package main
 
