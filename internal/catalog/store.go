@@ -143,9 +143,17 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 			failures++
 		}
 		if fault.Lasting(err) || conflicts == maxConflicts || failures == maxFailures || wait.Sleep(ctx, backoff.Next()) != nil {
-			return nil, fmt.Errorf("write the catalog of %s: %w", store, err)
+			return nil, fmt.Errorf("write the catalog of %s: %w", store, withCause(ctx, err))
 		}
 	}
+}
+
+// withCause says that ctx has ended, if that is why err was the last try's.
+func withCause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); !errors.Is(err, cause) {
+		return errors.Join(err, cause)
+	}
+	return err
 }
 
 // Replace swaps in c for a catalog that is missing or damaged. It fails if the
