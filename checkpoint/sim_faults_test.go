@@ -116,7 +116,7 @@ func (c *simClient) request(ctx context.Context, op memstore.Op, land func() err
 	switch now := time.Now(); {
 	case now.After(c.outageFrom) && now.Before(c.outageTo):
 		c.count("fault: outage")
-		simSleep(ctx, 10*there)
+		simSleep(ctx, 10*back)
 		return errors.Join(errSimFault, ctx.Err())
 	case !simSleep(ctx, there) || c.life.Err() != nil:
 		return giveUp()
