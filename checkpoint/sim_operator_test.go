@@ -59,7 +59,7 @@ func (o *simOperator) command(c *simClient, name string) {
 		return
 	}
 	which := checkpoint.WithID(checkpoint.ID(id))
-	run := c.open(o.main, simPick(rng, o.nodes...), rng.chance(0.3))
+	run := c.open(o.main, simPick(rng, o.nodes...), rng.chance(0.3) && (name == "read" || name == "verify" || name == "copy"))
 	if run == nil {
 		return
 	}
