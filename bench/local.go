@@ -72,7 +72,7 @@ func (b *bench) local(ctx context.Context, dir string, disk bool) (err error) {
 	turns := append(b.rawWrites(raw, disk), b.syncTurn(t, spool, disk))
 	turns = append(turns, b.peerTurns(peers, filepath.Join(dir, "peer"), disk)...)
 	if disk {
-		turns = append(turns, b.rawCopy(raw), b.backgroundTurn(t, "Cairn Copy", checkpoint.Copy), b.backgroundTurn(t, "Cairn Borrow", checkpoint.Borrow))
+		turns = append(turns, b.rawCopy(raw), b.backgroundTurn(t, "Cairn Copy", checkpoint.ModeCopy), b.backgroundTurn(t, "Cairn Borrow", checkpoint.ModeBorrow))
 	}
 	if err := b.interleave(ctx, 1, turns...); err != nil {
 		return err

@@ -88,7 +88,7 @@ func (t *team) drain(ctx context.Context) (float64, error) {
 
 // cycle saves and drains, and returns the seconds of each.
 func (t *team) cycle(ctx context.Context) (save, drain float64, err error) {
-	if save, _, err = t.save(ctx, checkpoint.Sync); err == nil {
+	if save, _, err = t.save(ctx, checkpoint.ModeSync); err == nil {
 		drain, err = t.drain(ctx)
 	}
 	return save, drain, err

@@ -65,7 +65,7 @@ func (x *transfers) recordCost(name string, c cost) {
 func (x *transfers) cairn(setting checkpoint.Compression, c conditions) turn {
 	t, name := x.teams[setting], "Cairn, "+setting.String()
 	return func(ctx context.Context) error {
-		if _, _, err := t.save(ctx, checkpoint.Sync); err != nil {
+		if _, _, err := t.save(ctx, checkpoint.ModeSync); err != nil {
 			return err
 		}
 		up, err := costOf(func() (float64, error) { return t.drain(ctx) })
@@ -220,7 +220,7 @@ func (b *bench) sharedDownload(ctx context.Context) (err error) {
 		}
 		return do(t)
 	}
-	if err := with("", func(t *team) error { _, _, err := t.saveAsIs(ctx, checkpoint.Sync); return err }); err != nil {
+	if err := with("", func(t *team) error { _, _, err := t.saveAsIs(ctx, checkpoint.ModeSync); return err }); err != nil {
 		return err
 	}
 	spool, link := filepath.Join(b.dir, "spool"), conditions{Link: shaped(int64(b.linkRate))}

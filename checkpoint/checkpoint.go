@@ -26,11 +26,11 @@ type Status string
 
 // The statuses.
 const (
-	OK          Status = "ok"
-	Damaged     Status = "damaged"  // a restore or a verify found it corrupt
-	Rejected    Status = "rejected" // it was rolled back
-	Archived    Status = "archived"
-	Rehydrating Status = "rehydrating"
+	StatusOK          Status = "ok"
+	StatusDamaged     Status = "damaged"  // a restore or a verify found it corrupt
+	StatusRejected    Status = "rejected" // it was rolled back
+	StatusArchived    Status = "archived"
+	StatusRehydrating Status = "rehydrating"
 )
 
 // Checkpoint describes a committed save.
@@ -48,8 +48,10 @@ type Checkpoint struct {
 	StoredBytes int64 // that it added to the store, after compression and borrowing
 	Borrows     []ID  // the older saves that hold some of its chunks
 
-	Metrics    map[string]float64
-	Pins, Tags []Mark // either kind keeps it from being pruned
+	Metrics map[string]float64
+	// Either kind of mark keeps it from being pruned or removed. An open
+	// [Snapshot] shows as a pin whose name starts with "reader-".
+	Pins, Tags []Mark
 }
 
 // Mark is a pin or a tag.
@@ -61,7 +63,7 @@ type Mark struct {
 func describe(row *catalog.Row) Checkpoint {
 	c := Checkpoint{
 		ID: ID(row.ID), Step: row.Step, World: row.World, Committed: row.Committed, Accessed: row.Accessed,
-		Status: OK, Damage: row.Damage, Class: row.Class, Bytes: row.Bytes, StoredBytes: row.Stored,
+		Status: StatusOK, Damage: row.Damage, Class: row.Class, Bytes: row.Bytes, StoredBytes: row.Stored,
 		Metrics: catalog.ConvertMetrics[float64](row.Metrics), Pins: liveMarks(row.Pins), Tags: liveMarks(row.Tags),
 	}
 	for _, b := range row.Borrows {
@@ -69,13 +71,13 @@ func describe(row *catalog.Row) Checkpoint {
 	}
 	switch {
 	case row.Rejected:
-		c.Status = Rejected
+		c.Status = StatusRejected
 	case row.Damage != "":
-		c.Status = Damaged
+		c.Status = StatusDamaged
 	case row.Thawing:
-		c.Status = Rehydrating
+		c.Status = StatusRehydrating
 	case row.Archived():
-		c.Status = Archived
+		c.Status = StatusArchived
 	}
 	return c
 }
@@ -103,7 +105,7 @@ type Selector struct {
 }
 
 // Latest chooses the checkpoint that a job would restore: the last committed
-// whose status is [OK].
+// whose status is [StatusOK].
 func Latest() Selector { return Selector{} }
 
 // AtStep chooses the checkpoint of a step. If the step was saved more than

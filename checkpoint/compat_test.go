@@ -31,12 +31,19 @@ const keptRows, keptCols = 6, 512
 func keptState(rank, world int, step int64, blank bool) (state shard.State, dump func() string) {
 	first, end := rank*keptRows/world, (rank+1)*keptRows/world
 	frozen, trained := make([]float32, (end-first)*keptCols), make([]uint16, (end-first)*keptCols)
+	sparse, tiny := make([]float64, len(frozen)), make([]byte, 600)
 	zeros, counts := make([]float64, 300), make([]int64, 300)
 	cursor, log := map[string]int64{}, []byte{}
 	if !blank {
 		for i := range frozen {
 			n := uint32(first*keptCols+i) * 2654435761
-			frozen[i], trained[i] = math.Float32frombits(0x3c000000+n>>7), uint16(0x3c00+(n*uint32(step))>>23)
+			frozen[i], trained[i] = math.Float32frombits(n>>5<<31+0x3c000000+n>>7), uint16(0x3c00+(n*uint32(step))>>23)
+			if (first*keptCols+i)%50 == 0 {
+				sparse[i] = float64(frozen[i])
+			}
+		}
+		for i := range tiny {
+			tiny[i] = byte(0x30 + i*i%11)
 		}
 		counts[step], cursor["step"], log = step, step, bytes.Repeat([]byte{byte(step)}, 100)
 	} else {
@@ -45,12 +52,15 @@ func keptState(rank, world int, step int64, blank bool) (state shard.State, dump
 	return shard.State{
 		"frozen":   shard.Rows(shard.Mem(frozen), first, keptRows, keptCols).WithAttr("trainable", "false"),
 		"trained":  shard.Rows(shard.Mem(trained).As(shard.BF16), first, keptRows, keptCols),
+		"sparse":   shard.Rows(shard.Mem(sparse), first, keptRows, keptCols),
+		"tiny/fp8": shard.Replicated(shard.Mem(tiny[:300]).As(shard.F8E4M3), 300),
+		"tiny/fp6": shard.Replicated(shard.Mem(tiny[300:]).As(shard.F6E2M3), 400),
 		"zeros":    shard.Slice(zeros),
 		"counts/é": shard.Slice(counts),
 		"cursor":   shard.JSON(&cursor),
 		"log": shard.Stream(func(w io.Writer) error { return second(w.Write(log)) },
 			func(r io.Reader) (err error) { log, err = io.ReadAll(r); return err }),
-	}, func() string { return fmt.Sprint(frozen, trained, zeros, counts, cursor, log) }
+	}, func() string { return fmt.Sprint(frozen, trained, sparse, tiny, zeros, counts, cursor, log) }
 }
 
 func inDir(s *site, root string, hook memstore.Hook) func(*checkpoint.Config) {

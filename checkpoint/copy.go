@@ -19,7 +19,7 @@ import (
 type CopyOptions struct {
 	// Checkpoint chooses the one to copy, by default the latest.
 	Checkpoint Selector
-	// All copies every checkpoint whose status is [OK] instead.
+	// All copies every checkpoint whose status is [StatusOK] instead.
 	All bool
 	// Force is as in [ImportOptions].
 	Force bool
@@ -28,7 +28,8 @@ type CopyOptions struct {
 // CopyFrom copies checkpoints of another run into this one, and returns the
 // copies that it made: none for a checkpoint that was copied before. A copy has
 // an id of its own, the original's step, metrics, pins and tags, and restores
-// without the source. It commits last, and a call that was interrupted resumes.
+// without the source. It is listed only once it is whole, before any copies of
+// newer checkpoints, and a call that was interrupted resumes.
 //
 // Between Blob accounts the service moves the bytes, unverified, if it can be
 // authorised to read the source. Otherwise they pass through here and are

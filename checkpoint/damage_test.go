@@ -133,7 +133,7 @@ func TestAMismatchNeverFallsBack(t *testing.T) {
 		})
 		s.is(errs[0], checkpoint.ErrPeer, "rank 1", "absent")
 		s.is(errs[1], shard.ErrMismatch)
-		if status := s.list()[1].Status; status != checkpoint.OK {
+		if status := s.list()[1].Status; status != checkpoint.StatusOK {
 			s.Errorf("the checkpoint is %s", status)
 		}
 	})
@@ -207,7 +207,7 @@ func TestALostCatalogStopsJoinUntilItIsRepaired(t *testing.T) {
 
 				list, repaired, err := checkpoint.Repair(s.ctx, s.store, s.runOptions())
 				s.ok(err)
-				if !repaired || len(list) != 3 || list[1].Status != checkpoint.OK || list[2].Status != checkpoint.Damaged || len(list[0].Pins) != 1 {
+				if !repaired || len(list) != 3 || list[1].Status != checkpoint.StatusOK || list[2].Status != checkpoint.StatusDamaged || len(list[0].Pins) != 1 {
 					s.Fatalf("repaired to %+v", list)
 				}
 				if _, again, err := checkpoint.Repair(s.ctx, s.store, s.runOptions()); again || err != nil {

@@ -26,6 +26,9 @@ type Drained struct {
 // Drain uploads what a dead job left in this node's spool, and commits the
 // newest save that is then whole. Run it on each node whose disk survived: the
 // last to finish commits. A new Join does the same by itself.
+//
+// It cannot tell that the job is dead. Beside a live one it does no damage, but
+// what it commits settles the older saves that the job was still to upload.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	var result Drained
 	cat, err := r.auditForDrain(ctx)
@@ -80,7 +83,7 @@ func (r *Run) auditForDrain(ctx context.Context) (*catalog.Catalog, error) {
 	if _, err := r.fs.ReadDir(r.spoolDir); err != nil {
 		return nil, fmt.Errorf("read the spool: %w", err)
 	}
-	cat, err := catalog.Audit(ctx, r.store)
+	cat, err := r.audit(ctx)
 	if err == nil && cat.Generation == 0 {
 		err = fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}

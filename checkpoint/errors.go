@@ -33,7 +33,8 @@ var (
 	// ErrClosed means that the job or snapshot has been closed.
 	ErrClosed = fault.ErrClosed
 
-	// ErrNotFound means that the run has no such checkpoint, pin or tag.
+	// ErrNotFound means that the run has no such checkpoint, pin or tag. It is not
+	// [tier.ErrNotFound], which is about one object.
 	ErrNotFound = fault.ErrNotFound
 	// ErrGone means that a checkpoint was pruned while it was being read.
 	ErrGone = fault.ErrGone
@@ -46,7 +47,8 @@ var (
 	ErrLostCatalog = fault.ErrLostCatalog
 	// ErrNewerFormat means that only a newer version of Cairn can read the run.
 	ErrNewerFormat = fault.ErrNewerFormat
-	// ErrProtected means that a checkpoint is pinned, tagged or the latest.
+	// ErrProtected means that a checkpoint is pinned, tagged or the latest. It
+	// is not [tier.ErrProtected], which is about a lease or a hold on one object.
 	ErrProtected = fault.ErrProtected
 	// ErrBusy means that a call would stop a job that may still be running.
 	ErrBusy = fault.ErrBusy

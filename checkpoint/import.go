@@ -52,7 +52,7 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 func (r *Run) add(ctx context.Context, launchID string, force bool, decorate func(*catalog.Catalog, *catalog.Row),
 	store func(*catalog.Catalog, format.Save) error,
 ) (Checkpoint, error) {
-	if _, err := catalog.Audit(ctx, r.store); err != nil {
+	if _, err := r.audit(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch(launchID)

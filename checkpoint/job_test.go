@@ -286,7 +286,7 @@ func TestLostRepliesAreHarmless(t *testing.T) {
 }
 
 func TestBuffersAreFreeWhenEachModeSaysSo(t *testing.T) {
-	for name, mode := range map[string]checkpoint.Mode{"sync": checkpoint.Sync, "copy": checkpoint.Copy, "borrow": checkpoint.Borrow} {
+	for name, mode := range map[string]checkpoint.Mode{"sync": checkpoint.ModeSync, "copy": checkpoint.ModeCopy, "borrow": checkpoint.ModeBorrow} {
 		t.Run(name, func(t *testing.T) {
 			onSite(t, func(s *site) {
 				slow := memfs.Intercept(s.disks[0], func(op memfs.Op) error {
@@ -304,10 +304,10 @@ func TestBuffersAreFreeWhenEachModeSaysSo(t *testing.T) {
 					weights[999], cursor, log[0] = int32(step), int(step), byte(step)
 					start := time.Now()
 					s.ok(second(job.SaveWith(s.ctx, step, state, checkpoint.SaveOptions{Mode: mode})))
-					if waited := time.Since(start) > 0; waited != (mode == checkpoint.Sync) {
+					if waited := time.Since(start) > 0; waited != (mode == checkpoint.ModeSync) {
 						s.Errorf("waited for the disk: %t", waited)
 					}
-					if cursor = -1; mode == checkpoint.Borrow {
+					if cursor = -1; mode == checkpoint.ModeBorrow {
 						s.ok(job.WaitLocal(s.ctx))
 					}
 					weights[999], log[0] = -1, 255
@@ -332,7 +332,7 @@ func TestABackgroundFailureIsReportedOnce(t *testing.T) {
 		m := s.launch(1)
 		broken := errors.New("device fell off the bus")
 		state := shard.State{"x": shard.Stream(func(io.Writer) error { return broken }, nil)}
-		borrow := checkpoint.SaveOptions{Mode: checkpoint.Borrow}
+		borrow := checkpoint.SaveOptions{Mode: checkpoint.ModeBorrow}
 		s.ok(second(m.jobs[0].SaveWith(s.ctx, 1, state, borrow)))
 		s.is(second(s.saveOn(m.jobs[0], 2, borrow)), broken)
 		m.commit(3)
@@ -347,7 +347,7 @@ func TestARestoreSeesTheJobsOwnLastSave(t *testing.T) {
 		m := s.launch(3)
 		m.save(1, 2)
 		m.restore(2)
-		local := m.saveWith(3, checkpoint.SaveOptions{LocalOnly: true, Mode: checkpoint.Copy})
+		local := m.saveWith(3, checkpoint.SaveOptions{LocalOnly: true, Mode: checkpoint.ModeCopy})
 		s.all(m.wait(local), checkpoint.ErrAbandoned, "local-only")
 		m.restore(3)
 	})

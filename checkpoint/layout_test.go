@@ -177,12 +177,17 @@ func TestShardsThatDoNotFitAreRefused(t *testing.T) {
 		"shared on rank 0 and per-rank on rank 1": func(rank int) shard.Value {
 			return []shard.Value{shard.JSON(new(1)), shard.PerRank(shard.JSON(new(1)))}[rank]
 		},
-		"but not of rank 0": func(rank int) shard.Value { return []shard.Value{shard.Tensor(nil), shard.JSON(new(1))}[rank] },
+		"but not of rank 0": func(int) shard.Value { return shard.JSON(new(1)) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			onSite(t, func(s *site) {
 				s.config.CheckReplicas = strings.HasPrefix(want, "differs")
-				errs := s.launch(2).saveStates(func(rank int) shard.State { return shard.State{"x": value(rank)} })
+				errs := s.launch(2).saveStates(func(rank int) shard.State {
+					if rank == 0 && strings.HasSuffix(want, "not of rank 0") {
+						return nil
+					}
+					return shard.State{"x": value(rank)}
+				})
 				s.all(errs, checkpoint.ErrRefused, `"x"`, want)
 				s.wantSteps()
 			})

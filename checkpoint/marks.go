@@ -15,6 +15,9 @@ import (
 // edit changes one checkpoint's row, and returns it as it then is. The selector
 // is resolved once, so a repeated swap cannot hit another checkpoint.
 func (r *Run) edit(ctx context.Context, which Selector, change func(*catalog.Catalog, *catalog.Row) error) (Checkpoint, error) {
+	if err := r.checkWritable(); err != nil {
+		return Checkpoint{}, err
+	}
 	var id format.ID
 	cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
 		row, err := which.find(cat, r.store)
@@ -38,17 +41,14 @@ func (r *Run) Pin(ctx context.Context, which Selector, pin Mark) (Checkpoint, er
 	})
 }
 
-// Unpin removes a checkpoint's pin of this name, or all its pins if the name is
-// empty. A name that it does not have is [ErrNotFound].
+// Unpin removes a checkpoint's pin. A name that it does not have is [ErrNotFound].
 func (r *Run) Unpin(ctx context.Context, which Selector, name string) (Checkpoint, error) {
-	found := name == ""
+	found := false // stays true if the swap is repeated after it landed
 	return r.edit(ctx, which, func(_ *catalog.Catalog, row *catalog.Row) error {
 		if found = found || row.Pins.Has(name); !found {
 			return fmt.Errorf("%w: %s (step %d) has no pin %q", ErrNotFound, row.ID, row.Step, name)
 		}
-		if row.Pins = row.Pins.Without(name); name == "" {
-			row.Pins = nil
-		}
+		row.Pins = row.Pins.Without(name)
 		return nil
 	})
 }

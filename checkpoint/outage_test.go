@@ -287,6 +287,7 @@ func TestDrainCommitsOnceEveryNodeHasRunIt(t *testing.T) {
 
 func TestRollbackHolds(t *testing.T) {
 	onSite(t, func(s *site) {
+		s.config.Transfer.FullUploads = true // so that only the floor stands in the way of step 4
 		m := s.launch(2)
 		m.commit(1, 2, 3)
 		s.fail(errOutage, isUpload)

@@ -44,6 +44,9 @@ type PruneDecision struct {
 // been applied, and comes with an error that names them; the next prune tries
 // them again.
 func (r *Run) Prune(ctx context.Context, opts PruneOptions) (PrunePlan, error) {
+	if err := r.checkWritable(); err != nil && !opts.DryRun {
+		return PrunePlan{}, err
+	}
 	if opts.Policy != nil {
 		if err := opts.Policy.Validate(); err != nil {
 			return PrunePlan{}, err
@@ -74,7 +77,11 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (PrunePlan, error) {
 // gives [ErrProtected] for one that is pinned or tagged, and for the latest: to
 // go back from that, use [Run.Rollback].
 func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
-	cat, target, err := r.find(ctx, which)
+	cat, err := r.audit(ctx)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	target, err := which.find(cat, r.store)
 	if err != nil {
 		return Checkpoint{}, err
 	}
@@ -125,8 +132,11 @@ func (r *Run) Usage(ctx context.Context) (Usage, error) {
 }
 
 // Rehydrate starts to bring a checkpoint out of the archive, which takes hours.
-// Call it again until the status that it returns is no longer [Rehydrating].
+// Call it again until the status that it returns is no longer [StatusRehydrating].
 func (r *Run) Rehydrate(ctx context.Context, which Selector) (Checkpoint, error) {
+	if err := r.checkWritable(); err != nil {
+		return Checkpoint{}, err
+	}
 	cat, row, err := r.find(ctx, which)
 	if err == nil {
 		err = upkeep.Rehydrate(ctx, r.store, cat, row)

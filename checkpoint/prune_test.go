@@ -236,7 +236,7 @@ func TestArchiveAndRehydrate(t *testing.T) {
 		s.is(s.open(checkpoint.AtStep(2)).Load(s.ctx, someWeights()), checkpoint.ErrArchived, "cairn rehydrate")
 		s.is(second(s.run().Rollback(s.ctx, checkpoint.AtStep(2))), checkpoint.ErrArchived)
 
-		for _, want := range []checkpoint.Status{checkpoint.Rehydrating, checkpoint.Rehydrating, checkpoint.OK} {
+		for _, want := range []checkpoint.Status{checkpoint.StatusRehydrating, checkpoint.StatusRehydrating, checkpoint.StatusOK} {
 			c, err := s.run().Rehydrate(s.ctx, checkpoint.AtStep(2))
 			if s.ok(err); c.Status != want {
 				s.Fatalf("it is %s, want %s", c.Status, want)
@@ -255,7 +255,7 @@ func TestAnAccountWithoutTiersSaysSo(t *testing.T) {
 		s.fail(errors.ErrUnsupported, func(_ int, op memstore.Op) bool { return op.Kind == memstore.OpClass })
 		policy := retention.Policy{Moves: []retention.Move{{To: retention.Archive, Idle: day}}}
 		s.is(second(s.run().Prune(s.ctx, checkpoint.PruneOptions{Policy: &policy})), errors.ErrUnsupported)
-		if c := s.list()[0]; c.Status != checkpoint.OK {
+		if c := s.list()[0]; c.Status != checkpoint.StatusOK {
 			s.Errorf("it is %s", c.Status)
 		}
 	})

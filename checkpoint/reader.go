@@ -32,6 +32,8 @@ type reader struct {
 
 	mu      sync.Mutex
 	held    bool
+	closed  bool
+	wrote   bool // to the catalog, so it may
 	pin     string
 	stop    context.CancelFunc
 	renewer sync.WaitGroup
@@ -44,6 +46,9 @@ func (r *reader) hold(ctx context.Context) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.closed {
+		return ErrClosed
+	}
 	if r.held {
 		return nil
 	}
@@ -57,7 +62,8 @@ func (r *reader) hold(ctx context.Context) error {
 	if row.Archived() {
 		return row.Usable()
 	}
-	if r.held = true; row.Pins.Has(r.pin) {
+	// A reader that found too many pins tries again at each renewal.
+	if r.held = true; r.wrote {
 		ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 		r.renewer.Go(func() {
 			for wait.Sleep(ctx, readerPinLife/3) == nil {
@@ -78,6 +84,7 @@ func (r *reader) renewOrLoad(ctx context.Context) (*catalog.Row, error) {
 		defer cancel()
 		cat, err := catalog.Update(limited, r.run.store, r.renew)
 		if err == nil {
+			r.wrote = true
 			return cat.Row(r.id), nil
 		}
 		r.run.log.Info("reading without a pin", "id", r.id, "error", err)
@@ -119,7 +126,7 @@ func (r *reader) release() error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stop == nil {
+	if r.closed = true; r.stop == nil {
 		return nil
 	}
 	r.stop()
@@ -149,5 +156,5 @@ func (r *reader) confirmDamage(ctx context.Context, damage error) error {
 }
 
 func (r *reader) gone() error {
-	return fmt.Errorf("%w: %s; pin it first, or read with credentials that may write", ErrGone, r.id)
+	return fmt.Errorf("%w: %s; pin it first", ErrGone, r.id)
 }

@@ -12,9 +12,9 @@ import (
 )
 
 // Rollback makes a checkpoint the latest, and returns it. Later ones become
-// [Rejected], a live job is fenced, and no restart brings back what it saved.
+// [StatusRejected], a live job is fenced, and no restart brings back what it saved.
 func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
-	if _, err := catalog.Audit(ctx, r.store); err != nil {
+	if _, err := r.audit(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch("")
@@ -48,6 +48,9 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 // is false.
 func Repair(ctx context.Context, store tier.Store, opts RunOptions) (checkpoints []Checkpoint, repaired bool, err error) {
 	r, err := newRun(store, opts)
+	if err == nil {
+		err = r.checkWritable()
+	}
 	if err != nil {
 		return nil, false, err
 	}

@@ -3,8 +3,10 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -17,9 +19,10 @@ import (
 
 // RunOptions are the settings of a [Run]. The zero value works.
 type RunOptions struct {
-	// ReadOnly keeps reading from writing to the store: no pin, no record of
-	// the access, no mark on what Verify finds. Without it those are tried,
-	// and reading works all the same if they are not allowed.
+	// ReadOnly keeps the run from writing to the store. Reading takes no pin and
+	// records no access or damage, and calls that change the run give
+	// [tier.ErrDenied]. Without it, reading tries those writes, and works all the
+	// same if they are not allowed.
 	ReadOnly bool
 	// Spool is this node's spool directory. Loads look there first, and
 	// [Run.Prefetch] and [Run.Drain] need it.
@@ -60,6 +63,22 @@ func newRun(store tier.Store, opts RunOptions) (*Run, error) {
 	return &Run{node: n, opts: opts}, err
 }
 
+func (r *Run) checkWritable() error {
+	if r.opts.ReadOnly {
+		return fmt.Errorf("%w: the run was opened ReadOnly", tier.ErrDenied)
+	}
+	return nil
+}
+
+// audit reads the catalog for a call that adds or deletes objects, which must not
+// go by one that is out of date.
+func (r *Run) audit(ctx context.Context) (*catalog.Catalog, error) {
+	if err := r.checkWritable(); err != nil {
+		return nil, err
+	}
+	return catalog.Audit(ctx, r.store)
+}
+
 // List returns the checkpoints, oldest first, in one request.
 func (r *Run) List(ctx context.Context) ([]Checkpoint, error) {
 	cat, err := catalog.Load(ctx, r.store)
@@ -89,7 +108,8 @@ func (r *Run) find(ctx context.Context, which Selector) (*catalog.Catalog, *cata
 
 // Open opens a checkpoint for reading. From its first Load until it is closed,
 // the snapshot holds a pin that expires if the process dies. Where the
-// credentials do not allow that, a prune may take it away: [ErrGone].
+// credentials do not allow that, or eight other readers hold one and then let
+// go, a prune may take it away: [ErrGone].
 //
 // A damaged or rejected checkpoint can be opened by step, id or tag.
 func (r *Run) Open(ctx context.Context, which Selector) (*Snapshot, error) {
@@ -146,8 +166,11 @@ func (r *Run) Follow(ctx context.Context, interval time.Duration) iter.Seq2[Chec
 	}
 }
 
+// firstAfter goes by position too, since a copy of an older checkpoint is listed
+// before newer ones and has a higher id.
 func firstAfter(cat *catalog.Catalog, id format.ID) *catalog.Row {
-	for i := range cat.Rows {
+	at := slices.IndexFunc(cat.Rows, func(r catalog.Row) bool { return r.ID == id })
+	for i := at + 1; i < len(cat.Rows); i++ {
 		if row := &cat.Rows[i]; row.ID.After(id) && row.Restorable() {
 			return row
 		}

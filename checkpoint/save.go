@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"sync/atomic"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/drain"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/pack"
 	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -21,18 +16,18 @@ import (
 type Mode uint8
 
 const (
-	// Sync writes the state and syncs it before returning. The buffers are free,
+	// ModeSync writes the state and syncs it before returning. The buffers are free,
 	// and the save survives a crash of the process, when the call returns.
-	Sync Mode = iota
-	// Copy copies the state to memory that the job keeps for the purpose, and
+	ModeSync Mode = iota
+	// ModeCopy copies the state to memory that the job keeps for the purpose, and
 	// writes it in the background. The buffers are free when the call returns.
 	// It needs as much memory again as the state.
-	Copy
-	// Borrow returns at once and writes from the caller's buffers in the
+	ModeCopy
+	// ModeBorrow returns at once and writes from the caller's buffers in the
 	// background. Until [Job.WaitLocal] returns, tensors and streams may be read
 	// but not changed: run the forward and backward pass, wait, then step the
 	// optimiser. JSON and binary values are encoded before the call returns.
-	Borrow
+	ModeBorrow
 )
 
 // SaveOptions are the settings of one save. LocalOnly and Pin must be the same
@@ -58,16 +53,18 @@ type SaveOptions struct {
 // Any step may be saved, again or out of order; the last to commit is the latest.
 //
 // Save also reports what has gone wrong in the background: [ErrRefused] for an
-// earlier save, or [ErrStalled]. This save has then still been written. After
-// any error but [ErrFenced] the job is usable: save the same step to try again,
-// on this rank alone, or go on to a later one.
+// earlier save, or [ErrStalled]. This save has then still been made. After any
+// error but [ErrFenced] the job is usable: go on to a later step, or repeat the
+// call with the same state, on this rank alone. The repeat keeps the id, and
+// writes only if the first call did not.
 func (j *Job) Save(ctx context.Context, step int64, state shard.State) (ID, error) {
 	return j.SaveWith(ctx, step, state, SaveOptions{})
 }
 
-// SaveWith is [Job.Save] with options. It first waits for a save that is still
-// being written in the background, and reports that save's failure, if
-// [Job.WaitLocal] has not.
+// SaveWith is [Job.Save] with options. It first waits, whatever becomes of ctx,
+// for a save that is still being written in the background, and reports that
+// save's failure if [Job.WaitLocal] has not. Buffers may be borrowed even when it
+// returns an error, so always call WaitLocal before changing them.
 func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts SaveOptions) (ID, error) {
 	start := time.Now()
 	ctx, done := j.call(ctx)
@@ -95,7 +92,7 @@ func (j *Job) save(ctx context.Context, step int64, state shard.State, opts Save
 	if err := j.checkMaySave(); err != nil {
 		return nil, err
 	}
-	if w := j.reported; w != nil && w.header.Step == step && w.err == nil {
+	if w := j.reported; w != nil && w.err == nil && w.repeatedBy(step, opts) {
 		j.reported = nil
 		return w, nil
 	}
@@ -106,14 +103,14 @@ func (j *Job) save(ctx context.Context, step int64, state shard.State, opts Save
 	milestone := j.cfg.Keep.EverySteps > 0 && step%j.cfg.Keep.EverySteps == 0
 	keep := !opts.LocalOnly && (milestone || opts.Pin != "")
 	id := j.ledger.Begin(drain.Save{Step: step, LocalOnly: opts.LocalOnly, Keep: keep})
-	w := &write{done: make(chan struct{}), header: format.Header{
+	w := &write{done: make(chan struct{}), localOnly: opts.LocalOnly, header: format.Header{
 		Save: format.Save{Run: j.group.Term.Run, ID: id}, Rank: j.cfg.Rank, World: j.cfg.World, Step: step, Keep: keep,
 	}}
 	j.mu.Lock()
 	j.writing = w
 	j.mu.Unlock()
 
-	if err = j.prepare(ctx, w, state, opts); err == nil && opts.Mode != Sync {
+	if err = j.prepare(ctx, w, state, opts); err == nil && opts.Mode != ModeSync {
 		j.background.Go(func() { j.finish(w, j.write(j.life, w)) })
 	} else {
 		if err == nil {
@@ -144,7 +141,7 @@ func (j *Job) checkMaySave() error {
 // lookForFence reads the catalog beside a synchronous write. The function that
 // it returns waits for the answer only if the write took next to no time.
 func (j *Job) lookForFence(ctx context.Context, mode Mode) (await func()) {
-	if mode != Sync || j.cfg.World > wait.SmallWorld {
+	if mode != ModeSync || j.cfg.World > wait.SmallWorld {
 		return func() {}
 	}
 	const grace = 50 * time.Millisecond
@@ -153,122 +150,6 @@ func (j *Job) lookForFence(ctx context.Context, mode Mode) (await func()) {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
 		refreshed(ctx)
-	}
-}
-
-// write is the writing of one save to the spool or the store.
-type write struct {
-	header format.Header
-	labels format.Labels
-	state  *pack.State
-	size   int64
-
-	done chan struct{}
-	err  error // set before done is closed
-	told atomic.Bool
-}
-
-func (j *Job) lastWrite() *write {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.writing
-}
-
-func (w *write) wait(ctx context.Context) error {
-	if w == nil {
-		return nil
-	}
-	select {
-	case <-w.done:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// takeError returns a finished write's error, the first time that it is asked.
-func (w *write) takeError() error {
-	if w == nil || w.told.Swap(true) {
-		return nil
-	}
-	return w.err
-}
-
-// prepare does all that must be done before the call returns, in any mode.
-func (j *Job) prepare(ctx context.Context, w *write, state shard.State, opts SaveOptions) (err error) {
-	switch {
-	case opts.Mode > Borrow:
-		return fmt.Errorf("%d is not a Mode", opts.Mode)
-	case opts.LocalOnly && (j.cfg.Spool == "" || opts.Pin != ""):
-		return errors.New("a local-only save needs a Spool, and cannot be pinned")
-	}
-	if w.labels, err = newLabels(opts.Metadata, opts.Metrics, opts.Pin); err != nil {
-		return err
-	}
-	w.state, err = pack.New(state, pack.Options{Rank: j.cfg.Rank, World: j.cfg.World, ChunkSize: j.node.chunkSize, CheckReplicas: j.cfg.CheckReplicas})
-	if err == nil && opts.Mode == Copy {
-		j.arena, err = w.state.Capture(ctx, j.arena)
-	}
-	return err
-}
-
-func newLabels(metadata map[string]string, metrics map[string]float64, pin string) (format.Labels, error) {
-	var err error
-	if pack.MapSize(metadata) > limit.Metadata || len(metrics) > limit.Metrics {
-		err = fmt.Errorf("a save is limited to %d bytes of metadata and %d metrics", limit.Metadata, limit.Metrics)
-	}
-	for name := range metrics {
-		err = errors.Join(err, catalog.CheckLabel(name))
-	}
-	if pin != "" {
-		err = errors.Join(err, catalog.CheckLabel(pin))
-	}
-	return format.Labels{Metadata: maps.Clone(metadata), Metrics: maps.Clone(metrics), Pin: pin}, err
-}
-
-func (j *Job) write(ctx context.Context, w *write) error {
-	into := func(write func(*pack.Feed) error) error {
-		feed, err := w.state.Feed(ctx, w.header, w.labels)
-		if err == nil {
-			err = write(feed)
-			w.size = feed.Info.Size
-		}
-		return err
-	}
-	if j.drainer.Spool == nil {
-		return into(func(feed *pack.Feed) error { return j.drainer.Uploader.Upload(ctx, feed, j.ledger.Base(feed.ID)) })
-	}
-
-	patient, cancel := wait.Limit(ctx, j.cfg.DrainTimeout)
-	retired, err := j.ledger.MakeRoom(patient, j.cfg.SpoolSaves, j.cfg.BlockWhenFull)
-	cancel()
-	if err != nil {
-		return err
-	}
-	toSpool := func(feed *pack.Feed) error { return j.drainer.Spool.Write(ctx, feed, j.buffers, retired) }
-	if err = into(toSpool); errors.Is(err, ErrNoSpace) {
-		if freed, _ := j.drainer.Free(true); freed { // they were only caches
-			err = into(toSpool)
-		}
-	}
-	if err != nil { // the write may have failed before it took the file over
-		err = errors.Join(err, j.drainer.Discard(retired))
-	}
-	return err
-}
-
-func (j *Job) finish(w *write, err error) {
-	direct := j.drainer.Spool == nil
-	j.ledger.Finish(w.size, direct, err)
-	if err == nil {
-		j.node.log.Debug("save written", "id", w.header.ID, "step", w.header.Step, "bytes", w.size)
-	} else {
-		w.err = fmt.Errorf("save %s: %w", w.header.ID, err)
-	}
-	w.state = nil
-	close(w.done)
-	if direct {
-		j.drainer.Poke()
 	}
 }
 

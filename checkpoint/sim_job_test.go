@@ -91,7 +91,7 @@ func (s *sim) newLaunchOf(world int) *simLaunch {
 		l.cfg.Spool, l.cfg.Schedule.LocalEverySteps = simSpool, rng.Int64N(2)
 	}
 	for range 2 + rng.IntN(6) {
-		step := simStep{opts: checkpoint.SaveOptions{Mode: simPick(rng, checkpoint.Sync, checkpoint.Sync, checkpoint.Copy, checkpoint.Borrow)}, restore: rng.chance(0.04)}
+		step := simStep{opts: checkpoint.SaveOptions{Mode: simPick(rng, checkpoint.ModeSync, checkpoint.ModeSync, checkpoint.ModeCopy, checkpoint.ModeBorrow)}, restore: rng.chance(0.04)}
 		if rng.chance(0.07) {
 			step.opts.Pin = "saved"
 		}
@@ -287,8 +287,8 @@ func (r *simRank) save(i int, step int64, localOnly bool) bool {
 				r.lastBound = simID(id)
 			}
 		}
-		written := opts.Mode == checkpoint.Sync
-		if opts.Mode == checkpoint.Borrow || opts.Mode == checkpoint.Copy && r.rng.chance(0.3) {
+		written := opts.Mode == checkpoint.ModeSync
+		if opts.Mode == checkpoint.ModeBorrow || opts.Mode == checkpoint.ModeCopy && r.rng.chance(0.3) {
 			err, written = errors.Join(err, r.job.WaitLocal(r.life)), true
 		}
 		if r.outcome("save", err); errors.Is(err, checkpoint.ErrFenced) || r.life.Err() != nil {

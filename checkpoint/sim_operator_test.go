@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,8 +61,10 @@ func (s *Snapshot) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	// A Stream's load function may have met the damage of another checkpoint.
-	if damage, ok := errors.AsType[*format.Damage](err); ok && s.holds(ID(damage.Save)) {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if damage := fetch.DamageIn(ctx, err); damage != nil {
 		s.damage.CompareAndSwap(nil, damage)
 		if s.reader != nil {
 			err = s.reader.confirmDamage(ctx, err)
@@ -72,12 +73,8 @@ func (s *Snapshot) explain(ctx context.Context, err error) error {
 	return fmt.Errorf("checkpoint %s (step %d): %w", s.checkpoint.ID, s.checkpoint.Step, err)
 }
 
-func (s *Snapshot) holds(id ID) bool {
-	return id == s.checkpoint.ID || slices.Contains(s.checkpoint.Borrows, id)
-}
-
 // Piece is a part of a value as it was saved: Count elements of a box, in
-// row-major order after the first Skip. Its fields are those of [shard.Piece].
+// row-major order after the first Skip, in the shard of Rank.
 type Piece struct {
 	Rank          int
 	Offset, Shape []int

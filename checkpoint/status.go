@@ -20,10 +20,10 @@ type Phase string
 
 // The phases. There are no heartbeats, so a job that died is still Running.
 const (
-	Unused  Phase = "unused" // nothing has ever been launched on the store
-	Forming Phase = Phase(catalog.Forming)
-	Running Phase = Phase(catalog.Running)
-	Closed  Phase = Phase(catalog.Closed)
+	PhaseUnused  Phase = "unused" // nothing has ever been launched on the store
+	PhaseForming Phase = Phase(catalog.Forming)
+	PhaseRunning Phase = Phase(catalog.Running)
+	PhaseClosed  Phase = Phase(catalog.Closed)
 )
 
 // JobStatus is what the store shows of a run's last launch.
@@ -60,7 +60,7 @@ type RankStatus struct {
 func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	cat, err := catalog.Load(ctx, r.store)
 	if err != nil || cat.Generation == 0 {
-		return JobStatus{Phase: Unused}, err
+		return JobStatus{Phase: PhaseUnused}, err
 	}
 	status := JobStatus{Generation: cat.Generation, Phase: Phase(cat.Phase), Started: cat.Launch.Started, Policy: cat.Policy}
 	var last format.ID

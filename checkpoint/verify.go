@@ -90,7 +90,7 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 			damages, err = f.Verify(ctx, known, progress.Add)
 		}
 	}
-	if damage, ok := errors.AsType[*format.Damage](err); ok {
+	if damage := fetch.DamageIn(ctx, err); damage != nil {
 		damages = append(damages, damage)
 	} else if errors.Is(err, ErrArchived) && damages == nil {
 		v.Skipped = "it is archived"

@@ -98,7 +98,7 @@ func TestMismatchLeavesTheStoreAlone(t *testing.T) {
 
 func TestSaveRefuses(t *testing.T) {
 	job, _ := join(t, checkpoint.Schedule{})
-	_, borrowed := Save(t.Context(), job, 1, model.NewStore(), nil, checkpoint.SaveOptions{Mode: checkpoint.Borrow})
+	_, borrowed := Save(t.Context(), job, 1, model.NewStore(), nil, checkpoint.SaveOptions{Mode: checkpoint.ModeBorrow})
 	_, misnamed := Save(t.Context(), job, 1, model.NewStore(), shard.State{"/w": shard.Scalar(new(1))}, checkpoint.SaveOptions{})
 	if !errors.Is(borrowed, shard.ErrInvalid) || !errors.Is(misnamed, shard.ErrInvalid) {
 		t.Errorf("got %v and %v, want ErrInvalid", borrowed, misnamed)

@@ -80,10 +80,10 @@ func Attach(ctx context.Context, job *checkpoint.Job, loop *train.Loop, extra sh
 }
 
 // Save is [checkpoint.Job.SaveWith] for a model, for a trainer that has its own
-// loop. Call it between steps. It refuses [checkpoint.Borrow], since GoMLX frees
+// loop. Call it between steps. It refuses [checkpoint.ModeBorrow], since GoMLX frees
 // a variable's tensor in the next step.
 func Save(ctx context.Context, job *checkpoint.Job, step int64, store *model.Store, extra shard.State, opts checkpoint.SaveOptions) (checkpoint.ID, error) {
-	if opts.Mode == checkpoint.Borrow {
+	if opts.Mode == checkpoint.ModeBorrow {
 		return checkpoint.ID{}, fmt.Errorf("%w: GoMLX tensors cannot be borrowed past a step: use Sync or Copy", shard.ErrInvalid)
 	}
 	state, err := describe(store, extra)

@@ -64,7 +64,7 @@ Every byte is verified. The files appear only once they are all complete.`,
 			return err
 		}
 		c := s.Checkpoint()
-		if c.Status == checkpoint.Damaged || c.Status == checkpoint.Rejected {
+		if c.Status == checkpoint.StatusDamaged || c.Status == checkpoint.StatusRejected {
 			a.stderr.say("note that %s is %s", named(c), c.Status)
 		}
 

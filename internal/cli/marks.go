@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -76,7 +77,7 @@ the pin of one name from every checkpoint. The next prune may then remove them.`
 		}
 		var changed []checkpoint.Checkpoint
 		for _, target := range targets {
-			c, err := r.Unpin(ctx, target, name)
+			c, err := unpin(ctx, r, target, name)
 			if err != nil {
 				return err
 			}
@@ -92,6 +93,20 @@ the pin of one name from every checkpoint. The next prune may then remove them.`
 	cmd.Flags().BoolVar(&all, "all", false, "from every checkpoint that has it")
 	which.addFlags(cmd, "all")
 	return cmd
+}
+
+// unpin removes the pin of a name, or without one, all that are not a reader's.
+func unpin(ctx context.Context, r run, target checkpoint.Selector, name string) (checkpoint.Checkpoint, error) {
+	if name != "" {
+		return r.Unpin(ctx, target, name)
+	}
+	c, err := r.Find(ctx, target)
+	for _, pin := range c.Pins {
+		if err == nil && !strings.HasPrefix(pin.Name, "reader-") {
+			c, err = r.Unpin(ctx, checkpoint.WithID(c.ID), pin.Name)
+		}
+	}
+	return c, err
 }
 
 func pinnedAs(ctx context.Context, r run, name string) ([]checkpoint.Selector, error) {

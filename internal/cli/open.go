@@ -67,7 +67,7 @@ func (a *app) explainEmpty(ctx context.Context, store tier.Store) {
 func (a *app) noteStepBack(ctx context.Context, r run, added checkpoint.Checkpoint) {
 	all, _ := r.List(ctx) // the note is not worth failing for
 	for _, c := range slices.Backward(all) {
-		if c.Status == checkpoint.OK && c.Step > added.Step {
+		if c.Status == checkpoint.StatusOK && c.Step > added.Step {
 			a.stderr.say("note that a job now restores %s, although the store has %s", named(added), named(c))
 			return
 		}

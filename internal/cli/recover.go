@@ -87,7 +87,7 @@ is running is stopped at its next call.`,
 		}
 		doc := rollbackJSON{newCheckpointJSON(c), []checkpoint.ID{}}
 		for _, other := range all {
-			if other.Status == checkpoint.Rejected {
+			if other.Status == checkpoint.StatusRejected {
 				doc.Rejected = append(doc.Rejected, other.ID)
 			}
 		}

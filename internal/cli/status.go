@@ -122,18 +122,18 @@ func diagnose(s checkpoint.JobStatus) string {
 	behind := format.Missing(len(s.Ranks), func(rank int) bool { return !s.Ranks[rank].Behind })
 	failing := format.Missing(len(s.Ranks), func(rank int) bool { return s.Ranks[rank].Error == "" })
 	switch {
-	case s.Phase == checkpoint.Closed && s.Refusal != "":
+	case s.Phase == checkpoint.PhaseClosed && s.Refusal != "":
 		return "No job is running. The last one had a save refused: " + s.Refusal
-	case s.Phase == checkpoint.Closed:
+	case s.Phase == checkpoint.PhaseClosed:
 		return "No job is running: the last one closed. Nothing commits until another starts."
 	case len(s.Ranks) == 0:
 		return "An import or a copy is under way, or was interrupted. If it was, run it again."
-	case s.Phase == checkpoint.Forming && len(behind) > 0:
+	case s.Phase == checkpoint.PhaseForming && len(behind) > 0:
 		return fmt.Sprintf("The job is waiting for %s to join. Check that every rank was started, with the same store, world size and launch id.", behind.Named())
 	case len(failing) > 0:
 		first := s.Ranks[slices.IndexFunc(s.Ranks, func(r checkpoint.RankStatus) bool { return r.Error != "" })]
 		return fmt.Sprintf("Saves are failing on %s, and a commit needs every rank. Rank %d on %s says: %s", failing.Named(), first.Rank, first.Host, first.Error)
-	case s.Phase == checkpoint.Forming:
+	case s.Phase == checkpoint.PhaseForming:
 		return "Every rank has joined, and the job is salvaging what the last one left. If it has died, restart it."
 	case s.Refusal != "":
 		return "The last save was refused. Mend how the trainer describes its state: " + s.Refusal

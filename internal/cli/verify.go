@@ -83,7 +83,7 @@ func result(v checkpoint.Verdict) string {
 
 func nothingVerified(v checkpoint.Verdict) error {
 	c := v.Checkpoint
-	if c.Status == checkpoint.Archived || c.Status == checkpoint.Rehydrating {
+	if c.Status == checkpoint.StatusArchived || c.Status == checkpoint.StatusRehydrating {
 		return fmt.Errorf("nothing was verified: %s is %w; see `cairn rehydrate --help`", named(c), checkpoint.ErrArchived)
 	}
 	return fmt.Errorf("nothing was verified: %s: %w", named(c), checkpoint.ErrGone)

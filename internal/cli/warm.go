@@ -69,9 +69,9 @@ longer "rehydrating".`,
 		switch {
 		case err != nil:
 			return err
-		case c.Status == checkpoint.Rehydrating:
+		case c.Status == checkpoint.StatusRehydrating:
 			return a.reportOne(c, "%s is rehydrating, which takes hours. Run this again to see whether it is done.", named(c))
-		case c.Status == checkpoint.OK:
+		case c.Status == checkpoint.StatusOK:
 			return a.reportOne(c, "%s is ready.", named(c))
 		}
 		return a.reportOne(c, "%s is %s.", named(c), c.Status)

@@ -91,6 +91,9 @@ type copies struct {
 	cache  *spool.Cache  // or nil
 	stored func() (*format.Index, error)
 	warned atomic.Bool
+	// Without mustCache, a chunk that cannot be cached is left for the other
+	// ranks to download too.
+	mustCache bool
 }
 
 // open finds a shard's copies. With share, downloads may go through the cache.
@@ -201,7 +204,9 @@ func (c *copies) readSpan(ctx context.Context, w *worker, span []int, shared fun
 	}
 	return c.download(ctx, w, span, sink{direct: to.direct, put: func(chunk int, plain []byte, inPlace bool) error {
 		if shared(chunk) {
-			_ = c.cache.Write(chunk, plain) // at worst the others download it too
+			if err := c.cache.Write(chunk, plain); err != nil && c.mustCache {
+				return err
+			}
 		}
 		return to.put(chunk, plain, inPlace)
 	}})

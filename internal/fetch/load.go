@@ -200,7 +200,7 @@ func (f *Fetcher) loadObject(ctx context.Context, o place.Object, p *Progress) e
 			return r.err
 		}
 		if err != nil {
-			return fmt.Errorf("restore %q: %w", entry.Name, err)
+			return sinkError{fmt.Errorf("restore %q: %w", entry.Name, err)}
 		}
 	}
 	return nil

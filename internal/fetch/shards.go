@@ -79,17 +79,11 @@ func (f *Fetcher) Prefetch(ctx context.Context, chosen func(rank int) bool, coun
 				return err
 			}
 		}
+		c.mustCache = true
 		chunks := choose(c.index, func(*format.Chunk) bool { return true })
-		has := func(int) bool { return true }
-		if c.cache != nil {
-			has = c.cache.Has(0, len(chunks)-1)
-		}
-		return c.read(ctx, chunks, nil, sink{put: func(chunk int, plain []byte, _ bool) error {
+		return c.read(ctx, chunks, func(int) bool { return true }, sink{put: func(_ int, plain []byte, _ bool) error {
 			counted(len(plain))
-			if has(chunk) {
-				return nil
-			}
-			return c.cache.Write(chunk, plain)
+			return nil
 		}})
 	})
 }
@@ -133,7 +127,7 @@ func (f *Fetcher) Verify(ctx context.Context, known *Verified, counted func(n in
 	var damages []*format.Damage
 	err := f.eachShard(ctx, func(ctx context.Context, rank int) error {
 		err := f.verifyShard(ctx, rank, known, counted)
-		if damage, ok := errors.AsType[*format.Damage](err); ok {
+		if damage := DamageIn(ctx, err); damage != nil {
 			mu.Lock()
 			defer mu.Unlock()
 			damages = append(damages, damage)

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -138,6 +139,16 @@ type sinkError struct{ error }
 func (e sinkError) Unwrap() error { return e.error }
 
 func isSinkError(err error) bool { return errors.As(err, new(sinkError)) }
+
+// DamageIn returns the damage that a read found in its checkpoint, or nil. What
+// the caller's own functions and contexts report is never that, whatever it wraps.
+func DamageIn(ctx context.Context, err error) *format.Damage {
+	if isSinkError(err) || ctx.Err() != nil {
+		return nil
+	}
+	damage, _ := errors.AsType[*format.Damage](err)
+	return damage
+}
 
 // packInto returns a sink that lays the chunks end to end in buf.
 func packInto(buf []byte, table []format.Chunk, chunks []int) sink {

@@ -188,7 +188,7 @@ func (m *Member) follow(ctx context.Context) (*catalog.Catalog, error) {
 
 func (m *Member) describe(cat *catalog.Catalog, tried catalog.Term) string {
 	switch {
-	case cat.Term() == tried:
+	case cat.Term() == tried && cat.Generation > 0:
 		return fmt.Sprintf("another process took rank %d of generation %d", m.Rank, cat.Generation)
 	case cat.Phase == catalog.Forming:
 		return fmt.Sprintf("the launch that is forming has %d ranks and the id %q, and this one has the id %q", cat.Launch.World, cat.Launch.ID, m.LaunchID)

@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 // Meter counts the bulk bytes that cross a link, and caps their rate.
 type Meter struct {
+	mu      sync.Mutex
 	limiter *rate.Limiter // nil without a cap
 	total   atomic.Int64
 }
@@ -28,10 +30,15 @@ func NewMeter(bytesPerSecond int64) *Meter {
 
 // Admit waits until n more bytes may cross.
 func (m *Meter) Admit(ctx context.Context, n int64) error {
-	for left := int(n); m.limiter != nil && left > 0; left -= m.limiter.Burst() {
-		turn := m.limiter.ReserveN(time.Now(), min(left, m.limiter.Burst()))
-		if err := wait.Sleep(ctx, turn.Delay()); err != nil {
-			turn.Cancel()
+	if m.limiter != nil {
+		// All at once, so that requests take their turns whole and in order.
+		var delay time.Duration
+		m.mu.Lock()
+		for left := int(n); left > 0; left -= m.limiter.Burst() {
+			delay = m.limiter.ReserveN(time.Now(), min(left, m.limiter.Burst())).Delay()
+		}
+		m.mu.Unlock()
+		if err := wait.Sleep(ctx, delay); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,7 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 	if size > cap(arena) {
 		arena = pool.Alloc(size + size/64) // objects vary in size from save to save
 	}
+	arena = arena[:cap(arena)]
 	err := each(ctx, len(spans), func(i int) error {
 		p, at := &s.parts[spans[i].part], spans[i].at
 		return p.data.CopyTo(arena[starts[spans[i].part]+at:][:min(spanSize, p.size-at)], p.off+at)

@@ -85,6 +85,9 @@ func (s *State) addValue(name string, v *shard.Value) error {
 	if v.Kind != shard.KindTensor {
 		return s.addObject(&p, v)
 	}
+	if len(v.Pieces) == 0 { // with no type it could not be declared, and might go missing unnoticed
+		return errors.New("it has no pieces: give it an empty one, or leave the name out on this rank")
+	}
 	p.Shape = v.Shape
 	for i := range v.Pieces {
 		var err error

@@ -128,7 +128,7 @@ func rebuild(ctx context.Context, cfg fetch.Config, cat, old *catalog.Catalog, i
 	if was := old.Row(id); was != nil {
 		row = *was
 	}
-	if damage, ok := errors.AsType[*format.Damage](err); ok {
+	if damage := fetch.DamageIn(ctx, err); damage != nil {
 		damages = append(damages, damage)
 	} else if errors.Is(err, tier.ErrArchived) {
 		row.Class = tier.Archive

@@ -116,6 +116,9 @@ func (u *Uploader) compare(ctx context.Context, feed *pack.Feed) error {
 		return err
 	}
 	stored, err := format.OpenStored(ctx, u.cfg.Store, feed.Save, feed.Rank, sizes[feed.Rank])
+	if errors.Is(err, fault.ErrCorrupt) { // most likely the save was settled, and collected
+		return fmt.Errorf("%w: an earlier try at %s landed, and has been removed or cannot be read: %s", fault.ErrAbandoned, feed.ID, err.Error())
+	}
 	if err == nil && stored.Content != feed.Content() {
 		err = fmt.Errorf("%w: an earlier try at %s landed after all, with other contents", fault.ErrAbandoned, feed.ID)
 	}

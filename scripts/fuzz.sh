@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Runs each fuzz target for a while: scripts/fuzz.sh [TIME [GO TEST FLAGS]]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+time=${1:-2m}
+shift || true
+git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=: read -r file declaration; do
+	target=${declaration#func }
+	echo "$(dirname "$file") $target"
+	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" "$@" . </dev/null | tail -n 20 | grep -v '^fuzz: elapsed.*gathering' | tail -n 4
+done

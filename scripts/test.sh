@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Runs every test of both modules with the race detector. It installs Azurite
+# under .cache if Node is there. Arguments go to `go test`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+azurite_version=3.37.0
+if [ -z "${CAIRN_AZURITE:-}" ] && command -v node >/dev/null && command -v npm >/dev/null; then
+	prefix=$PWD/.cache/azurite-$azurite_version
+	if [ ! -f "$prefix/installed" ]; then
+		echo "Installing Azurite $azurite_version"
+		npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel=error "azurite@$azurite_version"
+		touch "$prefix/installed"
+	fi
+	export CAIRN_AZURITE=$prefix/node_modules/.bin/azurite-blob
+fi
+if [ -z "${CAIRN_AZURITE:-}" ] && [ "${CI:-}" = true ]; then
+	echo "Node is not installed, so the Azurite tests cannot run. In CI that is a failure." >&2
+	exit 1
+fi
+
+go test -race "$@" ./...
+go -C adapters/gomlx test -race "$@" ./...
+
+[ -n "${CAIRN_AZURITE:-}" ] || echo "The Azurite tests were left out: install Node to run them."
+command -v mpirun >/dev/null || echo "The mpirun test was left out: install Open MPI to run it."
+command -v torchrun >/dev/null || echo "The torchrun test was left out: install PyTorch to run it."
