@@ -54,7 +54,7 @@ func (a array) extract(c cut) []byte {
 	out := []byte{}
 	for i := c.skip; i < c.skip+c.count; i++ {
 		at, stride, rest := 0, 1, i
-		for d := len(a.shape) - 1; d >= 0; d-- {
+		for d := range slices.Backward(a.shape) {
 			at += (c.offset[d] + rest%c.shape[d]) * stride
 			rest, stride = rest/c.shape[d], stride*a.shape[d]
 		}

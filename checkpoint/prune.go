@@ -108,11 +108,11 @@ func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
 // Usage is the space that a run's checkpoints take.
 type Usage struct {
 	Total       int64 // bytes, with shared shards counted once
-	Checkpoints []CheckpointUsage
+	Checkpoints []UsageEntry
 }
 
-// CheckpointUsage is one checkpoint's part in a [Usage].
-type CheckpointUsage struct {
+// UsageEntry is one checkpoint's part in a [Usage].
+type UsageEntry struct {
 	Checkpoint Checkpoint
 	Frees      int64 // bytes, if it alone were removed
 }
@@ -126,7 +126,7 @@ func (r *Run) Usage(ctx context.Context) (Usage, error) {
 	total, frees := upkeep.Usage(cat.Rows)
 	usage := Usage{Total: total}
 	for i := range cat.Rows {
-		usage.Checkpoints = append(usage.Checkpoints, CheckpointUsage{describe(&cat.Rows[i]), frees[i]})
+		usage.Checkpoints = append(usage.Checkpoints, UsageEntry{describe(&cat.Rows[i]), frees[i]})
 	}
 	return usage, nil
 }

@@ -42,7 +42,7 @@ type Schedule struct {
 }
 
 // AzureMetadataURL is the [Schedule.SpotURL] of an Azure virtual machine.
-const AzureMetadataURL = spot.MetadataURL
+const AzureMetadataURL = "http://169.254.169.254"
 
 // Due is what to do after a step.
 type Due struct {

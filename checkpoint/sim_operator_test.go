@@ -3,7 +3,6 @@ package checkpoint_test
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"

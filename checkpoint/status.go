@@ -21,9 +21,9 @@ type Phase string
 // The phases. There are no heartbeats, so a job that died is still Running.
 const (
 	PhaseUnused  Phase = "unused" // nothing has ever been launched on the store
-	PhaseForming Phase = Phase(catalog.Forming)
-	PhaseRunning Phase = Phase(catalog.Running)
-	PhaseClosed  Phase = Phase(catalog.Closed)
+	PhaseForming Phase = "forming"
+	PhaseRunning Phase = "running"
+	PhaseClosed  Phase = "closed"
 )
 
 // JobStatus is what the store shows of a run's last launch.

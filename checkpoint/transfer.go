@@ -44,9 +44,9 @@ type Compression uint8
 // The settings.
 const (
 	// CompressAuto compresses while the link, and not the codec, is the limit.
-	CompressAuto = Compression(upload.Auto)
-	CompressOn   = Compression(upload.On)
-	CompressOff  = Compression(upload.Off)
+	CompressAuto Compression = iota
+	CompressOn
+	CompressOff
 )
 
 func (c Compression) String() string {
@@ -121,9 +121,10 @@ func (n *node) spool(run uuid.UUID) *spool.Spool {
 }
 
 func (n *node) uploader(rank, world int) *upload.Uploader {
+	compression := [...]upload.Compression{CompressAuto: upload.Auto, CompressOn: upload.On, CompressOff: upload.Off}
 	return upload.New(upload.Config{
 		Store: n.store, Meter: n.up, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.transfer.CPUs,
-		Compression: upload.Compression(n.transfer.Compression), NoBorrowing: n.transfer.FullUploads, Rank: rank, World: world,
+		Compression: compression[n.transfer.Compression], NoBorrowing: n.transfer.FullUploads, Rank: rank, World: world,
 	})
 }
 

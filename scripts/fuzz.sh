@@ -7,5 +7,5 @@ shift || true
 git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=: read -r file declaration; do
 	target=${declaration#func }
 	echo "$(dirname "$file") $target"
-	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" "$@" . </dev/null | tail -n 20 | grep -v '^fuzz: elapsed.*gathering' | tail -n 4
+	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 50x "$@" . </dev/null | tail -n 8
 done

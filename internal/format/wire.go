@@ -78,11 +78,10 @@ func (d *decoder) require(ok bool, why string) bool {
 	return d.err == nil
 }
 
-func (d *decoder) check(err error) bool {
+func (d *decoder) check(err error) {
 	if err != nil {
 		d.fail(err.Error())
 	}
-	return d.err == nil
 }
 
 func (d *decoder) finish() error {

@@ -25,7 +25,7 @@ func Fill(r io.Reader, p []byte) error {
 		p = p[n:]
 		switch {
 		case err == nil || len(p) == 0:
-		case err == io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
+		case err == io.EOF: // a wrapped EOF is a broken connection
 			return ErrShort
 		default:
 			return err

@@ -1,6 +1,9 @@
 package region
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // Flaw is an element that is not covered exactly once.
 type Flaw struct {
@@ -17,7 +20,7 @@ type Flaw struct {
 // 2^56, being a root of a polynomial of low degree.
 func FindFlaw(shape []int, regions []Region) *Flaw {
 	whole := Whole(shape)
-	w := window{lo: make([]int, len(shape)), hi: append([]int(nil), shape...)}
+	w := window{lo: make([]int, len(shape)), hi: slices.Clone(shape)}
 	balanced := func() bool {
 		var total uint64
 		for _, r := range regions {
@@ -65,7 +68,7 @@ func (w window) weighFirst(r Region, n int) uint64 {
 	// Over the dimensions after d: full weighs the whole box, and partial the
 	// elements that come before element n.
 	full, partial := uint64(1), uint64(0)
-	for d := len(r.Shape) - 1; d >= 0; d-- {
+	for d := range slices.Backward(r.Shape) {
 		lo, at := r.Offset[d], r.Offset[d]+n%r.Shape[d]
 		n /= r.Shape[d]
 		if at > lo || partial != 0 {

@@ -133,14 +133,14 @@ type rows struct {
 func intersect(src, dst Region) (rows, bool) {
 	r := rows{src: src, dst: dst, inner: len(src.Shape), count: 1, length: 1}
 	contiguous := true
-	for d := len(src.Shape) - 1; d >= 0; d-- {
+	for d := range slices.Backward(src.Shape) {
 		_, n := r.common(d)
 		if n <= 0 {
 			return r, false
 		}
 		if contiguous {
 			r.inner, r.length = d, r.length*n
-			contiguous = n == src.Shape[d] && n == dst.Shape[d]
+			contiguous = n == max(src.Shape[d], dst.Shape[d])
 		} else {
 			r.count *= n
 		}
@@ -158,7 +158,7 @@ func (r *rows) common(d int) (lo, n int) {
 func (r *rows) start(i int) (src, dst int) {
 	src, dst = -r.src.Skip, -r.dst.Skip
 	srcStride, dstStride := 1, 1
-	for d := len(r.src.Shape) - 1; d >= 0; d-- {
+	for d := range slices.Backward(r.src.Shape) {
 		at, n := r.common(d)
 		if d < r.inner {
 			at, i = at+i%n, i/n

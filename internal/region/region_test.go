@@ -11,7 +11,7 @@ func elements(shape []int, r Region) []int {
 	var out []int
 	for i := r.Skip; i < r.Skip+r.Count; i++ {
 		flat, stride, rest := 0, 1, i
-		for d := len(shape) - 1; d >= 0; d-- {
+		for d := range slices.Backward(shape) {
 			flat += (r.Offset[d] + rest%r.Shape[d]) * stride
 			rest, stride = rest/r.Shape[d], stride*shape[d]
 		}

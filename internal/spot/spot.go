@@ -14,9 +14,6 @@ import (
 	"time"
 )
 
-// MetadataURL is the metadata service's address on an Azure virtual machine.
-const MetadataURL = "http://169.254.169.254"
-
 const (
 	eventsPath = "/metadata/scheduledevents?api-version=2020-07-01"
 	namePath   = "/metadata/instance/compute/name?api-version=2021-02-01&format=text"
@@ -31,8 +28,7 @@ const (
 
 // Config says where to ask, and about which machine.
 type Config struct {
-	// URL is the metadata service's base address, such as [MetadataURL]. It is
-	// required.
+	// URL is the metadata service's base address. It is required.
 	URL string
 	// VM is this machine's name. By default the service is asked for it.
 	VM string
@@ -51,7 +47,7 @@ type Config struct {
 // error only for a bad Config or when ctx ends.
 func Watch(ctx context.Context, cfg Config, onError func(error)) (deadline time.Time, err error) {
 	if u, err := url.Parse(cfg.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(cfg.URL, "?#") {
-		return time.Time{}, fmt.Errorf("the URL for eviction notices must be a base address such as %s", MetadataURL)
+		return time.Time{}, errors.New("the URL for eviction notices must be a base address, such as checkpoint.AzureMetadataURL")
 	}
 	if cfg.Interval < 0 {
 		return time.Time{}, fmt.Errorf("the interval between requests for eviction notices is negative: %v", cfg.Interval)
