@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/commit"
@@ -35,28 +34,26 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	if err != nil {
 		return result, err
 	}
-	stored, err := catalog.ListSaves(ctx, r.store, cat.Run)
+	from := r.spool(cat.Run)
+	holdings, ranks := join.Holdings(from, cat, r.log), map[format.ID][]int{}
+	for _, h := range holdings {
+		ranks[h.ID] = append(ranks[h.ID], h.Rank)
+	}
+	leftovers, err := join.Survey(ctx, r.store, cat, holdings)
 	if err != nil {
 		return result, err
 	}
-	keep, ranks := map[format.ID]bool{}, map[format.ID][]int{}
-	for _, id := range stored {
-		keep[id] = false
-	}
-	from := r.spool(cat.Run)
-	for _, h := range join.Holdings(from, cat, r.log) {
-		keep[h.ID], ranks[h.ID] = keep[h.ID] || h.Keep, append(ranks[h.ID], h.Rank)
-	}
 
 	committer := commit.Committer{Store: r.store, Term: cat.Term()}
-	order, waiting := join.SalvageOrder(keep), map[format.ID]error{}
-	for _, id := range order {
+	waiting := map[format.ID]error{}
+	for _, save := range leftovers {
+		id := save.ID
 		if cat.Settled(id) {
 			continue
 		}
 		sent, unreadable, err := r.sendShards(ctx, from, id, ranks[id])
 		if result.Shards += sent; err == nil {
-			err = committer.Commit(ctx, id, 0)
+			err = committer.Commit(ctx, id, save.World)
 		}
 		if errors.Is(err, commit.ErrIncomplete) || errors.Is(err, ErrRefused) || errors.Is(err, ErrAbandoned) {
 			waiting[id] = errors.Join(err, errors.Join(unreadable...))
@@ -70,8 +67,10 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 			result.Committed = append(result.Committed, describe(row))
 		}
 	}
-	for _, id := range slices.DeleteFunc(order, cat.Settled) {
-		result.Waiting = append(result.Waiting, fmt.Sprint(waiting[id]))
+	for _, save := range leftovers {
+		if !cat.Settled(save.ID) {
+			result.Waiting = append(result.Waiting, fmt.Sprint(waiting[save.ID]))
+		}
 	}
 	return result, nil
 }

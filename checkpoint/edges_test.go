@@ -171,3 +171,36 @@ func TestPrefetchMendsItsCache(t *testing.T) {
 		}
 	})
 }
+
+func TestLocalOnlySavesNeverDisplaceTheLastOneBoundForTheStore(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.SpoolSaves = 3
+		m := s.launch(1)
+		s.fail(errOutage, isUpload)
+		m.save(1, 2)
+		for step := int64(3); step < 8; step++ {
+			m.saveWith(step, checkpoint.SaveOptions{LocalOnly: true})
+		}
+		s.heal()
+		m.close()
+		s.wantSteps(1, 2)
+	})
+}
+
+func TestACopyThatCanNeverCommitIsNotResumed(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1)
+		dst := newSite(s.T)
+		copyLatest := func() error { return second(dst.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})) }
+		s.ok(copyLatest())
+		s.launch(1).restore(1).commit(2)
+		dst.fail(errOutage, func(_ int, op memstore.Op) bool { return strings.HasSuffix(op.Name, "2-1/manifest") })
+		s.is(copyLatest(), errOutage)
+		dst.heal()
+		dst.flip("1-1/rank-0.shard", 0) // which the unfinished copy has borrowed from
+		s.is(second(dst.run().Verify(s.ctx)), checkpoint.ErrCorrupt)
+		s.is(copyLatest(), checkpoint.ErrAbandoned)
+		s.ok(copyLatest())
+		dst.launch(1).restore(2)
+	})
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 
@@ -15,59 +14,9 @@ import (
 	"github.com/cairnckpt/cairn/internal/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/group"
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/spool"
 	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/tier"
 )
-
-// Holding is an unsettled shard in a node's spool. It may be any rank's, since
-// ranks move between nodes.
-type Holding struct {
-	ID    format.ID `json:"id"`
-	Rank  int       `json:"rank"`
-	World int       `json:"world"`
-	Keep  bool      `json:"keep,omitempty"`
-}
-
-// Holdings returns the unsettled shards in a spool, which may be nil.
-func Holdings(s *spool.Spool, cat *catalog.Catalog, log *slog.Logger) []Holding {
-	if s == nil {
-		return nil
-	}
-	files, err := s.List()
-	var holdings []Holding
-	for _, f := range files {
-		if f.Kind != spool.Whole || cat.Settled(f.ID) || f.ID.Generation > cat.Generation {
-			continue
-		}
-		sh, openErr := s.OpenShard(f.ID, f.Rank)
-		if err = errors.Join(err, openErr); openErr == nil {
-			holdings = append(holdings, Holding{ID: f.ID, Rank: f.Rank, World: sh.World, Keep: sh.Keep})
-			sh.Close()
-		}
-	}
-	if err != nil {
-		log.Warn("some of the spool cannot be salvaged", "error", err)
-	}
-	return holdings
-}
-
-// SalvageOrder returns the order in which to try saves. A commit settles all
-// below it, so those that must be kept go first, oldest first. Then comes the
-// newest, and the rest as fallbacks.
-func SalvageOrder(keep map[format.ID]bool) []format.ID {
-	var first, then []format.ID
-	for _, id := range slices.SortedFunc(maps.Keys(keep), format.ID.Compare) {
-		if keep[id] {
-			first = append(first, id)
-		} else {
-			then = append(then, id)
-		}
-	}
-	slices.Reverse(then)
-	return append(first, then...)
-}
 
 // rescue is a save that can be made whole.
 type rescue struct {
@@ -77,61 +26,34 @@ type rescue struct {
 }
 
 func planSalvage(ctx context.Context, store tier.Store, cat *catalog.Catalog, seats []Seat) ([]rescue, error) {
-	stored, err := catalog.ListSaves(ctx, store, cat.Run)
-	if err != nil {
-		return nil, err
-	}
-	keep, worlds := map[format.ID]bool{}, map[format.ID]int{}
-	for _, id := range stored {
-		keep[id] = false
-	}
 	type shard struct {
 		id   format.ID
 		rank int
 	}
+	var holdings []Holding
 	holders := map[shard][]int{}
 	for rank, seat := range seats {
+		holdings = append(holdings, seat.Holdings...)
 		for _, h := range seat.Holdings {
-			keep[h.ID], worlds[h.ID] = keep[h.ID] || h.Keep, min(h.World, limit.Ranks)
 			holders[shard{h.ID, h.Rank}] = append(holders[shard{h.ID, h.Rank}], rank)
 		}
 	}
-	maps.DeleteFunc(keep, func(id format.ID, _ bool) bool { return cat.Settled(id) || id.Generation >= cat.Generation })
-
-	rescues := map[format.ID]rescue{}
-	for _, id := range SalvageOrder(keep) {
-		sizes, err := format.ListShards(ctx, store, cat.Save(id))
-		r := rescue{ID: id, World: worlds[id], Senders: map[int]int{}}
-		if err == nil && r.World == 0 { // no spool has any of it
-			var header format.Header
-			header, err = commit.HeaderOf(ctx, store, cat.Save(id), sizes)
-			r.World, keep[id] = header.World, header.Keep
-		}
-		if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, commit.ErrIncomplete) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		// The save's own world size counts, not this launch's.
+	leftovers, err := Survey(ctx, store, cat, holdings)
+	var plan []rescue
+	for _, save := range leftovers {
+		r := rescue{ID: save.ID, World: save.World, Senders: map[int]int{}}
 		missing := format.Missing(r.World, func(rank int) bool {
-			if h := holders[shard{id, rank}]; sizes[rank] == 0 && h != nil {
+			if h := holders[shard{r.ID, rank}]; save.Stored[rank] == 0 && h != nil {
 				r.Senders[rank] = h[rank%len(h)]
 				return true
 			}
-			return sizes[rank] > 0
+			return save.Stored[rank] > 0
 		})
-		if missing == nil {
-			rescues[id] = r
-		}
-	}
-	var plan []rescue
-	for _, id := range SalvageOrder(keep) {
-		if r, ok := rescues[id]; ok {
+		if missing == nil && r.ID.Generation < cat.Generation {
 			plan = append(plan, r)
 		}
 	}
-	return plan, nil
+	return plan, err
 }
 
 // salvage works through a plan. A save that fails is given up: the job still

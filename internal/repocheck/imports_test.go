@@ -1,0 +1,48 @@
+package repocheck
+
+import (
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/cairnckpt/cairn/"
+
+func goCommand(t *testing.T, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir = root
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %v: %v\n%s", args, err, &stderr)
+	}
+	return string(out)
+}
+
+// The compiler already keeps the mechanisms from importing package checkpoint,
+// which imports them.
+func TestImportsRunOneWay(t *testing.T) {
+	rules := []struct{ from, forbidden, field string }{
+		{`^(checkpoint|shard|shard/safetensors|tier/dir)$`, `Azure/|prometheus|cobra|^testing$`, "Deps"},
+		{`^(retention|shard|tier)$`, module, "Deps"},
+		{`^examples/`, module + `internal/`, "Imports"},
+	}
+	for line := range strings.Lines(goCommand(t, "list", "-f", `{{.ImportPath}}|{{join .Deps " "}}|{{join .Imports " "}}`, "./...")) {
+		columns := strings.Split(strings.TrimPrefix(line, module), "|")
+		imports := map[string]string{"Deps": columns[1], "Imports": columns[2]}
+		for _, rule := range rules {
+			if !regexp.MustCompile(rule.from).MatchString(columns[0]) {
+				continue
+			}
+			forbidden := regexp.MustCompile(rule.forbidden)
+			for path := range strings.FieldsSeq(imports[rule.field]) {
+				if forbidden.MatchString(path) {
+					t.Errorf("%s imports %s", columns[0], path)
+				}
+			}
+		}
+	}
+}
