@@ -105,7 +105,7 @@ func parse(args []string, stderr io.Writer) (settings, error) {
 	f.Var(&s.size, "size", "`bytes` of state, over all ranks")
 	f.Var(&s.linkRate, "cap", "`bytes` a second that the shaped link carries in all")
 	f.IntVar(&s.ranks, "ranks", 1, "ranks that save and restore at once in the disk and tmpfs groups")
-	f.IntVar(&s.rounds, "rounds", 5, "measurements of each figure")
+	f.IntVar(&s.rounds, "rounds", 3, "measurements of each figure")
 	f.IntVar(&s.world, "world", 1024, "simulated ranks, and tensors on each, in the scale group")
 	f.StringVar(&s.dir, "dir", ".cache", "a `directory` on the disk to measure")
 	f.StringVar(&s.tmpfs, "tmpfs", "/dev/shm", "a `directory` in memory")
@@ -117,12 +117,12 @@ func parse(args []string, stderr io.Writer) (settings, error) {
 	f.BoolVar(&s.json, "json", false, "print the results as JSON")
 	f.BoolVar(&s.check, "check", false, "fail if a target is missed")
 	only := f.String("only", strings.Join(names, ","), "the `groups` to run")
-	quick := f.Bool("quick", false, "default to -size 128MiB -rounds 3 -world 256")
+	quick := f.Bool("quick", false, "default to -size 128MiB -world 256")
 	if err := f.Parse(args); err != nil {
 		return s, err
 	}
 	if *quick {
-		s.size, s.rounds, s.world = 128<<20, 3, 256
+		s.size, s.world = 128<<20, 256
 		_ = f.Parse(args) // the flags that were given prevail
 	}
 	s.only = strings.Split(*only, ",")

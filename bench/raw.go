@@ -13,7 +13,8 @@ import (
 	"github.com/cairnckpt/cairn/internal/pool"
 )
 
-// raw is the machine's limits: the same bytes, with no format and no checksums.
+// raw is the machine's limits: the same bytes, with no format and no checksums,
+// written from one run of huge pages.
 type raw struct {
 	dir    string
 	pieces []piece
@@ -29,7 +30,7 @@ func newRaw(dir string, models []model) *raw {
 	for _, m := range models {
 		size += m.size()
 	}
-	r.arena = pool.Alloc(pool.AlignUp(size))
+	r.arena = pool.AllocHuge(pool.AlignUp(size))
 	rest := r.arena
 	for _, t := range slices.Concat(models...) {
 		for from := range slices.Chunk(t.data, rawBlock) {

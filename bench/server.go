@@ -68,7 +68,8 @@ type remote struct {
 func newRemote(ctx context.Context, location string) (r *remote, err error) {
 	r = &remote{}
 	if location == "" {
-		if r.server, err = startRole[conditions, serverState](ctx, serverRole); err != nil {
+		// It outlasts an interrupt, since jobs drain to it as they close.
+		if r.server, err = startRole[conditions, serverState](context.WithoutCancel(ctx), serverRole); err != nil {
 			return nil, err
 		}
 		state, err := r.server.ask(conditions{})

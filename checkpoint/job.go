@@ -98,7 +98,7 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 		cfg: cfg, node: n, maySave: len(cat.Rows) == 0, turn: make(chan struct{}, 1),
 		group:   group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World},
 		ledger:  drain.NewLedger(cat, inheritedFiles(n.spool(cat.Run), cat, cfg.Rank), n.log),
-		buffers: pool.New(n.blockSize, n.spoolMemory()),
+		buffers: pool.NewHuge(n.blockSize, n.spoolMemory()),
 	}
 	j.drainer = &drain.Drainer{
 		Ledger: j.ledger, Group: j.group, Spool: n.spool(cat.Run), Uploader: member.Uploader,

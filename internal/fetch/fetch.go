@@ -17,6 +17,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/internal/spool"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -39,6 +40,7 @@ type Fetcher struct {
 	Config
 	Manifest *format.Manifest
 	workers  chan *worker
+	staging  *pool.Pool // for reads from the spool's disk
 
 	mu      sync.Mutex
 	indexes map[int]*format.Index
@@ -54,6 +56,7 @@ func Open(ctx context.Context, cfg Config, save format.Save) (*Fetcher, error) {
 	const perWorker = 3 * format.MaxChunk
 	n := min(max(cfg.Memory/perWorker, 2), 128)
 	f := &Fetcher{Config: cfg, Manifest: m, workers: make(chan *worker, n), indexes: map[int]*format.Index{}}
+	f.staging = pool.NewHuge(pool.HugePage, cfg.Memory/4)
 	for range n {
 		f.workers <- nil
 	}
@@ -180,9 +183,12 @@ func rotate[T int | []int](list []T, rank, world int) []T {
 
 func (c *copies) readSpan(ctx context.Context, w *worker, span []int, shared func(int) bool, to sink) error {
 	if c.local != nil {
-		n, err := w.stream(localSpan(c.local, c.index.Chunks, span), c.index.Chunks, span, to)
+		n, err := c.readLocal(ctx, w, span, to)
 		if err == nil || isSinkError(err) {
 			return err
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		c.warn(format.Blame(c.Manifest.ID, c.local.Name, err))
 		span = span[n:]
@@ -212,9 +218,20 @@ func (c *copies) readSpan(ctx context.Context, w *worker, span []int, shared fun
 	}})
 }
 
-func localSpan(local *spool.Shard, table []format.Chunk, span []int) io.Reader {
+// readLocal returns how many chunks it delivered.
+func (c *copies) readLocal(ctx context.Context, w *worker, span []int, to sink) (int, error) {
+	table := c.index.Chunks
 	start := table[span[0]].Offset
-	return local.Section(start, table[span[len(span)-1]].End()-start)
+	size := table[span[len(span)-1]].End() - start
+	if !c.local.Direct() {
+		return w.stream(c.local.Section(start, size), table, span, to)
+	}
+	buf, err := c.staging.Get(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer c.staging.Put(buf)
+	return w.stream(c.local.Staged(buf, start, size), table, span, to)
 }
 
 // readCache delivers what the cache has, and returns the rest.

@@ -105,13 +105,13 @@ func (b *Batch) Load(ctx context.Context) ([]byte, error) {
 }
 
 // View is Load without the copy: it returns the caller's own memory, if the
-// batch is one run of it that suits the writer. Otherwise it returns nil.
-func (b *Batch) View(suits func([]byte) bool) []byte {
+// batch is one run of it. Otherwise it returns nil.
+func (b *Batch) View() []byte {
 	if b.buf != nil || b.feed.state == nil {
 		return nil
 	}
 	mem := b.feed.state.view(b.Chunks[0], b.Chunks[len(b.Chunks)-1])
-	if len(mem) != b.Size || !suits(mem) {
+	if len(mem) != b.Size {
 		return nil
 	}
 	rest := mem

@@ -22,7 +22,7 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 	if err := s.takeWitnesses(ctx); err != nil {
 		return arena, err
 	}
-	// Large parts start on a page, so that they can be written from here.
+	// Large parts start on a page, where copies are fastest.
 	starts, size := make([]int, len(s.parts)), 0
 	type span struct{ part, at int }
 	const spanSize = 8 << 20
@@ -37,7 +37,7 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 		}
 	}
 	if size > cap(arena) {
-		arena = pool.Alloc(size + size/64) // objects vary in size from save to save
+		arena = pool.AllocHuge(size + size/64) // objects vary in size from save to save
 	}
 	arena = arena[:cap(arena)]
 	err := each(ctx, len(spans), func(i int) error {

@@ -10,6 +10,7 @@ import (
 // Pool lends a bounded number of buffers, and allocates them only when needed.
 type Pool struct {
 	size  int
+	alloc func(int) []byte
 	slots chan struct{}
 	idle  chan []byte
 }
@@ -18,7 +19,17 @@ type Pool struct {
 // There are at least three, so that a pipeline can always move.
 func New(size, budget int) *Pool {
 	n := min(max(budget/size, 3), 256)
-	return &Pool{size: size, slots: make(chan struct{}, n), idle: make(chan []byte, n)}
+	return &Pool{size: size, alloc: Alloc, slots: make(chan struct{}, n), idle: make(chan []byte, n)}
+}
+
+// HugePage is the least size that [AllocHuge] treats specially.
+const HugePage = 2 << 20
+
+// NewHuge is New for buffers that a disk reads or writes: see [AllocHuge].
+func NewHuge(size, budget int) *Pool {
+	p := New(size, budget)
+	p.alloc = AllocHuge
+	return p
 }
 
 // Size returns the size of each buffer.
@@ -51,7 +62,7 @@ func (p *Pool) Take() []byte {
 	case buf := <-p.idle:
 		return buf
 	default:
-		return Alloc(p.size)
+		return p.alloc(p.size)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/internal/vfs"
 )
 
@@ -144,6 +145,38 @@ func (s *Spool) OpenShard(id format.ID, rank int) (*Shard, error) {
 
 // Section returns a reader of a range of the file.
 func (sh *Shard) Section(off, n int64) io.Reader { return io.NewSectionReader(sh.file, off, n) }
+
+// Direct reports whether reads bypass the page cache, and so gain by Staged.
+func (sh *Shard) Direct() bool { return vfs.IsDirect(sh.file) }
+
+// Staged is Section by way of buf, which it fills with aligned reads.
+func (sh *Shard) Staged(buf []byte, off, n int64) io.Reader {
+	return &staged{file: sh.file, buf: buf, off: off, end: off + n}
+}
+
+type staged struct {
+	file        io.ReaderAt
+	buf, unread []byte
+	off, end    int64 // of what is still to be read into buf
+}
+
+func (s *staged) Read(p []byte) (int, error) {
+	if len(s.unread) == 0 {
+		if s.off == s.end {
+			return 0, io.EOF
+		}
+		skip := s.off % vfs.Align
+		wanted := int(min(skip+s.end-s.off, int64(len(s.buf))))
+		if n, err := s.file.ReadAt(s.buf[:pool.AlignUp(wanted)], s.off-skip); n < wanted {
+			return 0, err
+		}
+		s.unread = s.buf[skip:wanted]
+		s.off += int64(len(s.unread))
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
 
 // Close closes the file.
 func (sh *Shard) Close() { _ = sh.file.Close() } // it was only read

@@ -63,7 +63,7 @@ func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) 
 	}
 	g, ctx := errgroup.WithContext(ctx)
 	var end int64
-	for batch, err := range feed.Batches(ctx, buffers, true) {
+	for batch, err := range feed.Batches(ctx, buffers, !vfs.IsDirect(f)) {
 		if err != nil {
 			if failed := g.Wait(); failed != nil {
 				return failed
@@ -93,8 +93,13 @@ func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) 
 
 func writeBatch(ctx context.Context, f vfs.File, batch *pack.Batch, start int64) error {
 	defer batch.Release()
+	// A device takes the pool's huge pages so much faster than the caller's small
+	// ones that it pays for the copy. The page cache makes a copy of its own.
 	direct := vfs.IsDirect(f)
-	data := batch.View(func(mem []byte) bool { return !direct || vfs.Aligned(mem) })
+	var data []byte
+	if !direct {
+		data = batch.View()
+	}
 	if data == nil {
 		var err error
 		if data, err = batch.Load(ctx); err != nil {

@@ -38,26 +38,32 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	if base.Class != "" && base.Class != tier.Hot {
 		return nil // what a live checkpoint needs should be cheap to read
 	}
-	loans, err := u.offers(ctx, feed, cat, base)
-	if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, tier.ErrArchived) {
-		return nil // a full upload needs no base
-	}
-	if err != nil || len(loans) == 0 {
-		return err
+	o, err := u.offers(ctx, feed, cat, base)
+	if err != nil || len(o.loans) == 0 {
+		return unlessBaseIsLost(err)
 	}
 	if err := feed.Sum(ctx, u.buffers); err != nil {
 		return err
 	}
 	find := func(c *format.Chunk) *loan {
-		if l := loans[c.Sum]; l != nil && l.chunk.Plain == c.Plain {
+		if l := o.loans[c.Sum]; l != nil && l.chunk.Plain == c.Plain {
 			return l
 		}
 		return nil
 	}
+	matched := false
 	for i := range feed.Chunks {
 		if l := find(&feed.Chunks[i]); l != nil && !l.counted {
 			l.from.used += int64(l.chunk.Stored)
-			l.counted = true
+			l.counted, matched = true, true
+		}
+	}
+	if !matched {
+		return nil
+	}
+	if o.remembered != nil {
+		if err := o.remembered.confirm(ctx, u.cfg.Store); err != nil {
+			return unlessBaseIsLost(err)
 		}
 	}
 	for i := range feed.Chunks {
@@ -76,23 +82,37 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	return nil
 }
 
+// unlessBaseIsLost drops the errors that a full upload gets round.
+func unlessBaseIsLost(err error) error {
+	if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, tier.ErrArchived) {
+		return nil
+	}
+	return err
+}
+
 // uploaded is the index and the size of a stored shard.
 type uploaded struct {
 	format.Shard
 	size int64
 }
 
-// offers returns the chunks of the base that this rank might borrow, by sum.
-func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (map[format.Sum]*loan, error) {
-	o := offer{loans: make(map[format.Sum]*loan, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
-	save, all := cat.Save(base.ID), func(int) bool { return true }
+// confirm checks that the shard is still in the store.
+func (s *uploaded) confirm(ctx context.Context, store tier.Store) error {
+	stored, err := format.OpenStored(ctx, store, s.Save, s.Rank, s.size)
+	if err == nil && stored.Content != s.Content() {
+		return fault.ErrCorrupt
+	}
+	return err
+}
+
+// offers returns the chunks of the base that this rank might borrow.
+func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (*offer, error) {
+	o := &offer{loans: make(map[format.Sum]*loan, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
+	save := cat.Save(base.ID)
 	if last := u.last; last != nil && last.Save == save && last.Rank == feed.Rank && last.World == feed.World {
-		// Its index is known, and its footer shows that it is still there.
-		stored, err := format.OpenStored(ctx, u.cfg.Store, save, last.Rank, last.size)
-		if err == nil && stored.Content == last.Content() {
-			o.add(last, all)
-		}
-		return o.loans, err
+		o.remembered = last
+		o.add(last, func(int) bool { return true })
+		return o, nil
 	}
 
 	m, err := format.ReadManifest(ctx, u.cfg.Store, save)
@@ -112,7 +132,7 @@ func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		}
 		o.add(&uploaded{x.Shard, m.Shards[rank].Size}, func(chunk int) bool { return mine(x, chunk) })
 	}
-	return o.loans, nil
+	return o, nil
 }
 
 type shardKey struct {
@@ -126,6 +146,8 @@ type offer struct {
 	lenders   map[shardKey]*lender
 	tainted   []format.ID
 	resharded bool
+	// remembered is the shard that the loans are from, if it was not read.
+	remembered *uploaded
 }
 
 func (o *offer) add(s *uploaded, mine func(chunk int) bool) {

@@ -77,6 +77,9 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	size := u.cfg.BlockSize * int(1+feed.Info.Size/maxBlocks/int64(u.cfg.BlockSize))
 	if u.buffers == nil || u.buffers.Size() != size {
 		u.buffers = pool.New(size, u.cfg.Memory)
+		if !feed.FromMemory() {
+			u.buffers = pool.NewHuge(size, u.cfg.Memory)
+		}
 	}
 	if err := u.borrow(ctx, feed, cat); err != nil {
 		return err
