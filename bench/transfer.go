@@ -186,8 +186,10 @@ func (b *bench) compareDrains(ctx context.Context, name string, size int, link b
 		}
 		defer closing(&err, t)
 		turns = append(turns, func(ctx context.Context) error {
+			before := t.jobs[0].Stats().UploadedBytes
 			_, drain, err := t.cycle(ctx)
 			b.record(name+": "+setting.String(), "s", drain)
+			b.record("sent on the "+name+": "+setting.String(), "of the state", float64(t.jobs[0].Stats().UploadedBytes-before)/float64(m.size()))
 			return err
 		})
 	}

@@ -124,7 +124,7 @@ func (g *gauge) move(parts, stored int) {
 // codecKeepsUp wants a margin, because a codec that holds the link back also
 // makes it look slower, and takes CPU from it.
 func (g *gauge) codecKeepsUp(cpus int) bool {
-	const margin, warmUp = 2, 16 << 20
+	const margin, warmUp = 3, 16 << 20
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.carried < warmUp || float64(cpus)*g.codec.bytes*g.link.seconds >= margin*g.link.bytes*g.codec.seconds
