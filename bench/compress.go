@@ -23,7 +23,7 @@ func (b *bench) compression(ctx context.Context) error {
 		return err
 	}
 	weights := slices.DeleteFunc(slices.Clone(m), func(t tensor) bool { return t.DType != shard.BF16 })
-	noise := randomModel(4, int(b.size)/256&^7, shard.F32)
+	noise := randomModel(4, int(b.size)/256&^7)
 	for _, row := range []struct {
 		name  string
 		m     model
@@ -136,7 +136,7 @@ func (b *bench) codecSpeed(ctx context.Context, m model) error {
 func (b *bench) fineTune(ctx context.Context) (err error) {
 	const saves = 50
 	frozen := newLlama(int(b.size)/4, 0, 1)
-	adapter := randomModel(32, frozen.size()/99/32&^7, shard.F32)
+	adapter := randomModel(32, frozen.size()/99/32&^7)
 	store := memstore.New()
 	t, err := newTeam(ctx, checkpoint.Config{Store: store, Transfer: checkpoint.Transfer{Compression: checkpoint.CompressOff}}, adapter)
 	if err != nil {

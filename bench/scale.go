@@ -127,7 +127,7 @@ func (t *tally) during(phase string, do func() error) (err error) {
 func (q scaleRequest) simulate(ctx context.Context, store tier.Store) (scaleResult, error) {
 	const width = 2
 	models, whole := make([]model, q.Ranks), []int{q.Ranks, width}
-	rows := randomModel(q.Tensors, shard.F32.Size(width), shard.F32)
+	rows := randomModel(q.Tensors, shard.F32.Size(width))
 	for rank := range models {
 		models[rank] = slices.Clone(rows)
 		for i := range rows {

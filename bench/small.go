@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/shard"
 )
 
 // smallTensors compares 100,000 tensors of 4 KiB with the same bytes in 25.
@@ -25,7 +24,7 @@ func (b *bench) smallTensors(ctx context.Context) (err error) {
 		count int
 	}{{"small", many}, {"large", few}} {
 		spool := filepath.Join(b.dir, w.name)
-		t, joinErr := r.join(ctx, w.name, spool, checkpoint.CompressOff, randomModel(w.count, many/w.count*tensorSize, shard.F32))
+		t, joinErr := r.join(ctx, w.name, spool, checkpoint.CompressOff, randomModel(w.count, many/w.count*tensorSize))
 		if joinErr != nil {
 			return joinErr
 		}

@@ -159,13 +159,13 @@ func (m model) replicated() shard.State {
 	return state
 }
 
-// randomModel returns count tensors of size bytes of noise each.
-func randomModel(count, size int, dtype shard.DType) model {
+// randomModel returns count float32 tensors of size bytes of noise each.
+func randomModel(count, size int) model {
 	m := make(model, count)
 	source := rand.NewChaCha8([32]byte{})
 	for i := range m {
-		shape := []int{dtype.Len(size)}
-		m[i] = tensor{Name: fmt.Sprintf("layer%d.expert%d.weight", i/256, i%256), DType: dtype, Shape: shape, whole: shape, data: make([]byte, size)}
+		shape := []int{shard.F32.Len(size)}
+		m[i] = tensor{Name: fmt.Sprintf("layer%d.expert%d.weight", i/256, i%256), DType: shard.F32, Shape: shape, whole: shape, data: make([]byte, size)}
 		_, _ = source.Read(m[i].data) // it never fails
 	}
 	return m

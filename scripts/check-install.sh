@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Shows that the committed HEAD installs from outside the checkout, through a
 # local git URL and through a module zip: `go install` of the command works, and
-# a new module imports the library, saves, loses its spool and resumes.
+# a new module imports the library, saves, loses its spool and resumes. Then it
+# builds everything for the other platforms.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 module=github.com/cairnckpt/cairn
@@ -51,3 +52,8 @@ try() (
 GOPROXY=$dependencies GONOPROXY=$module GIT_CONFIG_COUNT=1 \
 	GIT_CONFIG_KEY_0="url.file://$work/origin.insteadOf" GIT_CONFIG_VALUE_0="https://$module" GIT_ALLOW_PROTOCOL=file try git
 GOPROXY="file://$work/proxy,$dependencies" try zip
+
+for platform in linux/arm64 darwin/arm64 windows/amd64; do
+	CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go -C "$work/origin" build -trimpath ./...
+	echo "Built for $platform."
+done

@@ -4,15 +4,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-azurite_version=3.37.0
 if [ -z "${CAIRN_AZURITE:-}" ] && command -v node >/dev/null && command -v npm >/dev/null; then
-	prefix=$PWD/.cache/azurite-$azurite_version
-	if [ ! -f "$prefix/installed" ]; then
-		echo "Installing Azurite $azurite_version"
-		npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel=error "azurite@$azurite_version"
-		touch "$prefix/installed"
-	fi
-	export CAIRN_AZURITE=$prefix/node_modules/.bin/azurite-blob
+	CAIRN_AZURITE=$(scripts/install-azurite.sh)
+	export CAIRN_AZURITE
 fi
 if [ -z "${CAIRN_AZURITE:-}" ] && [ "${CI:-}" = true ]; then
 	echo "Node is not installed, so the Azurite tests cannot run. In CI that is a failure." >&2
