@@ -186,6 +186,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 // runIn gives the group directories of its own, and removes them afterwards.
 func (g group) runIn(ctx context.Context, b bench) (err error) {
 	for _, dir := range []*string{&b.dir, &b.tmpfs} {
+		if *dir, err = filepath.Abs(*dir); err != nil { // Orbax refuses a relative one
+			return err
+		}
 		if err := os.MkdirAll(*dir, 0o777); err != nil {
 			return err
 		}
