@@ -39,7 +39,8 @@ type Options struct {
 
 	// RetryFor is how long a failing request is repeated. An unreachable store
 	// gives an error after about this long, and at most one StallTimeout later.
-	// The default is 30 seconds.
+	// A throttled transfer waits for as long as others get through. The default
+	// is 30 seconds.
 	RetryFor time.Duration
 	// StallTimeout ends an attempt that has moved no bytes for this long. The
 	// default is 10 seconds, or RetryFor if that is less.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // limiter bounds the requests in flight. The bound halves when the service
@@ -17,6 +18,7 @@ type limiter struct {
 	active  int
 	cuts    int // how often limit was halved
 	waiting []chan int
+	served  time.Time // when a request last succeeded
 }
 
 func newLimiter(ceiling int) *limiter {
@@ -58,13 +60,26 @@ func (l *limiter) release(ticket int, f *failure) {
 	defer l.mu.Unlock()
 	switch {
 	case f == nil:
-		l.limit = min(l.ceiling, l.limit+1.0/8)
+		l.limit, l.served = min(l.ceiling, l.limit+1.0/8), time.Now()
 	case f.throttled() && ticket == l.cuts: // requests sent before the last cut say nothing new
 		l.limit = max(1, l.limit/2)
 		l.cuts++
 	}
 	l.active--
 	l.admit()
+}
+
+// servedSince returns when a request last succeeded, or t if none has since.
+func (l *limiter) servedSince(t time.Time) time.Time {
+	if l == nil {
+		return t
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.served.After(t) {
+		return l.served
+	}
+	return t
 }
 
 func (l *limiter) admit() {

@@ -2,14 +2,11 @@ package azure
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"net/http"
-	"sync/atomic"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
@@ -29,8 +26,7 @@ func (s *store) Read(ctx context.Context, name string, off, n int64) (io.ReadClo
 		}
 		return http.NoBody, nil
 	}
-	r := &reader{ctx: ctx, call: s.call("read", name).through(s.downloads, n), off: off, end: math.MaxInt64}
-	r.call.limit = r.patience
+	r := &reader{ctx: ctx, call: s.call("read", name).through(s.downloads, n).impatient(), off: off, end: math.MaxInt64}
 	if n > 0 && n < r.end-off {
 		r.end = off + n
 	}
@@ -64,7 +60,6 @@ type reader struct {
 	call     *call
 	off, end int64
 	version  tier.Version
-	stalls   atomic.Int32
 	err      error // final
 
 	// The current reply, if body is not nil.
@@ -73,32 +68,12 @@ type reader struct {
 	dog     *watchdog
 }
 
-// patience doubles with each stall, so that a slow service is waited for.
-func (r *reader) patience() time.Duration {
-	s := r.call.store
-	return min(s.latency.patience()<<min(r.stalls.Load(), 16), s.opts.StallTimeout)
-}
-
 func (r *reader) request() (err error) {
-	r.watched, r.dog, err = r.call.start(r.ctx, func(ctx context.Context) error {
-		err := r.get(ctx)
-		if err != nil {
-			r.noteStall(ctx)
-		}
-		return err
-	})
+	r.watched, r.dog, err = r.call.start(r.ctx, r.get)
 	if err == nil {
 		r.dog.pause()
 	}
 	return err
-}
-
-func (r *reader) noteStall(watched context.Context) {
-	if errors.Is(context.Cause(watched), errStalled) {
-		// If many reads stall, that is the latency, and patience must grow.
-		r.call.store.latency.observe(r.patience())
-		r.stalls.Add(1)
-	}
 }
 
 func (r *reader) get(ctx context.Context) error {
@@ -179,7 +154,6 @@ func (r *reader) receive(p []byte) int {
 		r.call.failures = 0
 	}
 	if err != nil && r.off < r.end {
-		r.noteStall(r.watched)
 		f := r.call.diagnose(r.watched, fmt.Errorf("the transfer broke off at byte %d: %w", r.off, err))
 		_ = r.body.Close()
 		r.body = nil
@@ -191,10 +165,8 @@ func (r *reader) receive(p []byte) int {
 func (r *reader) finish(err error) {
 	r.err = err
 	if r.body != nil {
-		_, longest := r.dog.history()
-		r.call.store.latency.observe(longest)
 		_ = r.body.Close()
-		r.dog.stop()
+		r.call.finish(r.dog)
 		r.body = nil
 	}
 }

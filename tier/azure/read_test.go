@@ -90,6 +90,22 @@ func TestStalledReadIsAskedForAgain(t *testing.T) {
 	}
 }
 
+func TestStalledLoadIsAskedForAgain(t *testing.T) {
+	s, fake := onFake(t, blobfake.Options{}, Options{StallTimeout: forever})
+	data := noise(1, 10_000)
+	put(t, s, "a", data)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	for _, fault := range []blobfake.Fault{{}, {Delay: forever}, {Stall: forever, After: 5000}} {
+		first(fake, 1, blobfake.Get, fault)
+		got, _, err := s.Load(ctx, "a", "")
+		must(t, err)
+		if !bytes.Equal(got, data) {
+			t.Errorf("%+v: wrong bytes", fault)
+		}
+	}
+}
+
 func TestReadWaitsForASlowService(t *testing.T) {
 	s, fake := onFake(t, blobfake.Options{}, Options{})
 	put(t, s, "a", []byte("x"))

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
 	"github.com/cairnckpt/cairn/tier"
@@ -16,21 +18,25 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 		return nil, "", err
 	}
 	var opts blob.DownloadStreamOptions
-	if have != "" {
+	c := s.call("load", name)
+	if have == "" {
+		c.impatient() // a cold start waits on these one after another; a poll can wait
+	} else {
 		opts.AccessConditions = &blob.AccessConditions{
 			ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETag(have))},
 		}
 	}
 	var data []byte
 	var version tier.Version
-	err := s.call("load", name).do(ctx, func(ctx context.Context) error {
-		resp, err := s.blob(name).DownloadStream(ctx, &opts)
+	err := c.do(ctx, func(ctx context.Context) error {
+		var raw *http.Response // versions of the SDK differ in how they report a 304
+		resp, err := s.blob(name).DownloadStream(policy.WithCaptureResponse(ctx, &raw), &opts)
+		if have != "" && raw != nil && raw.StatusCode == http.StatusNotModified {
+			data, version = nil, have
+			return raw.Body.Close()
+		}
 		if err != nil {
 			return err
-		}
-		if resp.Body == nil && have != "" { // not modified
-			data, version = nil, have
-			return nil
 		}
 		if err := checkDownload(resp); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -22,6 +23,8 @@ type call struct {
 
 	failures int       // since the last progress
 	since    time.Time // of that progress
+	learns   bool      // see impatient
+	stalls   atomic.Int32
 }
 
 func (s *store) call(verb, name string) *call { return &call{store: s, verb: verb, name: name} }
@@ -34,17 +37,35 @@ func (c *call) through(lane *limiter, size int64) *call {
 	return c
 }
 
+// impatient makes c ask again once it has waited much longer than replies
+// usually take. Patience doubles with each stall, so a slow service is waited for.
+func (c *call) impatient() *call {
+	c.learns = true
+	c.limit = func() time.Duration {
+		return min(c.store.latency.patience()<<min(c.stalls.Load(), 16), c.store.opts.StallTimeout)
+	}
+	return c
+}
+
 // do repeats attempt until it succeeds, fails for good or runs out of time.
 func (c *call) do(ctx context.Context, attempt func(context.Context) error) error {
 	_, dog, err := c.start(ctx, attempt)
 	if err == nil {
-		dog.stop()
+		c.finish(dog)
 	}
 	return err
 }
 
+// finish ends a successful attempt.
+func (c *call) finish(dog *watchdog) {
+	dog.stop()
+	if _, longest := dog.history(); c.learns {
+		c.store.latency.observe(longest)
+	}
+}
+
 // start is like do, but leaves the successful attempt's context alive for its
-// reply to be read. The caller stops the watchdog.
+// reply to be read. The caller then calls finish.
 func (c *call) start(ctx context.Context, attempt func(context.Context) error) (context.Context, *watchdog, error) {
 	if c.limit == nil {
 		c.limit = func() time.Duration { return c.store.opts.StallTimeout }
@@ -74,6 +95,11 @@ func (c *call) diagnose(watched context.Context, err error) *failure {
 	dog := watchdogOf(watched)
 	stalled := errors.Is(context.Cause(watched), errStalled)
 	dog.stop()
+	if stalled && c.learns {
+		// If many reads stall, that is the latency, and patience must grow.
+		c.store.latency.observe(c.limit())
+		c.stalls.Add(1)
+	}
 	fed, _ := dog.history()
 	if c.failures++; c.failures == 1 {
 		c.since = fed
@@ -98,6 +124,9 @@ func (c *call) backOff(ctx context.Context, f *failure) error {
 	}
 	if !f.passing {
 		return f
+	}
+	if f.throttled() { // while others get through, this one is only unlucky
+		c.since = c.lane.servedSince(c.since)
 	}
 	spent := time.Since(c.since)
 	left := c.store.opts.RetryFor - spent

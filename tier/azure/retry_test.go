@@ -162,6 +162,31 @@ func TestConcurrencyBacksOffAndRecovers(t *testing.T) {
 	})
 }
 
+func TestAThrottledBlockWaitsWhileOthersGetThrough(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		end := time.Now().Add(2 * time.Minute)
+		s := onTransport(t, func(r *http.Request) (*http.Response, error) {
+			if strings.HasSuffix(r.URL.Path, "unlucky") && time.Now().Before(end) {
+				return reply(r, 503, http.NoBody)
+			}
+			time.Sleep(time.Second)
+			return reply(r, 201, http.NoBody)
+		})
+		block := make([]byte, smallRequest+1)
+		result := make(chan error)
+		go func() { result <- s.Create(t.Context(), "unlucky", tier.Bytes(block)) }()
+		for time.Now().Before(end) {
+			must(t, s.Create(t.Context(), "other", tier.Bytes(block)))
+		}
+		must(t, <-result)
+
+		end = time.Now().Add(2 * time.Minute)
+		if err := s.Create(t.Context(), "unlucky", tier.Bytes(block)); err == nil {
+			t.Error("it went on waiting when nothing else got through")
+		}
+	})
+}
+
 func TestSmallRequestsDoNotQueueBehindBlocks(t *testing.T) {
 	s, fake := onFake(t, blobfake.Options{}, Options{Concurrency: 1, StallTimeout: forever})
 	var once atomic.Bool
