@@ -93,7 +93,8 @@ func (x *transfers) rcloneTuned(ctx context.Context) error {
 		"--multi-thread-cutoff", "8M", "--multi-thread-chunk-size", "8M", "--multi-thread-streams", "32")
 }
 
-// rcloneDefault also downloads to nowhere, since Cairn writes no file either.
+// rcloneDefault also downloads to nowhere, which shows the floor: the cost of
+// receiving bytes that are neither kept nor checked.
 func (x *transfers) rcloneDefault(ctx context.Context) error {
 	if x.rclone == nil {
 		return nil

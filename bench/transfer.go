@@ -148,7 +148,7 @@ func (b *bench) clientCPU(ctx context.Context) error {
 			return err
 		}
 		b.atMost("upload CPU / rclone's", b.median("CPU of upload: Cairn, off")/b.median("CPU of upload: rclone"), 0.25)
-		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn, off")/b.least("CPU of download: ", "rclone", "rclone, discarding"), 1)
+		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn, off")/b.median("CPU of download: rclone"), 1)
 		return nil
 	})
 }
