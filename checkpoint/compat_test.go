@@ -60,7 +60,9 @@ func keptState(rank, world int, step int64, blank bool) (state shard.State, dump
 		"cursor":   shard.JSON(&cursor),
 		"log": shard.Stream(func(w io.Writer) error { return second(w.Write(log)) },
 			func(r io.Reader) (err error) { log, err = io.ReadAll(r); return err }),
-	}, func() string { return fmt.Sprintf("%v %v %v %x %v %v %v %q", frozen, trained, sparse, tiny, zeros, counts, cursor, log) }
+	}, func() string {
+		return fmt.Sprintf("%v %v %v %x %v %v %v %q", frozen, trained, sparse, tiny, zeros, counts, cursor, log)
+	}
 }
 
 func inDir(s *site, root string, hook memstore.Hook) func(*checkpoint.Config) {

@@ -21,15 +21,17 @@ type CopyOptions struct {
 	Checkpoint Selector
 	// All copies every checkpoint whose status is [StatusOK] instead.
 	All bool
-	// Force is as in [ImportOptions].
+	// Force is as in [ImportOptions]. It also lets a copy from another run become
+	// the latest in place of one that this run saved, which is otherwise
+	// [ErrProtected].
 	Force bool
 }
 
 // CopyFrom copies checkpoints of another run into this one, and returns the
 // copies that it made: none for a checkpoint that was copied before. A copy has
 // an id of its own, the original's step, metrics, pins and tags, and restores
-// without the source. It is listed only once it is whole, before any copies of
-// newer checkpoints, and a call that was interrupted resumes.
+// without the source. It is listed only once it is whole, before any newer
+// checkpoints of the same run, and a call that was interrupted resumes.
 //
 // Between Blob accounts the service moves the bytes, unverified, if it can be
 // authorised to read the source. Otherwise they pass through here and are
@@ -59,6 +61,10 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	c.uploader.Sent = progress.Add
 	for i := range rows {
+		if own := to.Displaced(from.Origin(&rows[i])); own != nil && !opts.Force {
+			return nil, fmt.Errorf("%w: a job would then restore the copy of step %d, and not %s (step %d), which this run saved; force it (--force) if you mean that",
+				ErrProtected, rows[i].Step, own.ID, own.Step)
+		}
 		progress.Total += rows[i].Bytes
 	}
 	var copies []Checkpoint

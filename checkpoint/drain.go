@@ -53,6 +53,7 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 		}
 		sent, unreadable, err := r.sendShards(ctx, from, id, ranks[id])
 		if result.Shards += sent; err == nil {
+			committer.Floor = cat.Floor
 			err = committer.Commit(ctx, id, save.World)
 		}
 		if errors.Is(err, commit.ErrIncomplete) || errors.Is(err, ErrRefused) || errors.Is(err, ErrAbandoned) {

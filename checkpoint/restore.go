@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -18,8 +19,9 @@ import (
 // Restored says what a restore loaded.
 type Restored struct {
 	Checkpoint
-	// Skipped has the newer checkpoints that this restore found damaged. Tell
-	// somebody if there are any: the job has gone further back than it should.
+	// Skipped has the newer checkpoints that this restore found damaged, and the
+	// newest sound one if that is archived. Tell somebody if there are any: the
+	// job has gone further back than it should.
 	Skipped []Checkpoint
 }
 
@@ -30,8 +32,8 @@ type Restored struct {
 //
 // Found is false only if the run has never had a checkpoint; state is then
 // untouched. If a checkpoint is corrupt, it is marked damaged and all ranks fall
-// back to the one before. If none is left, or the store cannot be reached, or
-// the state does not match, that is an error.
+// back to the one before. If none is left, or the newest is being rehydrated,
+// or the store cannot be reached, or the state does not match, that is an error.
 //
 // It first waits for this job's own saves, so it sees the last of them.
 func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, found bool, err error) {
@@ -73,8 +75,9 @@ func (j *Job) setMaySave(may bool) {
 
 // choice is rank 0's word on which checkpoint to load.
 type choice struct {
-	Row     *catalog.Row `json:"row"`               // nil for a fresh run, or once all have loaded
-	Damaged *catalog.Row `json:"damaged,omitempty"` // the last choice, if that is why there is another
+	Row      *catalog.Row `json:"row"`                // nil for a fresh run, or once all have loaded
+	Damaged  *catalog.Row `json:"damaged,omitempty"`  // the last choice, if that is why there is another
+	Archived *catalog.Row `json:"archived,omitempty"` // a newer one that would have been chosen
 }
 
 // verdict is a rank's vote on a choice. The zero verdict means that it loaded.
@@ -106,6 +109,10 @@ func (j *Job) restore(ctx context.Context, load func(context.Context, *Snapshot)
 
 	for attempt := 1; err == nil && next.Row != nil; attempt++ {
 		row := next.Row
+		if a := next.Archived; a != nil && !slices.ContainsFunc(from.Skipped, func(c Checkpoint) bool { return c.ID == ID(a.ID) }) {
+			from.Skipped = append(from.Skipped, describe(a))
+			j.node.log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
+		}
 		from.Checkpoint, found = describe(row), true
 		vote, loadErr := j.try(ctx, row, unsettled, load)
 
@@ -184,6 +191,11 @@ func (j *Job) choose(ctx context.Context, last *catalog.Row, damages []verdict) 
 	if last != nil {
 		next.Damaged = cat.Row(last.ID)
 		j.drainer.Refresh()(ctx)
+	}
+	if newest := cat.Newest((*catalog.Row).Good); newest != nil && newest.Thawing {
+		return next, newest.Usable() // somebody wants it, and training on would bury it
+	} else if newest != nil && newest.Archived() {
+		next.Archived = newest
 	}
 	next.Row, err = Latest().find(cat, j.cfg.Store)
 	return next, err

@@ -84,9 +84,13 @@ func (r *Run) storeOnly() fetch.Config {
 func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
 	v := Verdict{Checkpoint: describe(row)}
 	var damages []*format.Damage
+	var written catalog.Written
 	f, err := (*fetch.Fetcher)(nil), ErrArchived
 	if !row.Archived() {
 		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil {
+			written, err = catalog.WrittenIn(f.Manifest)
+		}
+		if err == nil {
 			damages, err = f.Verify(ctx, known, progress.Add)
 		}
 	}
@@ -102,7 +106,7 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 		return v, nil
 	}
 
-	cat, err := r.recordDamage(ctx, row.ID, damages)
+	cat, err := r.recordVerdict(ctx, row.ID, written.Row, damages)
 	if err != nil {
 		return v, err
 	}
@@ -119,12 +123,14 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 	return v, nil
 }
 
-// recordDamage returns a catalog from after the damage was seen.
-func (r *Run) recordDamage(ctx context.Context, id format.ID, damages []*format.Damage) (*catalog.Catalog, error) {
+// recordVerdict returns a catalog from after the checkpoint was read.
+func (r *Run) recordVerdict(ctx context.Context, id format.ID, written catalog.Row, damages []*format.Damage) (*catalog.Catalog, error) {
 	if !r.opts.ReadOnly {
 		cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
-			if row := cat.Row(id); row != nil {
-				row.Damage = ""
+			if damages == nil {
+				cat.MarkSound(id, written)
+			} else if row := cat.Row(id); row != nil {
+				row.Damage = "" // for what is wrong now
 			}
 			for _, damage := range damages {
 				cat.MarkDamaged(id, damage.Save, fault.Brief(damage))

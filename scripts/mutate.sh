@@ -113,8 +113,18 @@ rule run-is-in-the-fence TestAJobOfADeletedRunCannotTouchItsSuccessor internal/c
 	'case c.Run != t.Run:' 'case false:'
 rule lost-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/catalog/store.go \
 	'err != nil || len(runs) == 0 {' 'err != nil || len(runs) >= 0 {'
-rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/catalog/store.go \
-	'if err == nil && newest > c.Generation { //' 'if false { //'
+rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/catalog/audit.go \
+	'generation <= c.Generation && c.Settled(floor)' 'true'
+rule stale-floor TestAnOlderCatalogOfTheSameGenerationIsLost internal/commit/commit.go \
+	', Floor: c.Floor}' '}'
+rule unread-keeps-strays TestACheckpointRepairedUnreadKeepsWhatItBorrows internal/upkeep/repair.go \
+	'Borrows: slices.Clone(r.strays), ' ''
+rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/catalog/protocol.go \
+	'splitOrigin(c.Origin(&r))' 'splitOrigin(r.Origin)'
+rule copies-do-not-displace TestACopyOfAnotherRunDisplacesTheLatestOnlyByForce checkpoint/copy.go \
+	'own != nil && !opts.Force' 'own != nil && false'
+rule thawing-is-awaited TestARestoreNeverPassesOverTheArchiveInSilence checkpoint/restore.go \
+	'newest != nil && newest.Thawing' 'false'
 rule messages-outlive-pruning TestPruningCarriesOnAndTouchesOnlyItsOwn internal/upkeep/collect.go \
 	'generation < cat.Generation' 'generation <= cat.Generation'
 rule unsettled-is-not-garbage TestPruningCarriesOnAndTouchesOnlyItsOwn internal/upkeep/collect.go \

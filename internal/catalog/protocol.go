@@ -104,13 +104,13 @@ func (c *Catalog) checkBorrows(row *Row, bases []format.ID) error {
 	return nil
 }
 
-// Insert makes row the newest. Only a copy goes further back: before the copies
-// of checkpoints that committed after its original.
+// Insert makes row the newest. Only a copy goes further back: before the
+// checkpoints that committed after its original, and before their copies.
 func (c *Catalog) Insert(row Row) {
 	at := len(c.Rows)
 	if run, id, ok := splitOrigin(row.Origin); ok {
 		later := slices.IndexFunc(c.Rows, func(r Row) bool {
-			otherRun, otherID, _ := splitOrigin(r.Origin)
+			otherRun, otherID, _ := splitOrigin(c.Origin(&r))
 			return otherRun == run && otherID.After(id)
 		})
 		if later >= 0 {
@@ -118,6 +118,20 @@ func (c *Catalog) Insert(row Row) {
 		}
 	}
 	c.Rows = slices.Insert(c.Rows, at, row)
+}
+
+// Displaced returns the latest checkpoint if this run made it, and a copy with
+// the given origin would take its place although neither is known to be newer.
+func (c *Catalog) Displaced(origin string) *Row {
+	latest := c.Latest()
+	if run, _, _ := splitOrigin(origin); latest == nil || latest.Origin != "" || run == c.Run.String() {
+		return nil
+	}
+	with := Catalog{Run: c.Run, Rows: slices.Clone(c.Rows)}
+	if with.Insert(Row{Origin: origin}); with.Latest().Origin != origin {
+		return nil
+	}
+	return latest
 }
 
 // Origin identifies a checkpoint across copies.
@@ -184,6 +198,26 @@ func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
 	if !slices.Contains(c.Tainted, holder) {
 		c.Tainted = append(c.Tainted, holder)
 	}
+}
+
+// MarkSound puts a checkpoint that has passed every check back into use. If a
+// repair listed it unread, it becomes what its manifest says, unless something
+// that it borrows may be garbage by now.
+func (c *Catalog) MarkSound(id format.ID, written Row) {
+	row := c.Row(id)
+	if row == nil {
+		return
+	}
+	if row.Committed.IsZero() {
+		for _, b := range written.Borrows {
+			if c.Row(b.Save) == nil && !slices.Contains(row.Saves(), b.Save) {
+				return
+			}
+		}
+		row.Step, row.World, row.Committed, row.Bytes, row.Stored = written.Step, written.World, written.Committed, written.Bytes, written.Stored
+		row.Metrics, row.Borrows, row.Origin = written.Metrics, written.Borrows, written.Origin
+	}
+	row.Damage = ""
 }
 
 // Rollback makes a checkpoint the latest. It rejects the later rows, fences the

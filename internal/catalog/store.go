@@ -50,28 +50,9 @@ func readError(store tier.Store, err error) error {
 	return fmt.Errorf("read the catalog of %s: %w", store, err)
 }
 
-// Audit is Load for a writer. It also refuses a catalog that is older than the
-// saves beside it, whose ids would be given out again.
-func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
-	c, err := Load(ctx, store)
-	if err != nil || c.Generation == 0 {
-		return c, err
-	}
-	newest, err := NewestGeneration(ctx, store, c.Run)
-	if err == nil && newest > c.Generation { // unless it began just now
-		if c, err = Load(ctx, store); err == nil && newest > c.Generation {
-			return nil, lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", c.Generation, newest))
-		}
-	}
-	return c, err
-}
-
-// NewestGeneration returns the highest generation that has left an object.
-func NewestGeneration(ctx context.Context, store tier.Store, run uuid.UUID) (int64, error) {
-	saves, err := ListSaves(ctx, store, run)
-	if err != nil {
-		return 0, err
-	}
+// NewestGeneration returns the highest generation among a run's saves and its
+// messages.
+func NewestGeneration(ctx context.Context, store tier.Store, run uuid.UUID, saves []format.ID) (int64, error) {
 	generations, err := ListGroups(ctx, store, run)
 	for _, id := range saves {
 		generations = append(generations, id.Generation)

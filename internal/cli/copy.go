@@ -20,8 +20,11 @@ func (a *app) copy() *cobra.Command {
 		Aliases: []string{"cp"},
 		Short:   "Copy checkpoints to another store",
 		Long: `Copy one checkpoint, by default the latest, or all that DST lacks. A copy keeps its
-step, metrics, pins and tags, becomes DST's latest, and restores without SRC. If
-it is interrupted, run it again to resume.
+step, metrics, pins and tags, and restores without SRC. If it is interrupted, run
+it again to resume.
+
+A copy becomes DST's latest, unless DST has later checkpoints of the same run.
+To put another run's in place of one that DST's own job saved takes --force.
 
 Between Blob accounts the service moves the bytes, if it can be authorised to
 read SRC; run cairn verify DST to check them. Otherwise they pass through this

@@ -66,8 +66,12 @@ func (a *app) explainEmpty(ctx context.Context, store tier.Store) {
 // earlier step, which whoever only meant to file it would not expect.
 func (a *app) noteStepBack(ctx context.Context, r run, added checkpoint.Checkpoint) {
 	all, _ := r.List(ctx) // the note is not worth failing for
+	all = slices.DeleteFunc(all, func(c checkpoint.Checkpoint) bool { return c.Status != checkpoint.StatusOK })
+	if len(all) == 0 || all[len(all)-1].ID != added.ID {
+		return
+	}
 	for _, c := range slices.Backward(all) {
-		if c.Status == checkpoint.StatusOK && c.Step > added.Step {
+		if c.Step > added.Step {
 			a.stderr.say("note that a job now restores %s, although the store has %s", named(added), named(c))
 			return
 		}

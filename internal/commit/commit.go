@@ -30,6 +30,9 @@ var ErrIncomplete = errors.New("not every shard is stored")
 type Committer struct {
 	Store tier.Store
 	Term  catalog.Term
+	// Floor is one that the catalog is known to have reached. Manifests record
+	// it, so that an older catalog shows up as one.
+	Floor format.ID
 	// Also, if set, changes the catalog further in the swap that commits.
 	Also func(*catalog.Catalog)
 
@@ -165,7 +168,7 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 		}
 	}
 	var err error
-	m.Row, err = json.Marshal(row)
+	m.Row, err = json.Marshal(catalog.Written{Row: row, Floor: c.Floor})
 	return m, row, err
 }
 

@@ -25,7 +25,7 @@ func (d *Drainer) lead(ctx context.Context) {
 			if next == nil || l.fatal != nil || d.Group.World == 1 && !next.stored && next.state != lost {
 				return false
 			}
-			e, through = *next, l.lostThrough(next)
+			e, through, d.Committer.Floor = *next, l.lostThrough(next), l.cat.Floor
 			return true
 		}) != nil {
 			return
@@ -77,7 +77,7 @@ func (d *Drainer) trySettle(ctx context.Context, e *entry, lostThrough format.ID
 		if e.LocalOnly {
 			// It was rushed, and a later save may have borrowed without expecting it.
 			// Retention could now remove that one's base, so it waits for the next commit.
-			committer = &commit.Committer{Store: committer.Store, Term: term}
+			committer = &commit.Committer{Store: committer.Store, Term: term, Floor: committer.Floor}
 		}
 		switch err := committer.Commit(ctx, e.ID, d.Group.World); {
 		case errors.Is(err, fault.ErrRefused):

@@ -2,7 +2,6 @@ package upkeep
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,16 +43,15 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	known := &fetch.Verified{Lenders: map[format.ID]bool{}}
+	r := rebuilder{cfg: cfg, cat: cat, old: old, known: &fetch.Verified{Lenders: map[format.ID]bool{}}}
 	for _, id := range ids {
-		known.Lenders[id] = true
-		if err := rebuild(ctx, cfg, cat, old, id, known); err != nil {
+		if err := r.add(ctx, id); err != nil {
 			return nil, err
 		}
 	}
 
 	// No id that may be in a store or a spool is ever given out again.
-	if cat.Generation, err = catalog.NewestGeneration(ctx, store, cat.Run); err != nil {
+	if cat.Generation, err = catalog.NewestGeneration(ctx, store, cat.Run, ids); err != nil {
 		return nil, err
 	}
 	cat.Generation = max(cat.Generation, old.Generation)
@@ -104,28 +102,41 @@ func filesOf(ctx context.Context, store tier.Store, save format.Save) (map[strin
 	return files, err
 }
 
-// rebuild lists a save if it has a manifest. One that fails its checks is
-// listed too, as damaged, so that what is left of it is not collected.
-func rebuild(ctx context.Context, cfg fetch.Config, cat, old *catalog.Catalog, id format.ID, known *fetch.Verified) error {
-	files, err := filesOf(ctx, cfg.Store, cat.Save(id))
-	if err != nil || !files[format.ManifestFile] {
+// rebuilder goes through a run's saves, oldest first.
+type rebuilder struct {
+	cfg      fetch.Config
+	cat, old *catalog.Catalog
+	known    *fetch.Verified
+	strays   []catalog.Borrow // the shards so far that have no manifest
+}
+
+// add lists a save if it has a manifest. One that fails its checks is listed
+// too, as damaged, so that what is left of it is not collected.
+func (r *rebuilder) add(ctx context.Context, id format.ID) error {
+	r.known.Lenders[id] = true
+	files, err := filesOf(ctx, r.cfg.Store, r.cat.Save(id))
+	if err != nil {
 		return err
 	}
-	row := catalog.Row{World: 1}
+	if !files[format.ManifestFile] {
+		r.noteStrays(id, files)
+		return nil
+	}
+	var written catalog.Written
 	var damages []*format.Damage
-	f, err := fetch.Open(ctx, cfg, cat.Save(id))
+	f, err := fetch.Open(ctx, r.cfg, r.cat.Save(id))
 	if err == nil {
-		if err = json.Unmarshal(f.Manifest.Row, &row); err != nil {
-			row = catalog.Row{}
-			err = format.Blame(id, f.Manifest.Path(format.ManifestFile), fmt.Errorf("%w: %w", fault.ErrCorrupt, err))
-		}
-		row.World = len(f.Manifest.Shards)
+		written, err = catalog.WrittenIn(f.Manifest)
 	}
+	row := written.Row
 	if err == nil {
-		progress := &fetch.Progress{Report: cfg.Progress, Total: row.Bytes}
-		damages, err = f.Verify(ctx, known, progress.Add)
+		progress := &fetch.Progress{Report: r.cfg.Progress, Total: row.Bytes}
+		damages, err = f.Verify(ctx, r.known, progress.Add)
+	} else {
+		// Its step is unknown, and it may borrow anything.
+		row = catalog.Row{World: 1, Borrows: slices.Clone(r.strays), Damage: "a manifest that the repair could not read; once it can be read, run `cairn verify`"}
 	}
-	if was := old.Row(id); was != nil {
+	if was := r.old.Row(id); was != nil {
 		row = *was
 	}
 	if damage := fetch.DamageIn(ctx, err); damage != nil {
@@ -137,9 +148,21 @@ func rebuild(ctx context.Context, cfg fetch.Config, cat, old *catalog.Catalog, i
 	}
 	row.ID, row.Rejected = id, row.Rejected || files[format.RejectedFile]
 	row.Pins = append(slices.Clone(row.Pins.Live(time.Now()).Without(RepairPin)), catalog.Mark{Name: RepairPin})
-	cat.Insert(row)
+	r.cat.Insert(row)
 	for _, damage := range damages {
-		cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
+		r.cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
 	}
 	return nil
+}
+
+func (r *rebuilder) noteStrays(id format.ID, files map[string]bool) {
+	var ranks []int
+	for name := range files {
+		if rank, ok := format.ParseShardFile(name); ok {
+			ranks = append(ranks, rank)
+		}
+	}
+	if ranks != nil {
+		r.strays = append(r.strays, catalog.Borrow{Save: id, Ranks: format.RanksOf(ranks)})
+	}
 }

@@ -133,9 +133,10 @@ func Rehydrate(ctx context.Context, store tier.Store, cat *catalog.Catalog, row 
 	if !offline {
 		return nil
 	}
+	_, tiered := store.(tier.Classer) // it is not if the run's files were moved to a directory
 	cat, err := catalog.Update(ctx, store, func(c *catalog.Catalog) error {
-		if row := c.Row(row.ID); row != nil && !row.Thawing {
-			row.Class, row.Moved, row.Moving, row.Thawing = tier.Hot, time.Now().UTC(), true, true
+		if row := c.Row(row.ID); row != nil && (!row.Thawing || !tiered) {
+			row.Class, row.Moved, row.Moving, row.Thawing = tier.Hot, time.Now().UTC(), tiered, tiered
 		}
 		return nil
 	})

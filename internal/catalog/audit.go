@@ -1,0 +1,84 @@
+package catalog
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Written is what a manifest keeps of the catalog, for the day when that is lost.
+type Written struct {
+	Row
+	// Floor is one that the catalog had reached by then.
+	Floor format.ID `json:"floor,omitzero"`
+}
+
+// WrittenIn decodes a manifest's row.
+func WrittenIn(m *format.Manifest) (Written, error) {
+	var w Written
+	if err := json.Unmarshal(m.Row, &w); err != nil {
+		return Written{}, format.Blame(m.ID, m.Path(format.ManifestFile), fmt.Errorf("%w: %w", fault.ErrCorrupt, err))
+	}
+	w.World = len(m.Shards)
+	return w, nil
+}
+
+// Audit is Load for a writer. It also refuses a catalog that is older than the
+// saves beside it, as one from a backup is. Going by that would give ids out
+// again, and take committed saves for garbage.
+func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
+	c, err := Load(ctx, store)
+	if err != nil || c.Generation == 0 {
+		return c, err
+	}
+	saves, err := ListSaves(ctx, store, c.Run)
+	if err != nil {
+		return nil, err
+	}
+	generation, err := NewestGeneration(ctx, store, c.Run, saves)
+	if err != nil {
+		return nil, err
+	}
+	floor, err := highestFloor(ctx, store, c, saves)
+	if err != nil || generation <= c.Generation && c.Settled(floor) {
+		return c, err
+	}
+	switch now, err := Load(ctx, store); { // it may have moved on just now
+	case err != nil:
+		return nil, err
+	case now.Run == c.Run && generation > now.Generation:
+		return nil, lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", now.Generation, generation))
+	case now.Run == c.Run && !now.Settled(floor):
+		return nil, lost(fmt.Sprintf("it ends at save %s, and a manifest shows that it had reached %s", now.Floor, floor))
+	default:
+		return now, nil
+	}
+}
+
+// highestFloor returns the highest floor that an unsettled save's manifest knows
+// of. Usually none has a manifest.
+func highestFloor(ctx context.Context, store tier.Store, c *Catalog, saves []format.ID) (format.ID, error) {
+	for _, id := range slices.Backward(saves) {
+		if c.Settled(id) {
+			break
+		}
+		var w Written
+		m, err := format.ReadManifest(ctx, store, c.Save(id))
+		if err == nil {
+			w, err = WrittenIn(m)
+		}
+		if err != nil && !errors.Is(err, fault.ErrCorrupt) && !errors.Is(err, tier.ErrArchived) {
+			return format.ID{}, err
+		}
+		if !c.Settled(w.Floor) {
+			return w.Floor, nil
+		}
+	}
+	return c.Floor, nil
+}
