@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -63,7 +64,7 @@ type Mark struct {
 func describe(row *catalog.Row) Checkpoint {
 	c := Checkpoint{
 		ID: ID(row.ID), Step: row.Step, World: row.World, Committed: row.Committed, Accessed: row.Accessed,
-		Status: StatusOK, Damage: row.Damage, Class: row.Class, Bytes: row.Bytes, StoredBytes: row.Stored,
+		Status: StatusOK, Damage: row.Damage, Class: cmp.Or(row.Class, tier.Hot), Bytes: row.Bytes, StoredBytes: row.Stored,
 		Metrics: catalog.ConvertMetrics[float64](row.Metrics), Pins: liveMarks(row.Pins), Tags: liveMarks(row.Tags),
 	}
 	for _, b := range row.Borrows {

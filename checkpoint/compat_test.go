@@ -50,19 +50,19 @@ func keptState(rank, world int, step int64, blank bool) (state shard.State, dump
 		zeros[0] = 1
 	}
 	return shard.State{
-		"frozen":   shard.Rows(shard.Mem(frozen), first, keptRows, keptCols).WithAttr("trainable", "false"),
-		"trained":  shard.Rows(shard.Mem(trained).As(shard.BF16), first, keptRows, keptCols),
-		"sparse":   shard.Rows(shard.Mem(sparse), first, keptRows, keptCols),
-		"tiny/fp8": shard.Replicated(shard.Mem(tiny[:300]).As(shard.F8E4M3), 300),
-		"tiny/fp6": shard.Replicated(shard.Mem(tiny[300:]).As(shard.F6E2M3), 400),
-		"zeros":    shard.Slice(zeros),
-		"counts/é": shard.Slice(counts),
-		"cursor":   shard.JSON(&cursor),
-		"log": shard.Stream(func(w io.Writer) error { return second(w.Write(log)) },
-			func(r io.Reader) (err error) { log, err = io.ReadAll(r); return err }),
-	}, func() string {
-		return fmt.Sprintf("%v %v %v %x %v %v %v %q", frozen, trained, sparse, tiny, zeros, counts, cursor, log)
-	}
+			"frozen":   shard.Rows(shard.Mem(frozen), first, keptRows, keptCols).WithAttr("trainable", "false"),
+			"trained":  shard.Rows(shard.Mem(trained).As(shard.BF16), first, keptRows, keptCols),
+			"sparse":   shard.Rows(shard.Mem(sparse), first, keptRows, keptCols),
+			"tiny/fp8": shard.Replicated(shard.Mem(tiny[:300]).As(shard.F8E4M3), 300),
+			"tiny/fp6": shard.Replicated(shard.Mem(tiny[300:]).As(shard.F6E2M3), 400),
+			"zeros":    shard.Slice(zeros),
+			"counts/é": shard.Slice(counts),
+			"cursor":   shard.JSON(&cursor),
+			"log": shard.Stream(func(w io.Writer) error { return second(w.Write(log)) },
+				func(r io.Reader) (err error) { log, err = io.ReadAll(r); return err }),
+		}, func() string {
+			return fmt.Sprintf("%v %v %v %x %v %v %v %q", frozen, trained, sparse, tiny, zeros, counts, cursor, log)
+		}
 }
 
 func inDir(s *site, root string, hook memstore.Hook) func(*checkpoint.Config) {

@@ -21,17 +21,16 @@ type CopyOptions struct {
 	Checkpoint Selector
 	// All copies every checkpoint whose status is [StatusOK] instead.
 	All bool
-	// Force is as in [ImportOptions]. It also lets a copy from another run become
-	// the latest in place of one that this run saved, which is otherwise
-	// [ErrProtected].
+	// Force is as in [ImportOptions]. It also lets a copy become the latest in
+	// place of a sound one that this run saved, which is otherwise [ErrProtected].
 	Force bool
 }
 
 // CopyFrom copies checkpoints of another run into this one, and returns the
 // copies that it made: none for a checkpoint that was copied before. A copy has
 // an id of its own, the original's step, metrics, pins and tags, and restores
-// without the source. It is listed only once it is whole, before any newer
-// checkpoints of the same run, and a call that was interrupted resumes.
+// without the source. It is listed only once it is whole, before any that are
+// known to have come after its original, and a call that was interrupted resumes.
 //
 // Between Blob accounts the service moves the bytes, unverified, if it can be
 // authorised to read the source. Otherwise they pass through here and are
@@ -56,15 +55,18 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 		have[to.Origin(&to.Rows[i])] = have[to.Origin(&to.Rows[i])] || to.Rows[i].Damage == ""
 	}
 	rows = slices.DeleteFunc(rows, func(row catalog.Row) bool { return have[from.Origin(&row)] })
+	if len(rows) > 0 && !opts.Force {
+		newest := &rows[len(rows)-1]
+		if own := to.Displaced(from.Origin(newest), from.LaterThan(newest)); own != nil {
+			return nil, fmt.Errorf("%w: a job would then restore the copy of step %d, and not %s (step %d), which this run saved; force it (--force) if you mean that",
+				ErrProtected, newest.Step, own.ID, own.Step)
+		}
+	}
 
 	c := copier{to: r, src: src, from: from, uploader: r.uploader(0, 1), force: opts.Force}
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	c.uploader.Sent = progress.Add
 	for i := range rows {
-		if own := to.Displaced(from.Origin(&rows[i])); own != nil && !opts.Force {
-			return nil, fmt.Errorf("%w: a job would then restore the copy of step %d, and not %s (step %d), which this run saved; force it (--force) if you mean that",
-				ErrProtected, rows[i].Step, own.ID, own.Step)
-		}
 		progress.Total += rows[i].Bytes
 	}
 	var copies []Checkpoint
@@ -99,7 +101,7 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 		return Checkpoint{}, err
 	}
 	origin := c.from.Origin(row)
-	return c.to.add(ctx, "copy of "+origin, c.force, func(cat *catalog.Catalog, made *catalog.Row) { inherit(cat, made, row) },
+	return c.to.add(ctx, "copy of "+origin, c.force, func(cat *catalog.Catalog, made *catalog.Row) { c.inherit(cat, made, row) },
 		func(cat *catalog.Catalog, save format.Save) error {
 			for rank := range s.fetcher.Manifest.Shards {
 				if err := c.copyShard(ctx, s.fetcher, rank, cat, save, origin); err != nil {
@@ -131,14 +133,19 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 	}
 }
 
-func inherit(cat *catalog.Catalog, made, original *catalog.Row) {
+// inherit gives a copy its original's marks and place in the order.
+func (c *copier) inherit(cat *catalog.Catalog, made, original *catalog.Row) {
 	now := time.Now()
 	made.Metrics = original.Metrics
-	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return strings.HasPrefix(m.Name, readerPinPrefix) })
+	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return strings.HasPrefix(m.Name, catalog.ReaderPin) })
 	for _, tag := range original.Tags.Live(now) {
-		// A tag that protects one of this run's own checkpoints stays there.
-		if holder := cat.Newest(func(r *catalog.Row) bool { return r.Tags.Has(tag.Name) }); holder == nil || holder.Origin != "" {
-			_ = cat.Tag(made, tag) // it was valid in the source
+		// The marks were valid in the source.
+		holder := cat.Newest(func(r *catalog.Row) bool { return r.Tags.Has(tag.Name) })
+		if holder == nil || holder.Origin != "" && c.from.Related(holder.Origin) {
+			_ = cat.Tag(made, tag)
+		} else { // the tag protects another run's checkpoint, and stays there
+			_ = made.Pins.Set(tag, now)
 		}
 	}
+	cat.MoveBefore(made.ID, c.from.LaterThan(original))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -44,10 +45,12 @@ type Job struct {
 	maySave bool
 	writing *write // the last save's
 
+	restores atomic.Int64
+	written  *write // the last to succeed; only the write in progress uses it
+
 	turn     chan struct{} // held by Save, Restore and Close; it guards the rest
-	restores int
-	arena    []byte // a snapshot's copy
-	reported *write // a save that was written, and yet returned an error
+	arena    []byte        // a snapshot's copy
+	reported *write        // a save that was written, and yet returned an error
 }
 
 // Join makes this process a rank of the run in cfg.Store, and returns when every
@@ -102,7 +105,7 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 	}
 	j.drainer = &drain.Drainer{
 		Ledger: j.ledger, Group: j.group, Spool: n.spool(cat.Run), Uploader: member.Uploader,
-		Committer: &commit.Committer{Store: cfg.Store, Term: cat.Term(), Also: upkeep.Retain},
+		Committer: &commit.Committer{Store: cfg.Store, Term: cat.Term(), Also: upkeep.Retain(cfg.Keep)},
 	}
 	j.pacer = pace.New(cfg.Schedule.rules(), j.drainer)
 	j.life, j.end = context.WithCancelCause(context.WithoutCancel(ctx))

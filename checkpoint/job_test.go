@@ -251,6 +251,11 @@ func TestSavingWithoutRestoringIsRefused(t *testing.T) {
 func TestRanksThatDisagreeOnTheStepAreRefused(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(2)
+		s.watch(func(op memstore.Op) {
+			if op.Kind == memstore.OpSwap { // or else a Save could hear of its own refusal
+				time.Sleep(time.Second)
+			}
+		})
 		s.ok(m.each(func(job *checkpoint.Job) error {
 			return second(s.saveOn(job, int64(1+job.Rank()), checkpoint.SaveOptions{}))
 		})...)

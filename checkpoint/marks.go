@@ -35,8 +35,14 @@ func (r *Run) edit(ctx context.Context, which Selector, change func(*catalog.Cat
 
 // Pin keeps a checkpoint from being pruned, until the pin expires or is removed.
 // A checkpoint may have many pins, and many checkpoints a pin of one name.
+// Pinning again never shortens a pin: for that, unpin first.
 func (r *Run) Pin(ctx context.Context, which Selector, pin Mark) (Checkpoint, error) {
 	return r.edit(ctx, which, func(_ *catalog.Catalog, row *catalog.Row) error {
+		for _, had := range row.Pins {
+			if had.Name == pin.Name && (had.Expires.IsZero() || !pin.Expires.IsZero() && had.Expires.After(pin.Expires)) {
+				return nil
+			}
+		}
 		return row.Pins.Set(catalog.Mark(pin), time.Now())
 	})
 }

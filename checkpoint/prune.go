@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -70,12 +71,19 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (PrunePlan, error) {
 	if plan.Blind {
 		result.Warnings = append(result.Warnings, "this store does not track last access, so readers with read-only credentials cannot be seen")
 	}
+	for _, rule := range plan.Policy.Best {
+		scored := func(row catalog.Row) bool { _, ok := row.Metrics[rule.Metric]; return ok }
+		if len(plan.Rows) > 0 && !slices.ContainsFunc(plan.Rows, scored) {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("no checkpoint has the metric %q; check its name", rule.Metric))
+		}
+	}
 	return result, err
 }
 
 // Remove deletes one checkpoint, apart from the chunks that others borrow. It
 // gives [ErrProtected] for one that is pinned or tagged, and for the latest: to
-// go back from that, use [Run.Rollback].
+// go back from that, use [Run.Rollback]. A step that was saved more than once is
+// refused: choose by id.
 func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
 	cat, err := r.audit(ctx)
 	if err != nil {
@@ -84,6 +92,11 @@ func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
 	target, err := which.find(cat, r.store)
 	if err != nil {
 		return Checkpoint{}, err
+	}
+	if which.match != nil {
+		if other := cat.Newest(func(r *catalog.Row) bool { return r != target && which.match(r) }); other != nil {
+			return Checkpoint{}, fmt.Errorf("both %s and %s have %s: choose by id (--id)", other.ID, target.ID, which.what)
+		}
 	}
 	run := cat.Run
 	cat, err = catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {

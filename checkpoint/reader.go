@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	readerPinPrefix = "reader-"
-	readerPinLife   = 15 * time.Minute
+	readerPinLife = 15 * time.Minute
 	// mostReaderPins keeps a crowd of readers from fighting over the catalog.
 	mostReaderPins = 8
 	stampInterval  = time.Hour
@@ -78,7 +77,7 @@ func (r *reader) hold(ctx context.Context) error {
 func (r *reader) renewOrLoad(ctx context.Context) (*catalog.Row, error) {
 	if !r.run.opts.ReadOnly {
 		if r.pin == "" {
-			r.pin = readerPinPrefix + uuid.NewString()[:8]
+			r.pin = catalog.ReaderPin + uuid.NewString()[:8]
 		}
 		limited, cancel := context.WithTimeout(ctx, courtesyTimeout)
 		defer cancel()
@@ -104,7 +103,7 @@ func (r *reader) renew(cat *catalog.Catalog) error {
 	stamp(row)
 	others := 0
 	for _, pin := range row.Pins.Live(now).Without(r.pin) {
-		if strings.HasPrefix(pin.Name, readerPinPrefix) {
+		if strings.HasPrefix(pin.Name, catalog.ReaderPin) {
 			others++
 		}
 	}

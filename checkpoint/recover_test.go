@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -91,42 +92,6 @@ func TestACheckpointRepairedUnreadKeepsWhatItBorrows(t *testing.T) {
 	}
 }
 
-func TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(2, 1, 2, 3)
-		backup, all := newSite(s.T), checkpoint.CopyOptions{All: true}
-		s.ok(second(backup.run().CopyFrom(s.ctx, s.run(), all)))
-		s.config.Keep.Last = 2
-		m := s.launch(2).restore(3)
-		m.commit(4, 5)
-		m.close()
-
-		s.ok(second(s.run().CopyFrom(s.ctx, backup.run(), all)))
-		s.wantSteps(1, 2, 3, 4, 5)
-		s.ok(second(s.run().Prune(s.ctx, checkpoint.PruneOptions{})))
-		s.wantSteps(4, 5)
-	})
-}
-
-func TestACopyOfAnotherRunDisplacesTheLatestOnlyByForce(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(2, 1, 2)
-		fork := newSite(s.T)
-		s.ok(second(fork.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})))
-		m := fork.launch(2).restore(2)
-		m.commit(3, 4)
-		m.close()
-		s.ok(second(fork.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{All: true})))
-		fork.wantSteps(1, 2, 3, 4) // the copy of step 2 shows where step 1 belongs
-
-		fork.prune(retention.Policy{Last: 2})
-		s.is(second(fork.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{All: true})), checkpoint.ErrProtected, "--force")
-		fork.wantSteps(3, 4)
-		s.ok(second(fork.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{Force: true})))
-		fork.wantSteps(3, 4, 2)
-	})
-}
-
 func TestARestoreNeverPassesOverTheArchiveInSilence(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.store.SetRehydration(10 * time.Hour)
@@ -171,6 +136,97 @@ func TestArchivedRowsRehydrateAtOnceInAStoreWithoutTiers(t *testing.T) {
 		s.ok(err)
 		if c, err := run.Rehydrate(s.ctx, checkpoint.AtStep(1)); err != nil || c.Status != checkpoint.StatusOK {
 			s.Errorf("it is %s, with error %v", c.Status, err)
+		}
+	})
+}
+
+func TestAnOlderCatalogStopsALiveJob(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2)
+		m.commit(1)
+		old, _ := s.store.Get("catalog")
+		m.commit(2, 3)
+		s.store.Put("catalog", old)
+		m.each(func(job *checkpoint.Job) error { return second(s.saveOn(job, 4, checkpoint.SaveOptions{})) })
+		settle()
+		s.is(m.jobs[0].Stats().Err, checkpoint.ErrLostCatalog)
+		m.crash()
+		s.repair()
+		if steps := s.steps(); len(steps) < 3 || !slices.Equal(steps[:3], []int64{1, 2, 3}) {
+			s.Errorf("steps %v are left", steps)
+		}
+		s.verify()
+	})
+}
+
+func TestASalvagedSaveShowsAnOlderCatalogUp(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Keep.Last = 1
+		m := s.launch(2)
+		old, _ := s.store.Get("catalog")
+		m.commit(1, 2)
+		m.saveWith(3, checkpoint.SaveOptions{LocalOnly: true})
+		m.crash()
+		s.launch(2).restore(3).close()
+		s.ok(second(s.run().Rollback(s.ctx, checkpoint.Latest()))) // so that no message is left
+		s.prune(retention.Policy{Last: 1})
+		s.store.Put("catalog", old)
+		s.is(second(s.join(0, 1)), checkpoint.ErrLostCatalog)
+	})
+}
+
+func TestAnUnreadCheckpointOutlivesItsListedLender(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(2, 1, 2)
+		s.config.Transfer.FullUploads = true
+		m := s.launch(2).restore(2)
+		m.commit(3)
+		m.close()
+		name, good := s.object("1-2/manifest")
+		s.flip("1-2/manifest", 30)
+		s.ok(s.store.Remove(s.ctx, "catalog"))
+		s.repair()
+		s.ok(second(s.run().Unpin(s.ctx, checkpoint.AtStep(1), "repaired")))
+		s.prune(retention.Policy{Last: 1})
+		s.store.Put(name, good)
+		s.verify()
+		s.prune(retention.Policy{Last: 1})
+		s.verify()
+		s.wantSteps(2, 3)
+	})
+}
+
+func TestAnUnreadCopyGoesBackToItsPlace(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(2, 1, 2)
+		backup := newSite(s.T)
+		for _, step := range []int64{2, 1} {
+			s.ok(second(backup.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{Checkpoint: checkpoint.AtStep(step)})))
+		}
+		name, good := backup.object("2-1/manifest")
+		backup.flip("2-1/manifest", 30)
+		s.ok(backup.store.Remove(s.ctx, "catalog"))
+		backup.repair()
+		backup.store.Put(name, good)
+		backup.verify()
+		backup.wantSteps(1, 2)
+	})
+}
+
+func TestARestoreThatOneRankCancelsLeavesTheNextInStep(t *testing.T) {
+	onSite(t, func(s *site) {
+		for range 20 { // a free turn and an ended context race
+			s := newSite(s.T)
+			m := s.launch(2)
+			ended, cancel := context.WithCancel(s.ctx)
+			cancel()
+			m.each(func(job *checkpoint.Job) error {
+				_, state := model(job, 0)
+				_, _, err := job.Restore([]context.Context{s.ctx, ended}[job.Rank()], state)
+				return err
+			})
+			m.restore(0).commit(1, 2)
+			m.restore(2).close()
 		}
 	})
 }

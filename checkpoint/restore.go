@@ -46,12 +46,14 @@ func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, fo
 func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
 	ctx, done := j.collective(ctx)
 	defer done()
+	// Every call must count, or a rank would take an earlier round's answer.
+	round := fmt.Sprintf("restore-%d", j.restores.Add(1))
 	release, err := j.takeTurn(ctx)
 	if err != nil {
 		return Restored{}, false, fmt.Errorf("restore: %w", err)
 	}
 	defer release()
-	if from, found, err = j.restore(ctx, load); err != nil {
+	if from, found, err = j.restore(ctx, round, load); err != nil {
 		// The buffers may be half filled, and must not become the latest checkpoint.
 		j.setMaySave(false)
 		if cause := context.Cause(ctx); errors.Is(cause, ErrFenced) {
@@ -87,10 +89,8 @@ type verdict struct {
 	Holder  format.ID     `json:"holder,omitzero"`
 }
 
-func (j *Job) restore(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
-	j.restores++
+func (j *Job) restore(ctx context.Context, round string, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
 	j.reported = nil // the steps may now repeat, and that is no retry
-	round := fmt.Sprintf("restore-%d", j.restores)
 	settling, cancel := wait.Limit(ctx, j.cfg.DrainTimeout)
 	unsettled := j.drainer.Settle(settling, j.cfg.CommitTimeout, time.Now().Add(j.cfg.DrainTimeout))
 	cancel()

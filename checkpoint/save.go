@@ -51,6 +51,8 @@ type SaveOptions struct {
 // save commits in the background once every rank has made it: see [Job.Wait].
 //
 // Any step may be saved, again or out of order; the last to commit is the latest.
+// But on several ranks, two saves of one step in a row must hold the same state:
+// a rank on which the first failed takes the second for its repeat.
 //
 // Save also reports what has gone wrong in the background: [ErrRefused] for an
 // earlier save, or [ErrStalled]. This save has then still been made. After any
@@ -154,8 +156,9 @@ func (j *Job) lookForFence(ctx context.Context, mode Mode) (await func()) {
 }
 
 // WaitLocal waits until the last save is synced to the spool, or to the store if
-// there is no spool, and returns its error. Borrowed buffers are then free,
-// even if the save failed; they are not if it is ctx that has ended.
+// there is no spool, and returns its error unless a call has already. Borrowed
+// buffers are then free, even if the save failed; they are not if it is ctx that
+// has ended.
 func (j *Job) WaitLocal(ctx context.Context) error {
 	w := j.lastWrite()
 	if w == nil {

@@ -84,11 +84,10 @@ func (r *Run) storeOnly() fetch.Config {
 func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
 	v := Verdict{Checkpoint: describe(row)}
 	var damages []*format.Damage
-	var written catalog.Written
 	f, err := (*fetch.Fetcher)(nil), ErrArchived
 	if !row.Archived() {
-		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil {
-			written, err = catalog.WrittenIn(f.Manifest)
+		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil && row.Unread() {
+			err = r.identify(ctx, f.Manifest)
 		}
 		if err == nil {
 			damages, err = f.Verify(ctx, known, progress.Add)
@@ -106,7 +105,7 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 		return v, nil
 	}
 
-	cat, err := r.recordVerdict(ctx, row.ID, written.Row, damages)
+	cat, err := r.recordVerdict(ctx, row.ID, damages)
 	if err != nil {
 		return v, err
 	}
@@ -123,14 +122,25 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 	return v, nil
 }
 
+// identify records what a repair could not read.
+func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
+	written, err := catalog.WrittenIn(m)
+	if err != nil || r.opts.ReadOnly {
+		return err
+	}
+	_, err = catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
+		cat.Identify(m.ID, written.Row)
+		return nil
+	})
+	return err
+}
+
 // recordVerdict returns a catalog from after the checkpoint was read.
-func (r *Run) recordVerdict(ctx context.Context, id format.ID, written catalog.Row, damages []*format.Damage) (*catalog.Catalog, error) {
+func (r *Run) recordVerdict(ctx context.Context, id format.ID, damages []*format.Damage) (*catalog.Catalog, error) {
 	if !r.opts.ReadOnly {
 		cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
-			if damages == nil {
-				cat.MarkSound(id, written)
-			} else if row := cat.Row(id); row != nil {
-				row.Damage = "" // for what is wrong now
+			if row := cat.Row(id); row != nil && !row.Unread() {
+				row.Damage = ""
 			}
 			for _, damage := range damages {
 				cat.MarkDamaged(id, damage.Save, fault.Brief(damage))

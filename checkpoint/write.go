@@ -23,6 +23,7 @@ type write struct {
 	labels    format.Labels
 	state     *pack.State
 	size      int64
+	content   format.Sum
 
 	done chan struct{}
 	err  error // set before done is closed
@@ -102,6 +103,9 @@ func (j *Job) write(ctx context.Context, w *write) error {
 			err = write(feed)
 			w.size, repeatable = feed.Info.Size, !feed.HasStreams()
 		}
+		if err == nil && j.cfg.World > 1 {
+			w.content = feed.Content()
+		}
 		return err
 	}
 	if j.drainer.Spool == nil {
@@ -131,6 +135,10 @@ func (j *Job) finish(w *write, err error) {
 	j.ledger.Finish(w.size, direct, err)
 	if err == nil {
 		j.node.log.Debug("save written", "id", w.header.ID, "step", w.header.Step, "bytes", w.size)
+		if last := j.written; last != nil && last.header.Step == w.header.Step && last.content != w.content {
+			j.node.log.Warn("one step was saved twice in a row with different state; if a save failed on one rank, a checkpoint could mix the two", "step", w.header.Step)
+		}
+		j.written = w
 	} else {
 		w.err = fmt.Errorf("save %s: %w", w.header.ID, err)
 	}

@@ -117,12 +117,14 @@ rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/catalog/a
 	'generation <= c.Generation && c.Settled(floor)' 'true'
 rule stale-floor TestAnOlderCatalogOfTheSameGenerationIsLost internal/commit/commit.go \
 	', Floor: c.Floor}' '}'
-rule unread-keeps-strays TestACheckpointRepairedUnreadKeepsWhatItBorrows internal/upkeep/repair.go \
-	'Borrows: slices.Clone(r.strays), ' ''
-rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/catalog/protocol.go \
-	'splitOrigin(c.Origin(&r))' 'splitOrigin(r.Origin)'
+rule floor-never-falls TestAnOlderCatalogStopsALiveJob internal/catalog/protocol.go \
+	'c.Run == run && !c.Settled(floor)' 'false'
+rule unread-keeps-older TestACheckpointRepairedUnreadKeepsWhatItBorrows internal/upkeep/collect.go \
+	'id.After(unread) && ' ''
+rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/catalog/order.go \
+	'ok && id.After(above)' 'ok && id.After(above) && c.Rows[i].Origin != ""'
 rule copies-do-not-displace TestACopyOfAnotherRunDisplacesTheLatestOnlyByForce checkpoint/copy.go \
-	'own != nil && !opts.Force' 'own != nil && false'
+	'len(rows) > 0 && !opts.Force' 'false'
 rule thawing-is-awaited TestARestoreNeverPassesOverTheArchiveInSilence checkpoint/restore.go \
 	'newest != nil && newest.Thawing' 'false'
 rule messages-outlive-pruning TestPruningCarriesOnAndTouchesOnlyItsOwn internal/upkeep/collect.go \

@@ -3,8 +3,10 @@ package shard
 import (
 	"encoding"
 	"encoding/json"
+	"fmt"
 	"io"
 	"reflect"
+	"slices"
 )
 
 // JSON describes a small value that is equal on every rank; a save in which it
@@ -16,7 +18,12 @@ func JSON[T any](p *T) Value {
 	}
 	return Value{
 		Kind: KindJSON,
-		Save: func(w io.Writer) error { return json.NewEncoder(w).Encode(p) },
+		Save: func(w io.Writer) error {
+			if opaque(reflect.TypeFor[T]()) {
+				return fmt.Errorf("%w: %T has no exported field, so JSON would keep nothing of it; use shard.Binary or shard.Stream", ErrInvalid, p)
+			}
+			return json.NewEncoder(w).Encode(p)
+		},
 		Load: func(r io.Reader) error {
 			// Decoding into *p would merge maps and keep omitted fields.
 			var fresh T
@@ -27,6 +34,19 @@ func JSON[T any](p *T) Value {
 			return nil
 		},
 	}
+}
+
+// opaque reports whether t is a struct, like a random generator, whose state
+// JSON cannot see.
+func opaque(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	p := reflect.PointerTo(t)
+	if t.Kind() != reflect.Struct || t.NumField() == 0 || p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+		return false
+	}
+	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
 }
 
 // Marshaler is a value with a binary form, as the generators of math/rand/v2

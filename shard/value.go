@@ -57,7 +57,8 @@ func (v Value) WithAttr(key, value string) Value {
 }
 
 // Converted lets a float tensor be loaded from one saved as another float type
-// (F64, F32, F16, BF16, F8E4M3 or F8E5M2), rounding to nearest even.
+// (F64, F32, F16, BF16, F8E4M3 or F8E5M2), rounding to nearest even. What
+// is too large becomes infinite, or NaN in F8E4M3, which has no infinity.
 func Converted(v Value) Value {
 	v.Convert = true
 	return v

@@ -54,10 +54,8 @@ func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
 		return nil, err
 	case now.Run == c.Run && generation > now.Generation:
 		return nil, lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", now.Generation, generation))
-	case now.Run == c.Run && !now.Settled(floor):
-		return nil, lost(fmt.Sprintf("it ends at save %s, and a manifest shows that it had reached %s", now.Floor, floor))
 	default:
-		return now, nil
+		return now, now.CheckReached(c.Run, floor)
 	}
 }
 

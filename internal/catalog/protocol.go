@@ -3,14 +3,15 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/retention"
 )
 
 // Every change in this file is idempotent, because a swap whose reply was lost
@@ -26,6 +27,16 @@ func (c *Catalog) Begin(launch Launch) {
 	}
 	c.Generation++
 	c.Launch, c.Phase, c.Commits, c.Refusal = launch, Forming, nil, Refusal{}
+}
+
+// OfferPolicy is for a launch that has committed nothing, and may be a mistake.
+// If its policy is not the one that the checkpoints were kept under, neither holds.
+func (c *Catalog) OfferPolicy(policy retention.Policy) {
+	if len(c.Rows) == 0 {
+		c.Policy = policy
+	} else if !reflect.DeepEqual(c.Policy, policy) {
+		c.Policy = retention.Policy{}
+	}
 }
 
 // BeginTool starts a generation in which a tool commits one save. Unless it is
@@ -50,6 +61,15 @@ func (c *Catalog) Check(t Term) error {
 	case c.Generation != t.Generation:
 		return fmt.Errorf("%w: it is generation %d, and a later launch or a rollback began generation %d at %s; stop this job",
 			fault.ErrFenced, t.Generation, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	}
+	return nil
+}
+
+// CheckReached fails if the run's catalog was once seen at a higher floor. It is
+// then an older one put back, and a swap would make garbage of checkpoints.
+func (c *Catalog) CheckReached(run uuid.UUID, floor format.ID) error {
+	if c.Run == run && !c.Settled(floor) {
+		return lost(fmt.Sprintf("it ends at save %s, and had reached %s", c.Floor, floor))
 	}
 	return nil
 }
@@ -104,50 +124,6 @@ func (c *Catalog) checkBorrows(row *Row, bases []format.ID) error {
 	return nil
 }
 
-// Insert makes row the newest. Only a copy goes further back: before the
-// checkpoints that committed after its original, and before their copies.
-func (c *Catalog) Insert(row Row) {
-	at := len(c.Rows)
-	if run, id, ok := splitOrigin(row.Origin); ok {
-		later := slices.IndexFunc(c.Rows, func(r Row) bool {
-			otherRun, otherID, _ := splitOrigin(c.Origin(&r))
-			return otherRun == run && otherID.After(id)
-		})
-		if later >= 0 {
-			at = later
-		}
-	}
-	c.Rows = slices.Insert(c.Rows, at, row)
-}
-
-// Displaced returns the latest checkpoint if this run made it, and a copy with
-// the given origin would take its place although neither is known to be newer.
-func (c *Catalog) Displaced(origin string) *Row {
-	latest := c.Latest()
-	if run, _, _ := splitOrigin(origin); latest == nil || latest.Origin != "" || run == c.Run.String() {
-		return nil
-	}
-	with := Catalog{Run: c.Run, Rows: slices.Clone(c.Rows)}
-	if with.Insert(Row{Origin: origin}); with.Latest().Origin != origin {
-		return nil
-	}
-	return latest
-}
-
-// Origin identifies a checkpoint across copies.
-func (c *Catalog) Origin(row *Row) string {
-	if row.Origin != "" {
-		return row.Origin
-	}
-	return c.Run.String() + "/" + row.ID.String()
-}
-
-func splitOrigin(origin string) (string, format.ID, bool) {
-	run, rest, _ := strings.Cut(origin, "/")
-	id, ok := format.ParseID(rest)
-	return run, id, ok
-}
-
 func (c *Catalog) noteCommit(seq int64) {
 	const remembered = 64
 	if last := len(c.Commits) - 1; last >= 0 && c.Commits[last][1] == seq-1 {
@@ -200,24 +176,15 @@ func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
 	}
 }
 
-// MarkSound puts a checkpoint that has passed every check back into use. If a
-// repair listed it unread, it becomes what its manifest says, unless something
-// that it borrows may be garbage by now.
-func (c *Catalog) MarkSound(id format.ID, written Row) {
+// Identify fills in an unread row from its manifest, which can be read again.
+func (c *Catalog) Identify(id format.ID, written Row) {
 	row := c.Row(id)
-	if row == nil {
+	if row == nil || !row.Unread() {
 		return
 	}
-	if row.Committed.IsZero() {
-		for _, b := range written.Borrows {
-			if c.Row(b.Save) == nil && !slices.Contains(row.Saves(), b.Save) {
-				return
-			}
-		}
-		row.Step, row.World, row.Committed, row.Bytes, row.Stored = written.Step, written.World, written.Committed, written.Bytes, written.Stored
-		row.Metrics, row.Borrows, row.Origin = written.Metrics, written.Borrows, written.Origin
-	}
-	row.Damage = ""
+	row.Step, row.World, row.Committed, row.Bytes, row.Stored = written.Step, written.World, written.Committed, written.Bytes, written.Stored
+	row.Metrics, row.Borrows, row.Origin = written.Metrics, written.Borrows, written.Origin
+	c.MoveBefore(id, after(row.Origin))
 }
 
 // Rollback makes a checkpoint the latest. It rejects the later rows, fences the

@@ -51,6 +51,10 @@ type Borrow struct {
 // Good reports whether the row is neither damaged nor rolled back.
 func (r *Row) Good() bool { return r.Damage == "" && !r.Rejected }
 
+// Unread reports whether a repair listed the row without its manifest. Its step
+// is then unknown, and it may borrow from any older save.
+func (r *Row) Unread() bool { return r.Committed.IsZero() }
+
 // Archived reports whether the row cannot be read until it is rehydrated.
 func (r *Row) Archived() bool { return r.Class == tier.Archive || r.Thawing }
 
@@ -87,6 +91,9 @@ func (r *Row) Protectors(now time.Time) []string {
 	}
 	return names
 }
+
+// ReaderPin starts the names of the pins that readers hold while they load.
+const ReaderPin = "reader-"
 
 // Mark is a pin or a tag.
 type Mark struct {

@@ -184,7 +184,10 @@ func (f *Follower) Load(ctx context.Context) (*Catalog, error) {
 	case err != nil:
 		return nil, readError(f.Store, err)
 	case version != f.version:
-		if c, err = decode(data); err != nil {
+		if c, err = decode(data); err == nil && f.current != nil {
+			err = c.CheckReached(f.current.Run, f.current.Floor)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

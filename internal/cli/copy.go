@@ -23,8 +23,8 @@ func (a *app) copy() *cobra.Command {
 step, metrics, pins and tags, and restores without SRC. If it is interrupted, run
 it again to resume.
 
-A copy becomes DST's latest, unless DST has later checkpoints of the same run.
-To put another run's in place of one that DST's own job saved takes --force.
+A copy becomes DST's latest, unless DST has checkpoints known to be later. To
+put it in place of a sound one that DST's own job saved takes --force.
 
 Between Blob accounts the service moves the bytes, if it can be authorised to
 read SRC; run cairn verify DST to check them. Otherwise they pass through this

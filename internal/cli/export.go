@@ -50,7 +50,7 @@ Every byte is verified. The files appear only once they are all complete.`,
 		if _, err := parsePath(args[1]); err != nil {
 			return usagef("OUT: %w", err)
 		}
-		write.Progress = a.progress("exporting")
+		write.Shared, write.Progress = a.shared, a.progress("exporting")
 		r, err := a.openExisting(ctx, args[0], opts)
 		if err != nil {
 			return err

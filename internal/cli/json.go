@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"time"
@@ -41,7 +40,7 @@ func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
 		ID: c.ID, Step: c.Step, Bytes: c.Bytes, StoredBytes: c.StoredBytes,
 		Committed: c.Committed.UTC(), Accessed: timeOrNull(c.Accessed),
 		Pinned: len(c.Pins)+len(c.Tags) > 0, Status: c.Status, Damage: c.Damage,
-		Tier: cmp.Or(c.Class, tier.Hot), World: c.World, Borrows: list(c.Borrows), Metrics: metrics,
+		Tier: c.Class, World: c.World, Borrows: list(c.Borrows), Metrics: metrics,
 		Pins: each(c.Pins, newMarkJSON), Tags: each(c.Tags, newMarkJSON),
 	}
 }

@@ -4,10 +4,13 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/units"
 	"github.com/cairnckpt/cairn/retention"
 )
 
@@ -27,7 +30,7 @@ func (f *policyFlags) addFlags(cmd *cobra.Command) {
 	flags.Var(countFlag(&p.Hourly), "keep-hourly", "keep the newest of each of the last N hours that have one")
 	flags.Var(countFlag(&p.Daily), "keep-daily", "the same for days, in UTC")
 	flags.Var(countFlag(&p.Weekly), "keep-weekly", "the same for weeks, from Monday")
-	flags.Var(sizeFlag(&p.MaxBytes), "max-bytes", "then remove more until the rest fit in this, such as 500GB")
+	flags.Var(once(&p.MaxBytes, "SIZE", positive(parseCap)), "max-bytes", "then remove more until the rest fit in this, such as 500GB")
 	for i, class := range []retention.Class{retention.Cool, retention.Cold, retention.Archive} {
 		move := &f.moves[i]
 		move.To = class
@@ -51,6 +54,15 @@ func (f *policyFlags) policy() (*retention.Policy, error) {
 		return nil, usageError{err}
 	}
 	return &p, nil
+}
+
+// parseCap wants a unit, since 500 read as bytes would remove all that it can.
+func parseCap(text string) (int64, error) {
+	n, err := units.ParseBytes(text)
+	if err == nil && !strings.ContainsFunc(text, unicode.IsLetter) {
+		err = errors.New("add a unit, as in 500GB, or B for bytes")
+	}
+	return n, err
 }
 
 var bestRule = regexp.MustCompile(`^(.+):([0-9]+):(min|max)$`)

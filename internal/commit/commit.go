@@ -73,6 +73,9 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 		return refuseDamage(err)
 	}
 	_, err = catalog.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
+		if err := cat.CheckReached(c.Term.Run, c.Floor); err != nil {
+			return err
+		}
 		isNew := !cat.Committed(id)
 		if err := cat.Commit(c.Term, row, bases(shards)); err != nil {
 			return err
@@ -139,6 +142,9 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 			return nil, row, err
 		}
 		c.layout = merged
+	}
+	if len(c.layout.entries) == 0 { // it would push a real checkpoint out
+		return nil, row, refuse(errors.New("no rank's state has anything in it"))
 	}
 	m.Entries, m.Placements = slices.Clone(c.layout.entries), c.layout.placements
 

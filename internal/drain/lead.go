@@ -62,7 +62,12 @@ func (d *Drainer) lead(ctx context.Context) {
 func (d *Drainer) trySettle(ctx context.Context, e *entry, lostThrough format.ID) (bool, error) {
 	term := d.Group.Term
 	change := func(change func(*catalog.Catalog) error) (bool, error) {
-		_, err := catalog.Update(ctx, d.Group.Store, change)
+		_, err := catalog.Update(ctx, d.Group.Store, func(c *catalog.Catalog) error {
+			if err := c.CheckReached(term.Run, d.Committer.Floor); err != nil {
+				return err
+			}
+			return change(c)
+		})
 		return err == nil, err
 	}
 	abandon := func(through format.ID) (bool, error) {

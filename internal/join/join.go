@@ -83,7 +83,7 @@ func (m *Member) lead(ctx context.Context) (*catalog.Catalog, error) {
 	if err == nil {
 		cat, err = catalog.Update(arrival, m.Store, func(c *catalog.Catalog) error {
 			c.Begin(launch)
-			c.Policy = m.Policy
+			c.OfferPolicy(m.Policy)
 			return nil
 		})
 	}
@@ -118,7 +118,7 @@ func (m *Member) lead(ctx context.Context) (*catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.salvage(ctx, g, r.Salvage)
+	m.salvage(ctx, g, cat.Floor, r.Salvage)
 
 	ctx, cancel = wait.Limit(ctx, m.Timeout)
 	defer cancel()
@@ -224,7 +224,7 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	case err != nil:
 		return nil, err
 	}
-	m.salvage(ctx, g, r.Salvage)
+	m.salvage(ctx, g, cat.Floor, r.Salvage)
 
 	ctx, cancel = wait.Limit(ctx, m.Timeout)
 	defer cancel()

@@ -58,10 +58,10 @@ func planSalvage(ctx context.Context, store tier.Store, cat *catalog.Catalog, se
 
 // salvage works through a plan. A save that fails is given up: the job still
 // has its committed checkpoints.
-func (m *Member) salvage(ctx context.Context, g group.Group, plan []rescue) {
+func (m *Member) salvage(ctx context.Context, g group.Group, reached format.ID, plan []rescue) {
 	ctx, cancel := wait.Limit(ctx, m.SalvageTimeout)
 	defer cancel()
-	committer := commit.Committer{Store: m.Store, Term: g.Term}
+	committer := commit.Committer{Store: m.Store, Term: g.Term, Floor: reached}
 	var floor format.ID
 	for _, r := range plan {
 		if !r.ID.After(floor) {

@@ -47,8 +47,14 @@ func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) e
 	}
 	needs := cat.Needs()
 	var garbage []format.ID
+	var unread format.ID // it may need anything older
+	for i := range cat.Rows {
+		if row := &cat.Rows[i]; row.Unread() && row.ID.After(unread) {
+			unread = row.ID
+		}
+	}
 	for _, id := range ids {
-		if cat.Settled(id) && !needs[id].Listed {
+		if id.After(unread) && cat.Settled(id) && !needs[id].Listed {
 			garbage = append(garbage, id)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,15 +40,19 @@ type sightings map[format.ID]time.Time
 func decide(cat *catalog.Catalog, policy retention.Policy, seen sightings) Plan {
 	now := time.Now()
 	plan := Plan{Policy: policy, Rows: slices.Clone(cat.Rows)}
-	checkpoints := make([]retention.Checkpoint, len(plan.Rows))
+	checkpoints, beingRead := make([]retention.Checkpoint, len(plan.Rows)), make([]bool, len(plan.Rows))
 	for i := range plan.Rows {
 		row := &plan.Rows[i]
 		if seen[row.ID].After(row.Accessed) {
 			row.Accessed = seen[row.ID]
 		}
+		// A reader only puts a decision off. As a pin, it would take others' room.
+		pins := row.Protectors(now)
+		lasting := slices.DeleteFunc(slices.Clone(pins), func(name string) bool { return strings.HasPrefix(name, catalog.ReaderPin) })
+		beingRead[i] = len(lasting) < len(pins)
 		c := retention.Checkpoint{
 			Step: row.Step, Modified: row.Committed, Accessed: row.Accessed, Metrics: catalog.ConvertMetrics[float64](row.Metrics),
-			Pins: row.Protectors(now), Class: retention.Class(row.Class), Moved: row.Moved,
+			Pins: lasting, Class: retention.Class(row.Class), Moved: row.Moved,
 			Extents: []retention.Extent{{Key: row.ID.String(), Bytes: row.Stored}},
 		}
 		for _, b := range row.Borrows {
@@ -68,6 +73,8 @@ func decide(cat *catalog.Catalog, policy retention.Policy, seen sightings) Plan 
 	for i, d := range plan.Decisions {
 		if _, looked := seen[plan.Rows[i].ID]; seen != nil && !looked && changes(d) {
 			plan.Decisions[i] = retention.Decision{Keep: true, Reasons: []string{"its last access was not looked up"}}
+		} else if beingRead[i] && (!d.Keep || d.MoveTo == retention.Archive) {
+			plan.Decisions[i] = retention.Decision{Keep: true, Reasons: []string{"it is being read"}}
 		}
 	}
 	return plan
@@ -101,11 +108,14 @@ func (p *Plan) apply(cat *catalog.Catalog) {
 // NeedsStore reports whether a policy cannot be applied from the catalog alone.
 func NeedsStore(policy retention.Policy) bool { return policy.UsesAccess() || len(policy.Moves) > 0 }
 
-// Retain applies the stored policy within a swap that is being made anyway.
-func Retain(cat *catalog.Catalog) {
-	if !cat.Policy.IsZero() && !NeedsStore(cat.Policy) {
-		plan := decide(cat, cat.Policy, nil)
-		plan.apply(cat)
+// Retain returns a change that stores a policy and applies it, for a swap that is
+// being made anyway.
+func Retain(policy retention.Policy) func(*catalog.Catalog) {
+	return func(cat *catalog.Catalog) {
+		if cat.Policy = policy; !policy.IsZero() && !NeedsStore(policy) {
+			plan := decide(cat, policy, nil)
+			plan.apply(cat)
+		}
 	}
 }
 

@@ -107,7 +107,6 @@ type rebuilder struct {
 	cfg      fetch.Config
 	cat, old *catalog.Catalog
 	known    *fetch.Verified
-	strays   []catalog.Borrow // the shards so far that have no manifest
 }
 
 // add lists a save if it has a manifest. One that fails its checks is listed
@@ -115,12 +114,8 @@ type rebuilder struct {
 func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 	r.known.Lenders[id] = true
 	files, err := filesOf(ctx, r.cfg.Store, r.cat.Save(id))
-	if err != nil {
+	if err != nil || !files[format.ManifestFile] {
 		return err
-	}
-	if !files[format.ManifestFile] {
-		r.noteStrays(id, files)
-		return nil
 	}
 	var written catalog.Written
 	var damages []*format.Damage
@@ -133,8 +128,7 @@ func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 		progress := &fetch.Progress{Report: r.cfg.Progress, Total: row.Bytes}
 		damages, err = f.Verify(ctx, r.known, progress.Add)
 	} else {
-		// Its step is unknown, and it may borrow anything.
-		row = catalog.Row{World: 1, Borrows: slices.Clone(r.strays), Damage: "a manifest that the repair could not read; once it can be read, run `cairn verify`"}
+		row = catalog.Row{World: 1, Damage: "a manifest that the repair could not read; once it can be read, run `cairn verify`"}
 	}
 	if was := r.old.Row(id); was != nil {
 		row = *was
@@ -153,16 +147,4 @@ func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 		r.cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
 	}
 	return nil
-}
-
-func (r *rebuilder) noteStrays(id format.ID, files map[string]bool) {
-	var ranks []int
-	for name := range files {
-		if rank, ok := format.ParseShardFile(name); ok {
-			ranks = append(ranks, rank)
-		}
-	}
-	if ranks != nil {
-		r.strays = append(r.strays, catalog.Borrow{Save: id, Ranks: format.RanksOf(ranks)})
-	}
 }

@@ -22,12 +22,13 @@ type newFile interface {
 	Sync() error
 }
 
-func osDisk() disk {
-	return disk{create: createFile, link: os.Link, rename: os.Rename, syncDir: syncDir}
-}
-
-func createFile(path string) (newFile, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func osDisk(shared bool) disk {
+	perm := os.FileMode(0o600)
+	if shared {
+		perm = 0o666
+	}
+	create := func(path string) (newFile, error) { return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm) }
+	return disk{create: create, link: os.Link, rename: os.Rename, syncDir: syncDir}
 }
 
 // syncDir makes a directory's names durable, where the system has a way to.

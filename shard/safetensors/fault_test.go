@@ -23,7 +23,7 @@ func hookedDisk(before func(op string) error) disk {
 	return disk{
 		create: func(path string) (newFile, error) {
 			f := hookedFile{before: before}
-			err := do("create", func() (err error) { f.newFile, err = createFile(path); return err })
+			err := do("create", func() (err error) { f.newFile, err = osDisk(false).create(path); return err })
 			return f, err
 		},
 		link:    func(from, to string) error { return do("link", func() error { return os.Link(from, to) }) },

@@ -40,6 +40,10 @@ type WriteOptions struct {
 	// error that matches [io/fs.ErrExist].
 	Overwrite bool
 
+	// Shared leaves the files' permissions to the umask. Without it, they are
+	// private to the user.
+	Shared bool
+
 	// Progress is told how many bytes of tensors have been written. Calls do
 	// not overlap, and writing waits for them.
 	Progress func(done, total int64)
@@ -70,7 +74,7 @@ type Omission struct {
 // or an index to files that are missing or mixed. It can leave the hidden
 // directory, ".safetensors-*", with any old files that were being replaced.
 func Write(ctx context.Context, path string, src shard.Source, opts WriteOptions) (Written, error) {
-	written, err := write(ctx, osDisk(), path, src, opts)
+	written, err := write(ctx, osDisk(opts.Shared), path, src, opts)
 	if err != nil {
 		return Written{Omitted: written.Omitted}, fmt.Errorf("write %s: %w", path, err)
 	}

@@ -201,7 +201,7 @@ func TestOverwriteIsAskedForAndLeavesNothingStale(t *testing.T) {
 
 func TestWriteLosesARaceForItsNames(t *testing.T) {
 	for _, rival := range []string{part1, part2, indexName} {
-		dir, d := t.TempDir(), osDisk()
+		dir, d := t.TempDir(), osDisk(false)
 		d.link = func(from, to string) error {
 			if filepath.Base(to) == rival {
 				check(t, os.WriteFile(to, []byte("rival"), 0o666))
@@ -233,14 +233,16 @@ func TestFailedSourceLeavesTheOldFiles(t *testing.T) {
 	}
 }
 
-func TestWriteUsesUsualPermissions(t *testing.T) {
-	dir := tree{"plain": ""}.write(t)
-	_, err := Write(t.Context(), filepath.Join(dir, single), sourceAB(), WriteOptions{})
-	check(t, err)
-	want, err := os.Stat(filepath.Join(dir, "plain"))
-	check(t, err)
-	got, err := os.Stat(filepath.Join(dir, single))
-	if check(t, err); got.Mode() != want.Mode() {
-		t.Errorf("mode is %v, want %v", got.Mode(), want.Mode())
+func TestWriteIsPrivateUnlessShared(t *testing.T) {
+	for shared, mask := range map[bool]fs.FileMode{false: 0o700, true: 0o777} {
+		dir := tree{"plain": ""}.write(t)
+		_, err := Write(t.Context(), filepath.Join(dir, single), sourceAB(), WriteOptions{Shared: shared})
+		check(t, err)
+		usual, err := os.Stat(filepath.Join(dir, "plain"))
+		check(t, err)
+		got, err := os.Stat(filepath.Join(dir, single))
+		if check(t, err); got.Mode() != usual.Mode()&mask {
+			t.Errorf("mode is %v, want %v", got.Mode(), usual.Mode()&mask)
+		}
 	}
 }
