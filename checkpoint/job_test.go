@@ -251,10 +251,11 @@ func TestSavingWithoutRestoringIsRefused(t *testing.T) {
 func TestRanksThatDisagreeOnTheStepAreRefused(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(2)
-		s.watch(func(op memstore.Op) {
+		s.intercept(func(ctx context.Context, _ int, op memstore.Op, do func(context.Context) error) error {
 			if op.Kind == memstore.OpSwap { // or else a Save could hear of its own refusal
 				time.Sleep(time.Second)
 			}
+			return do(ctx)
 		})
 		s.ok(m.each(func(job *checkpoint.Job) error {
 			return second(s.saveOn(job, int64(1+job.Rank()), checkpoint.SaveOptions{}))
