@@ -4,8 +4,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 time=${1:-2m}
 shift || true
-git grep -oE '^func Fuzz\w+' -- '*_test.go' | while IFS=: read -r file declaration; do
+failed=0
+while IFS=: read -r file declaration; do
 	target=${declaration#func }
 	echo "$(dirname "$file") $target"
-	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 50x "$@" . </dev/null | tail -n 8
-done
+	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$time" -fuzzminimizetime 50x "$@" . </dev/null | tail -n 8 || failed=1
+done < <(git grep -oE '^func Fuzz\w+' -- '*_test.go')
+exit $failed

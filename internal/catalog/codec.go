@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -68,7 +69,8 @@ func (c *Catalog) validate() error {
 	seen := make(map[format.ID]bool, len(c.Rows))
 	for i := range c.Rows {
 		row := &c.Rows[i]
-		if seen[row.ID] || !c.Settled(row.ID) || row.World < 1 || row.World > limit.Ranks {
+		borrowsNothing := slices.ContainsFunc(row.Borrows, func(b Borrow) bool { return len(b.Ranks) == 0 })
+		if seen[row.ID] || !c.Settled(row.ID) || row.World < 1 || row.World > limit.Ranks || borrowsNothing {
 			return fmt.Errorf("its row %s makes no sense", row.ID)
 		}
 		seen[row.ID] = true

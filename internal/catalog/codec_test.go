@@ -50,6 +50,7 @@ func TestCatalogsThatAreRefused(t *testing.T) {
 		strings.Replace(body, `"id":"1-1"`, `"id":"1-2"`, 1):         fault.ErrLostCatalog,
 		strings.Replace(body, `"save":"1-1"`, `"save":"../1-1"`, 1):  fault.ErrLostCatalog,
 		strings.Replace(body, `"world":1`, `"world":99999999999`, 1): fault.ErrLostCatalog,
+		strings.Replace(body, `"ranks":"0-1",`, ``, 1):               fault.ErrLostCatalog,
 		`{}`: fault.ErrLostCatalog,
 	} {
 		if _, err := decode(sealed(changed)); !errors.Is(err, want) {
