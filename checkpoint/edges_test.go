@@ -33,22 +33,6 @@ func TestACopiedStateMayGrow(t *testing.T) {
 	})
 }
 
-func TestASaveWithOtherOptionsIsNoRetry(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.CommitTimeout = time.Minute
-		m := s.launch(1)
-		s.fail(errOutage, isUpload)
-		m.save(1)
-		time.Sleep(2 * time.Minute)
-		s.is(second(s.saveOn(m.jobs[0], 3, checkpoint.SaveOptions{LocalOnly: true})), checkpoint.ErrStalled)
-		s.heal()
-		settle()
-		m.saveWith(3, checkpoint.SaveOptions{Pin: "final"})
-		m.close()
-		s.wantSteps(1, 3)
-	})
-}
-
 func TestAStreamIsNotRunTwiceOnAFullDisk(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(1)

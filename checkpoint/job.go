@@ -46,7 +46,6 @@ type Job struct {
 	writing *write // the last save's
 
 	restores atomic.Int64
-	written  *write // the last to succeed; only the write in progress uses it
 
 	turn     chan struct{} // held by Save, Restore and Close; it guards the rest
 	arena    []byte        // a snapshot's copy

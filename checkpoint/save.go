@@ -51,14 +51,13 @@ type SaveOptions struct {
 // save commits in the background once every rank has made it: see [Job.Wait].
 //
 // Any step may be saved, again or out of order; the last to commit is the latest.
-// But on several ranks, two saves of one step in a row must hold the same state:
-// a rank on which the first failed takes the second for its repeat.
 //
 // Save also reports what has gone wrong in the background: [ErrRefused] for an
 // earlier save, or [ErrStalled]. This save has then still been made. After any
 // error but [ErrFenced] the job is usable: go on to a later step, or repeat the
 // call with the same state, on this rank alone. The repeat keeps the id, and
-// writes only if the first call did not.
+// writes only if the first call did not. A call with other tensors or JSON values
+// is no repeat but a new save, which every rank must make.
 func (j *Job) Save(ctx context.Context, step int64, state shard.State) (ID, error) {
 	return j.SaveWith(ctx, step, state, SaveOptions{})
 }
@@ -94,11 +93,9 @@ func (j *Job) save(ctx context.Context, step int64, state shard.State, opts Save
 	if err := j.checkMaySave(); err != nil {
 		return nil, err
 	}
-	if w := j.reported; w != nil && w.err == nil && w.repeatedBy(step, opts) {
-		j.reported = nil
+	if w := j.alreadyWritten(step, state, opts); w != nil {
 		return w, nil
 	}
-	j.reported = nil
 	earlier := j.lastWrite().takeError()
 
 	awaitFence := j.lookForFence(ctx, opts.Mode)

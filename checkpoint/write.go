@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -23,7 +22,8 @@ type write struct {
 	labels    format.Labels
 	state     *pack.State
 	size      int64
-	content   format.Sum
+
+	fingerprint *format.Sum // of the state, unless it could not be read
 
 	done chan struct{}
 	err  error // set before done is closed
@@ -34,13 +34,6 @@ func (j *Job) lastWrite() *write {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.writing
-}
-
-// repeatedBy reports whether a save asks for just what w has done.
-func (w *write) repeatedBy(step int64, opts SaveOptions) bool {
-	sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
-	return w.header.Step == step && w.localOnly == opts.LocalOnly && w.labels.Pin == opts.Pin &&
-		maps.Equal(w.labels.Metadata, opts.Metadata) && maps.EqualFunc(w.labels.Metrics, opts.Metrics, sameBits)
 }
 
 func (w *write) wait(ctx context.Context) error {
@@ -74,11 +67,15 @@ func (j *Job) prepare(ctx context.Context, w *write, state shard.State, opts Sav
 	if w.labels, err = newLabels(opts.Metadata, opts.Metrics, opts.Pin); err != nil {
 		return err
 	}
-	w.state, err = pack.New(state, pack.Options{Rank: j.cfg.Rank, World: j.cfg.World, ChunkSize: j.node.chunkSize, CheckReplicas: j.cfg.CheckReplicas})
+	w.state, err = j.pack(state)
 	if err == nil && opts.Mode == ModeCopy {
 		j.arena, err = w.state.Capture(ctx, j.arena)
 	}
 	return err
+}
+
+func (j *Job) pack(state shard.State) (*pack.State, error) {
+	return pack.New(state, pack.Options{Rank: j.cfg.Rank, World: j.cfg.World, ChunkSize: j.node.chunkSize, CheckReplicas: j.cfg.CheckReplicas})
 }
 
 func newLabels(metadata map[string]string, metrics map[string]float64, pin string) (format.Labels, error) {
@@ -103,8 +100,8 @@ func (j *Job) write(ctx context.Context, w *write) error {
 			err = write(feed)
 			w.size, repeatable = feed.Info.Size, !feed.HasStreams()
 		}
-		if err == nil && j.cfg.World > 1 {
-			w.content = feed.Content()
+		if err == nil {
+			w.fingerprint = new(feed.Fingerprint())
 		}
 		return err
 	}
@@ -135,12 +132,9 @@ func (j *Job) finish(w *write, err error) {
 	j.ledger.Finish(w.size, direct, err)
 	if err == nil {
 		j.node.log.Debug("save written", "id", w.header.ID, "step", w.header.Step, "bytes", w.size)
-		if last := j.written; last != nil && last.header.Step == w.header.Step && last.content != w.content {
-			j.node.log.Warn("one step was saved twice in a row with different state; if a save failed on one rank, a checkpoint could mix the two", "step", w.header.Step)
-		}
-		j.written = w
 	} else {
 		w.err = fmt.Errorf("save %s: %w", w.header.ID, err)
+		w.fingerprint = j.fingerprint(w.state) // while the buffers are still ours
 	}
 	w.state = nil
 	close(w.done)

@@ -157,6 +157,8 @@ rule commit-deadline TestAMissedCommitDeadlineFailsTheNextSave internal/drain/re
 	'time.Since(l.waiting) > patience' 'false'
 rule damage-is-not-borrowed TestADamagedSharedChunkIsNotBorrowedAgain internal/catalog/protocol.go \
 	'if !slices.Contains(c.Tainted, holder) {' 'if false {'
+rule other-state-is-no-repeat TestASecondStateOfOneStepIsNoRepeat checkpoint/repeat.go \
+	'*now != *w.fingerprint' 'false'
 rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/spool/write.go \
 	'return f.Sync()' 'return nil'
 rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/spool/write.go \

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/pool"
@@ -73,6 +74,18 @@ func (f *Feed) Sum(ctx context.Context, buffers *pool.Pool) error {
 		defer buffers.Put(buf)
 		return f.Read(ctx, []*format.Chunk{c}, buf)
 	})
+}
+
+// Fingerprint identifies the layout, tensors and JSON values of a feed from
+// memory, once its chunks have their sums. It leaves out binary values and
+// streams, which need not give the same bytes twice.
+func (f *Feed) Fingerprint() format.Sum {
+	uncertain := func(c format.Chunk) bool { return !f.state.canonical[c.Part] }
+	certain := format.Shard{Layout: f.Layout, Chunks: f.Chunks}
+	if slices.ContainsFunc(f.Chunks, uncertain) {
+		certain.Chunks = slices.DeleteFunc(slices.Clone(f.Chunks), uncertain)
+	}
+	return certain.Content()
 }
 
 // Seal returns the shard's tail, once every batch has been written.

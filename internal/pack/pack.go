@@ -30,6 +30,7 @@ type State struct {
 	layout    *format.LayoutEncoder
 	parts     []part
 	dtypes    []shard.DType // by part
+	canonical []bool        // by part: whether equal values always have equal bytes
 	chunks    int
 	objects   []format.ObjectSize // of all but streams
 	streams   []Stream
@@ -68,7 +69,10 @@ func New(state shard.State, opts Options) (*State, error) {
 	if len(s.parts) > limit.ShardPieces || s.chunks > limit.ShardChunks {
 		problems = append(problems, fmt.Errorf("%w: a rank is limited to %d pieces and %d chunks", shard.ErrInvalid, limit.ShardPieces, limit.ShardChunks))
 	}
-	return s, place.Problems(problems)
+	if err := place.Problems(problems); err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 func (s *State) addValue(name string, v *shard.Value) error {
@@ -205,6 +209,7 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 func (s *State) add(p *format.Part, held part) {
 	s.layout.Add(p)
 	s.parts, s.dtypes = append(s.parts, held), append(s.dtypes, p.DType)
+	s.canonical = append(s.canonical, p.Kind == shard.KindTensor || p.Kind == shard.KindJSON)
 	if held.size > 0 {
 		s.chunks += (held.size-1)/s.chunkSize(p.DType) + 1
 		s.size += int64(held.size)
