@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -137,7 +136,7 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 func (c *copier) inherit(cat *catalog.Catalog, made, original *catalog.Row) {
 	now := time.Now()
 	made.Metrics = original.Metrics
-	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return strings.HasPrefix(m.Name, catalog.ReaderPin) })
+	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return catalog.IsReaderPin(m.Name) })
 	for _, tag := range original.Tags.Live(now) {
 		// The marks were valid in the source.
 		holder := cat.Newest(func(r *catalog.Row) bool { return r.Tags.Has(tag.Name) })

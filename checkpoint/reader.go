@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -103,7 +102,7 @@ func (r *reader) renew(cat *catalog.Catalog) error {
 	stamp(row)
 	others := 0
 	for _, pin := range row.Pins.Live(now).Without(r.pin) {
-		if strings.HasPrefix(pin.Name, catalog.ReaderPin) {
+		if catalog.IsReaderPin(pin.Name) {
 			others++
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -94,6 +95,9 @@ func (r *Row) Protectors(now time.Time) []string {
 
 // ReaderPin starts the names of the pins that readers hold while they load.
 const ReaderPin = "reader-"
+
+// IsReaderPin reports whether a name is of the kind that readers use.
+func IsReaderPin(name string) bool { return strings.HasPrefix(name, ReaderPin) }
 
 // Mark is a pin or a tag.
 type Mark struct {

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -48,7 +47,7 @@ func decide(cat *catalog.Catalog, policy retention.Policy, seen sightings) Plan 
 		}
 		// A reader only puts a decision off. As a pin, it would take others' room.
 		pins := row.Protectors(now)
-		lasting := slices.DeleteFunc(slices.Clone(pins), func(name string) bool { return strings.HasPrefix(name, catalog.ReaderPin) })
+		lasting := slices.DeleteFunc(slices.Clone(pins), catalog.IsReaderPin)
 		beingRead[i] = len(lasting) < len(pins)
 		c := retention.Checkpoint{
 			Step: row.Step, Modified: row.Committed, Accessed: row.Accessed, Metrics: catalog.ConvertMetrics[float64](row.Metrics),
