@@ -45,7 +45,8 @@ var (
 	ErrArchived = tier.ErrArchived
 	// ErrLostCatalog means that the run's catalog needs [Repair].
 	ErrLostCatalog = fault.ErrLostCatalog
-	// ErrNewerFormat means that only a newer version of Cairn can read the run.
+	// ErrNewerFormat means that only a newer version of Cairn can read the run,
+	// or only a newer one can change it. The message says which.
 	ErrNewerFormat = fault.ErrNewerFormat
 	// ErrProtected means that a checkpoint is pinned, tagged or the latest. It
 	// is not [tier.ErrProtected], which is about a lease or a hold on one object.

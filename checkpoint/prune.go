@@ -16,6 +16,8 @@ import (
 // PruneOptions are the settings of [Run.Prune].
 type PruneOptions struct {
 	// Policy is the policy to apply. If nil, it is the one that the job stored.
+	// A stored policy with a rule from a newer version of Cairn is not applied at
+	// all, and the plan's Warnings say so.
 	Policy *retention.Policy
 	// DryRun only plans, and changes nothing.
 	DryRun bool
@@ -68,6 +70,9 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (PrunePlan, error) {
 	before, _ := upkeep.Usage(plan.Rows)
 	result.Remaining, _ = upkeep.Usage(kept)
 	result.Freed = before - result.Remaining
+	if plan.Unapplied != nil {
+		result.Warnings = append(result.Warnings, plan.Unapplied.Error())
+	}
 	if plan.Blind {
 		result.Warnings = append(result.Warnings, "this store does not track last access, so readers with read-only credentials cannot be seen")
 	}

@@ -32,7 +32,7 @@ type Verdict struct {
 // restore them nor borrow from them, and clears the mark of one that is sound.
 // It counts as an access on a store that tracks those.
 func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) {
-	cat, err := catalog.Audit(ctx, r.store)
+	cat, err := catalog.LoadCurrent(ctx, r.store)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +132,9 @@ func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
 		cat.Identify(m.ID, written.Row)
 		return nil
 	})
+	if errors.Is(err, ErrNewerFormat) { // this version may still read and verify
+		return nil
+	}
 	return err
 }
 

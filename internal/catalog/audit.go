@@ -29,10 +29,23 @@ func WrittenIn(m *format.Manifest) (Written, error) {
 	return w, nil
 }
 
-// Audit is Load for a writer. It also refuses a catalog that is older than the
-// saves beside it, as one from a backup is. Going by that would give ids out
-// again, and take committed saves for garbage.
+// Audit is Load for a writer. It refuses a catalog that this version must not
+// write, and one that [LoadCurrent] refuses.
 func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
+	c, err := LoadCurrent(ctx, store)
+	if err == nil {
+		err = c.CheckWritable()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// LoadCurrent is like Load, but refuses a catalog that is older than the saves
+// beside it, as one from a backup is. Going by that would give ids out again, and
+// take committed saves for garbage.
+func LoadCurrent(ctx context.Context, store tier.Store) (*Catalog, error) {
 	c, err := Load(ctx, store)
 	if err != nil || c.Generation == 0 {
 		return c, err

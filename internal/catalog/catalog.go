@@ -36,6 +36,8 @@ type Catalog struct {
 
 	Policy retention.Policy `json:"policy,omitzero"`
 	Rows   []Row            `json:"rows"` // oldest first
+
+	newer
 }
 
 // Launch describes one start of a job, or of a tool that writes.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,8 +25,17 @@ type body struct {
 	*Catalog
 }
 
+// rawPolicyBody is a body whose policy is left as JSON.
+type rawPolicyBody struct {
+	body
+	Policy json.RawMessage `json:"policy"`
+}
+
 func (c *Catalog) encode() ([]byte, error) {
-	data, err := json.Marshal(body{format.Version, c})
+	data, err := c.marshal()
+	if err == nil && c.storedBody != nil {
+		data, err = withUnknownFields(c.storedBody, data)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +46,28 @@ func (c *Catalog) encode() ([]byte, error) {
 	return data, nil
 }
 
+// marshal returns a body without the unknown fields, but for those of the policy.
+func (c *Catalog) marshal() ([]byte, error) {
+	b := body{format.Version, c}
+	if c.CheckPolicy() != nil {
+		return json.Marshal(rawPolicyBody{b, c.unknownPolicy})
+	}
+	return json.Marshal(b)
+}
+
+// withUnknownFields adds the unknown fields of a stored body to its successor.
+func withUnknownFields(stored, after json.RawMessage) ([]byte, error) {
+	c, err := decodeBody(stored)
+	if err != nil {
+		return nil, err
+	}
+	before, err := c.marshal()
+	if err != nil {
+		return nil, err
+	}
+	return merge(stored, before, after)
+}
+
 func decode(data []byte) (*Catalog, error) {
 	if len(data) > limit.Catalog {
 		return nil, lost("it is over its size limit")
@@ -44,22 +76,55 @@ func decode(data []byte) (*Catalog, error) {
 	if json.Unmarshal(data, &env) != nil || env.Checksum != fmt.Sprintf("%x", format.Checksum(env.Body)) {
 		return nil, lost("it fails its checksum")
 	}
-	b := body{Catalog: &Catalog{}}
-	err := json.Unmarshal(env.Body, &b)
-	if err != nil { // a newer format may fail anywhere, so ask for the version alone
-		_ = json.Unmarshal(env.Body, &struct{ Format *int }{&b.Format})
-	}
-	if b.Format > format.Version {
-		return nil, fmt.Errorf("the catalog was %w (format %d; this one reads format %d): upgrade to use this run",
-			fault.ErrNewerFormat, b.Format, format.Version)
-	}
+	return decodeBody(env.Body)
+}
+
+func decodeBody(data json.RawMessage) (*Catalog, error) {
+	c, version, err := unmarshalBody(data, unmarshalStrictly)
 	if err != nil {
+		c, version, err = unmarshalBody(data, json.Unmarshal)
+		c.storedBody = data
+	}
+	if err == nil {
+		err = c.validate()
+	}
+	needs := requirements{version, c.features}
+	if err != nil { // a newer format may fail anywhere, so ask for these alone
+		_ = json.Unmarshal(data, &needs)
+	}
+	switch {
+	case needs.Format > format.Version:
+		return nil, fmt.Errorf("the catalog was %w (format %d; this one reads format %d): upgrade to use this run",
+			fault.ErrNewerFormat, needs.Format, format.Version)
+	case needs.checkReadable() != nil:
+		return nil, needs.checkReadable()
+	case err != nil && needs.CheckWritable() != nil: // calling it lost would invite a repair
+		return nil, needs.CheckWritable()
+	case err != nil:
 		return nil, lost(err.Error())
 	}
-	if err := b.validate(); err != nil {
-		return nil, lost(err.Error())
-	}
-	return b.Catalog, nil
+	return c, nil
+}
+
+// requirements is what a body asks of the program that uses it.
+type requirements struct {
+	Format int `json:"format"`
+	features
+}
+
+func unmarshalBody(data []byte, unmarshal func([]byte, any) error) (c *Catalog, version int, err error) {
+	c = &Catalog{}
+	b := rawPolicyBody{body: body{Catalog: c}}
+	err = unmarshal(data, &b)
+	c.readPolicy(b.Policy)
+	return c, b.Format, err
+}
+
+// unmarshalStrictly fails on an unknown field, at any depth.
+func unmarshalStrictly(data []byte, v any) error {
+	d := json.NewDecoder(bytes.NewReader(data))
+	d.DisallowUnknownFields()
+	return d.Decode(v)
 }
 
 func (c *Catalog) validate() error {
@@ -75,7 +140,7 @@ func (c *Catalog) validate() error {
 		}
 		seen[row.ID] = true
 	}
-	return c.Policy.Validate()
+	return nil
 }
 
 func lost(why string) error {

@@ -61,6 +61,7 @@ func TestCatalogsThatAreRefused(t *testing.T) {
 
 func FuzzCatalog(f *testing.F) {
 	f.Add(sampleBody(f))
+	f.Add(laterBody)
 	f.Fuzz(func(t *testing.T, body string) {
 		c, err := decode(sealed(body))
 		if err != nil {

@@ -108,6 +108,9 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 		if err != nil {
 			return nil, err
 		}
+		if err := c.CheckWritable(); err != nil {
+			return nil, err
+		}
 		if err := change(c); err != nil {
 			return nil, err
 		}

@@ -113,7 +113,7 @@ func (a *app) warnAbout(plan checkpoint.PrunePlan) {
 	for _, warning := range plan.Warnings {
 		a.stderr.say("%s", warning)
 	}
-	if plan.Policy.IsZero() {
+	if plan.Policy.IsZero() && len(plan.Warnings) == 0 { // a stored policy that cannot be applied has its own warning
 		a.stderr.say("the run has no stored policy, so every checkpoint stays; give one with flags such as --keep-last")
 	}
 	if limit := plan.Policy.MaxBytes; limit > 0 && plan.Remaining > limit {

@@ -30,6 +30,8 @@ type Plan struct {
 	// Blind says that the policy goes by last access and the store does not
 	// track it, so that readers who may not write go unseen.
 	Blind bool
+	// Unapplied says why the stored policy was not applied, if it was not.
+	Unapplied error
 }
 
 // sightings has when the store last saw a row's shards read, for the rows that
@@ -108,10 +110,12 @@ func (p *Plan) apply(cat *catalog.Catalog) {
 func NeedsStore(policy retention.Policy) bool { return policy.UsesAccess() || len(policy.Moves) > 0 }
 
 // Retain returns a change that stores a policy and applies it, for a swap that is
-// being made anyway.
+// being made anyway. It replaces any stored policy, even one with unknown rules,
+// because a run's policy is that of the last job that committed.
 func Retain(policy retention.Policy) func(*catalog.Catalog) {
 	return func(cat *catalog.Catalog) {
-		if cat.Policy = policy; !policy.IsZero() && !NeedsStore(policy) {
+		cat.SetPolicy(policy)
+		if !policy.IsZero() && !NeedsStore(policy) {
 			plan := decide(cat, policy, nil)
 			plan.apply(cat)
 		}
@@ -129,8 +133,10 @@ func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryR
 	if err != nil {
 		return Plan{}, nil, err
 	}
-	if policy == nil {
-		policy = &cat.Policy
+	var unapplied error
+	stored := policy == nil
+	if stored {
+		policy, unapplied = &cat.Policy, cat.CheckPolicy()
 	}
 	_, tiered := store.(tier.Classer)
 	effective := *policy
@@ -153,6 +159,11 @@ func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryR
 	} else if slices.ContainsFunc(plan.Decisions, changes) {
 		first := true
 		cat, err = catalog.Update(ctx, store, func(c *catalog.Catalog) error {
+			if stored && c.CheckPolicy() != nil { // a newer version has just stored it
+				policy, unapplied = &c.Policy, c.CheckPolicy()
+				plan = decide(c, c.Policy, nil)
+				return nil
+			}
 			again := decide(c, effective, seen)
 			again.apply(c)
 			// After a swap whose reply was lost, there is nothing left to report.
@@ -165,7 +176,7 @@ func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryR
 			return Plan{}, nil, err
 		}
 	}
-	plan.Policy, plan.Blind = *policy, blind
+	plan.Policy, plan.Blind, plan.Unapplied = *policy, blind, unapplied
 	return plan, cat, tierErr
 }
 
@@ -213,6 +224,9 @@ func lookUp(ctx context.Context, store tier.Store, cat *catalog.Catalog, plan *P
 func Tidy(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 	if cat.Generation == 0 {
 		return nil
+	}
+	if err := cat.CheckWritable(); err != nil {
+		return err
 	}
 	return errors.Join(collectSaves(ctx, store, cat), collectMessages(ctx, store, cat), move(ctx, store, cat))
 }

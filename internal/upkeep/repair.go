@@ -38,7 +38,12 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 			return nil, err
 		}
 	}
-	cat := &catalog.Catalog{Run: old.Run, Policy: old.Policy, Tainted: old.Tainted}
+	if err := old.CheckWritable(); err != nil {
+		return nil, err
+	}
+	// Only the rows are rebuilt. The rest carries over, unknown fields included.
+	cat := new(*old)
+	cat.Rows = nil
 	ids, err := catalog.ListSaves(ctx, store, cat.Run)
 	if err != nil {
 		return nil, err

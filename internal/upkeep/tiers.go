@@ -25,6 +25,12 @@ func coldness(class tier.Class) int {
 	return max(slices.Index([]tier.Class{tier.Hot, tier.Cool, tier.Cold, tier.Archive}, class), 0)
 }
 
+// inUnknownTier reports whether a newer version chose a tier for a row that this
+// one cannot rank among the others.
+func inUnknownTier(row *catalog.Row) bool {
+	return coldness(row.Class) == 0 && row.Class != "" && row.Class != tier.Hot
+}
+
 // moved is how one save's move ended.
 type moved struct {
 	done bool
@@ -51,6 +57,9 @@ func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 	}
 	var mu sync.Mutex
 	moveErr := eachSave(ctx, slices.Collect(maps.Keys(results)), func(id format.ID) error {
+		if slices.ContainsFunc(needs[id].Users, inUnknownTier) {
+			return nil
+		}
 		warmest := slices.MinFunc(needs[id].Users, func(a, b *catalog.Row) int { return coldness(a.Class) - coldness(b.Class) })
 		result, err := moveSave(ctx, store, classer, cat.Save(id), warmest.Class)
 		mu.Lock()
