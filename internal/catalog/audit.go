@@ -50,6 +50,13 @@ func LoadCurrent(ctx context.Context, store tier.Store) (*Catalog, error) {
 	if err != nil || c.Generation == 0 {
 		return c, err
 	}
+	// Listings have no checksum, so one wrong name could pass for a later generation.
+	return confirmLost(func() (*Catalog, error) { return compareWithSaves(ctx, store, c) })
+}
+
+// compareWithSaves returns c, or a later catalog, unless the store's objects show
+// that it is out of date.
+func compareWithSaves(ctx context.Context, store tier.Store, c *Catalog) (*Catalog, error) {
 	saves, err := ListSaves(ctx, store, c.Run)
 	if err != nil {
 		return nil, err

@@ -20,34 +20,25 @@ import (
 // Load reads the catalog. A store that has never held a run gives the zero
 // Catalog; one with saves and no catalog gives [fault.ErrLostCatalog].
 func Load(ctx context.Context, store tier.Store) (*Catalog, error) {
-	c, _, _, err := load(ctx, store)
-	return c, err
+	rec, err := load(ctx, store)
+	return rec.catalog, err
 }
 
-func load(ctx context.Context, store tier.Store) (*Catalog, []byte, tier.Version, error) {
-	data, version, err := store.Load(ctx, format.CatalogName, "")
+func load(ctx context.Context, store tier.Store) (record, error) {
+	rec, err := read(ctx, store, "")
+	if !errors.Is(err, tier.ErrNotFound) {
+		return rec, err
+	}
+	runs, err := ListRuns(ctx, store)
+	if err != nil || len(runs) == 0 {
+		return record{catalog: &Catalog{}}, err
+	}
+	// A first launch may have come between the two requests.
+	rec, err = read(ctx, store, "")
 	if errors.Is(err, tier.ErrNotFound) {
-		var runs []uuid.UUID
-		if runs, err = ListRuns(ctx, store); err != nil || len(runs) == 0 {
-			return &Catalog{}, nil, "", err
-		}
-		// A first launch may have come between the two requests.
-		if data, version, err = store.Load(ctx, format.CatalogName, ""); errors.Is(err, tier.ErrNotFound) {
-			return nil, nil, "", lost(fmt.Sprintf("%s has saves and no catalog", store))
-		}
+		return record{}, lost(fmt.Sprintf("%s has saves and no catalog", store))
 	}
-	if err != nil {
-		return nil, nil, "", readError(store, err)
-	}
-	c, err := decode(data)
-	return c, data, version, err
-}
-
-func readError(store tier.Store, err error) error {
-	if errors.Is(err, tier.ErrBrokenRecord) {
-		return lost(err.Error())
-	}
-	return fmt.Errorf("read the catalog of %s: %w", store, err)
+	return rec, err
 }
 
 // NewestGeneration returns the highest generation among a run's saves and its
@@ -104,10 +95,11 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 	const maxConflicts, maxFailures = 100, 3
 	backoff := wait.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	for conflicts, failures := 0, 0; ; {
-		c, before, version, err := load(ctx, store)
+		rec, err := load(ctx, store)
 		if err != nil {
 			return nil, err
 		}
+		c := rec.catalog
 		if err := c.CheckWritable(); err != nil {
 			return nil, err
 		}
@@ -115,10 +107,10 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 			return nil, err
 		}
 		after, err := c.encode()
-		if err != nil || c.Generation == 0 || bytes.Equal(before, after) {
+		if err != nil || c.Generation == 0 || bytes.Equal(rec.data, after) {
 			return c, err
 		}
-		if _, err = store.Swap(ctx, format.CatalogName, version, after); err == nil {
+		if _, err = store.Swap(ctx, format.CatalogName, rec.version, after); err == nil {
 			return c, nil
 		}
 		if errors.Is(err, tier.ErrConflict) {
@@ -154,17 +146,11 @@ func Replace(ctx context.Context, store tier.Store, old tier.Version, c *Catalog
 // it can be decoded. Broken says that the store has the record and cannot
 // produce it, so that it must be removed before it is replaced.
 func Inspect(ctx context.Context, store tier.Store) (c *Catalog, version tier.Version, broken bool, err error) {
-	data, version, err := store.Load(ctx, format.CatalogName, "")
-	if broken = errors.Is(err, tier.ErrBrokenRecord); broken || errors.Is(err, tier.ErrNotFound) {
-		return nil, "", broken, nil
-	}
-	if err != nil {
-		return nil, "", false, readError(store, err)
-	}
-	if c, err = decode(data); errors.Is(err, fault.ErrLostCatalog) {
+	rec, err := read(ctx, store, "")
+	if errors.Is(err, tier.ErrNotFound) || errors.Is(err, fault.ErrLostCatalog) {
 		err = nil
 	}
-	return c, version, false, err
+	return rec.catalog, rec.version, rec.broken, err
 }
 
 // Follower reads the catalog again and again, and transfers it only when it has
@@ -177,23 +163,21 @@ type Follower struct {
 
 // Load is like the function Load. The result is shared: do not change it.
 func (f *Follower) Load(ctx context.Context) (*Catalog, error) {
-	data, version, err := f.Store.Load(ctx, format.CatalogName, f.version)
-	c := f.current
+	rec, err := read(ctx, f.Store, f.version)
 	switch {
 	case errors.Is(err, tier.ErrNotFound) && f.version == "":
 		return &Catalog{}, nil
 	case errors.Is(err, tier.ErrNotFound):
 		return nil, lost(fmt.Sprintf("it has vanished from %s", f.Store))
 	case err != nil:
-		return nil, readError(f.Store, err)
-	case version != f.version:
-		if c, err = decode(data); err == nil && f.current != nil {
-			err = c.CheckReached(f.current.Run, f.current.Floor)
-		}
-		if err != nil {
+		return nil, err
+	case rec.catalog == nil:
+		return f.current, nil
+	case f.current != nil:
+		if err := rec.catalog.CheckReached(f.current.Run, f.current.Floor); err != nil {
 			return nil, err
 		}
 	}
-	f.current, f.version = c, version
-	return c, nil
+	f.current, f.version = rec.catalog, rec.version
+	return f.current, nil
 }
