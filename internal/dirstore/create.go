@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"iter"
-	"os"
 	"path/filepath"
 
 	"github.com/cairnckpt/cairn/internal/vfs"
@@ -64,7 +63,7 @@ func (s *Store) create(ctx context.Context, path string, parts iter.Seq2[tier.Pa
 	}
 
 	switch err := s.fs.Link(temp, path); {
-	case err == nil, s.sameFile(temp, path): // NFS may report the failure of a repeated request
+	case err == nil, s.fs.SameFile(temp, path): // NFS may report the failure of a repeated request
 		if err := s.syncDir(dir); !isGone(err) {
 			return err
 		}
@@ -77,21 +76,6 @@ func (s *Store) create(ctx context.Context, path string, parts iter.Seq2[tier.Pa
 	default:
 		return err
 	}
-}
-
-// sameFile reports whether two names in one directory are links to one file.
-func (s *Store) sameFile(a, b string) bool {
-	entries, _ := s.fs.ReadDir(filepath.Dir(a)) // in doubt, they are not
-	var infos []fs.FileInfo
-	for _, entry := range entries {
-		if entry.Name() == filepath.Base(a) || entry.Name() == filepath.Base(b) {
-			if info, err := entry.Info(); err == nil {
-				infos = append(infos, info)
-			}
-		}
-	}
-	// Outside the os package, Sys is the file's identity.
-	return len(infos) == 2 && (os.SameFile(infos[0], infos[1]) || infos[0].Sys() != nil && infos[0].Sys() == infos[1].Sys())
 }
 
 // replay yields the contents of file.

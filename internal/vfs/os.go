@@ -59,6 +59,14 @@ func (OS) Rename(oldPath, newPath string) error { return typed(os.Rename(oldPath
 // Link implements FS.
 func (OS) Link(oldPath, newPath string) error { return typed(os.Link(oldPath, newPath)) }
 
+// SameFile implements FS. It asks about each path, because on some Windows volumes
+// the entries of a directory have no identity, and all look like one file.
+func (OS) SameFile(a, b string) bool {
+	infoA, errA := os.Lstat(a)
+	infoB, errB := os.Lstat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
 // Remove implements FS.
 func (OS) Remove(path string) error { return os.Remove(path) }
 

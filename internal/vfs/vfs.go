@@ -20,6 +20,9 @@ type FS interface {
 	Rename(oldPath, newPath string) error
 	// Link fails if newPath exists.
 	Link(oldPath, newPath string) error
+	// SameFile reports whether two paths are links to one file. In doubt, they
+	// are not.
+	SameFile(a, b string) bool
 	// Remove deletes a file or an empty directory. On a directory that is not
 	// empty, the error matches fs.ErrExist.
 	Remove(path string) error

@@ -13,6 +13,7 @@ const (
 	OpMkdir   = "mkdir"
 	OpRename  = "rename"
 	OpLink    = "link"
+	OpSame    = "samefile" // if the hook fails it, the files differ
 	OpRemove  = "remove"
 	OpReadDir = "readdir"
 	OpSyncDir = "syncdir"
@@ -31,7 +32,7 @@ const (
 type Op struct {
 	Kind    string
 	Path    string   // for an open file, the path that it was opened by
-	NewPath string   // of a rename or a link
+	NewPath string   // of a rename, a link or a comparison
 	Mode    vfs.Mode // how the file is, or was, opened
 	Off     int64
 	Bytes   int64 // the length of a range, or the size to truncate or reserve
@@ -80,6 +81,10 @@ func (v *view) Link(oldPath, newPath string) error {
 		return err
 	}
 	return v.fs.Link(oldPath, newPath)
+}
+
+func (v *view) SameFile(a, b string) bool {
+	return v.hook(Op{Kind: OpSame, Path: a, NewPath: b}) == nil && v.fs.SameFile(a, b)
 }
 
 func (v *view) Remove(path string) error {

@@ -155,6 +155,15 @@ func (m *FS) Link(oldPath, newPath string) error {
 	return m.add("link", newPath, n)
 }
 
+// SameFile implements [vfs.FS].
+func (m *FS) SameFile(a, b string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, nodeA, errA := m.find("stat", a)
+	_, nodeB, errB := m.find("stat", b)
+	return errA == nil && errB == nil && nodeA == nodeB
+}
+
 // Rename implements [vfs.FS]. Like os.Rename, it never replaces a directory.
 func (m *FS) Rename(oldPath, newPath string) error {
 	m.mu.Lock()
@@ -197,8 +206,7 @@ func (m *FS) Remove(name string) error {
 	return nil
 }
 
-// ReadDir implements [vfs.FS]. Entries are sorted, and the Sys of their Info is
-// equal for links to one file.
+// ReadDir implements [vfs.FS]. Entries are sorted.
 func (m *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -228,7 +236,7 @@ func (i info) Name() string       { return i.name }
 func (i info) Size() int64        { return i.size }
 func (i info) ModTime() time.Time { return i.modified }
 func (i info) IsDir() bool        { return i.node.isDir() }
-func (i info) Sys() any           { return i.node }
+func (i info) Sys() any           { return nil }
 
 func (i info) Mode() fs.FileMode {
 	if i.IsDir() {
