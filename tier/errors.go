@@ -15,8 +15,8 @@ var (
 	ErrExists = errors.New("object already exists")
 	// ErrConflict means that Swap found another version.
 	ErrConflict = errors.New("record changed since it was read")
-	// ErrBrokenRecord means that a record exists and its contents are lost.
-	// Remove clears it.
+	// ErrBrokenRecord means that a record exists and its contents are lost, or
+	// are over 256 MiB and so too large to load. Remove clears it.
 	ErrBrokenRecord = errors.New("record is damaged")
 	// ErrDenied means that the credentials are wrong or lack a permission.
 	ErrDenied = errors.New("access denied")

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/cairnckpt/cairn/internal/limit"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -39,7 +39,7 @@ func (s *Store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 		if data = nil; head == have {
 			return nil // it was durable when the caller got it
 		}
-		if data, err = s.readFile(filepath.Join(dir, versionPrefix+string(head))); err != nil {
+		if data, err = s.readVersion(filepath.Join(dir, versionPrefix+string(head))); err != nil {
 			return err
 		}
 		if err := s.syncSeen(dir); err != nil {
@@ -53,13 +53,24 @@ func (s *Store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 	return data, rec.head, nil
 }
 
-func (s *Store) readFile(path string) ([]byte, error) {
+// readVersion returns the bytes of a record. It looks at their size first, since a
+// sparse file can be far larger than memory.
+func (s *Store) readVersion(path string) (data []byte, err error) {
 	file, err := s.fs.Open(path, 0)
 	if err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.NewSectionReader(file, 0, math.MaxInt64))
-	return data, errors.Join(err, file.Close())
+	defer func() { err = errors.Join(err, file.Close()) }()
+	size, err := file.Size()
+	if err != nil {
+		return nil, err
+	}
+	if size > limit.Record {
+		return nil, fmt.Errorf("%w: %s has %d bytes, which is over the size limit of %d", tier.ErrBrokenRecord, path, size, limit.Record)
+	}
+	data = make([]byte, size)
+	_, err = io.ReadFull(io.NewSectionReader(file, 0, size), data)
+	return data, err
 }
 
 // inspect finds the current version of the record in dir, and passes it to use

@@ -24,5 +24,6 @@ const (
 	Index    = 512 << 20 // one shard's index
 	Manifest = 512 << 20
 	Catalog  = 256 << 20
+	Record   = Catalog  // any mutable record in a store
 	Message  = 16 << 20 // between ranks
 )

@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
+	"github.com/cairnckpt/cairn/internal/limit"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -42,8 +44,11 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 			return err
 		}
 		defer resp.Body.Close() //nolint:errcheck // only read from
+		if size := *resp.ContentLength; size > limit.Record {
+			return &failure{kind: tier.ErrBrokenRecord, detail: fmt.Sprintf("it has %d bytes, which is over the size limit of %d", size, limit.Record)}
+		}
 		version = tier.Version(*resp.ETag)
-		data, err = io.ReadAll(watchedBody{resp.Body, watchdogOf(ctx)})
+		data, err = io.ReadAll(io.LimitReader(watchedBody{resp.Body, watchdogOf(ctx)}, *resp.ContentLength+1))
 		if err == nil && int64(len(data)) != *resp.ContentLength {
 			err = io.ErrUnexpectedEOF
 		}
