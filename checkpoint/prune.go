@@ -104,7 +104,7 @@ func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
 		}
 	}
 	run := cat.Run
-	cat, err = catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
+	cat, err = upkeep.UpdateMakingRoom(ctx, r.store, func(cat *catalog.Catalog) error {
 		row := cat.Row(target.ID)
 		switch {
 		case row == nil || cat.Run != run:

@@ -3,6 +3,7 @@ package dirstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"iter"
@@ -24,6 +25,9 @@ func (s *Store) Create(ctx context.Context, name string, parts iter.Seq2[tier.Pa
 	err = s.create(ctx, path, parts, maxRestarts)
 	if failed, ok := errors.AsType[sourceError](err); ok {
 		return failed.error
+	}
+	if errors.Is(err, tier.ErrNoSpace) {
+		err = fmt.Errorf("%w; free space on that disk, as `cairn prune` and `cairn rm` do", err)
 	}
 	return explain("create", name, err)
 }

@@ -8,6 +8,7 @@
 //	catalog.record/             the record "catalog"
 //	catalog.record/v-7-<id>     the bytes of version "7-<id>", which never change
 //	catalog.record/head-7-<id>  an empty file that names the current version
+//	catalog.record/reserve      space set aside for a swap on a full disk
 //	.tmp-<id>                   in any directory: a write or a removal under way
 //
 // Each id is random. An element of a name that itself ends in ".record", with

@@ -76,7 +76,7 @@ func TestOneOfTwoWritersWins(t *testing.T) {
 			default:
 				t.Errorf("%s: the writers got %v and %v", tr.title, err, rivalErr)
 			}
-			if len(m.Files()) > 2 {
+			if len(m.Files()) > 3 { // a head, a version and a reserve
 				t.Errorf("%s: the writers left %q", tr.title, m.Files())
 			}
 		})

@@ -74,18 +74,20 @@ func (s *Store) establish(ctx context.Context, dir string, version tier.Version,
 	if err := s.publish(ctx, dir, "", version, temp, dir); err != nil {
 		return err
 	}
-	return unlessGone(s.syncDir(parent))
+	if err := s.syncDir(parent); err != nil {
+		return unlessGone(err)
+	}
+	s.refillReserve(dir, len(data), false)
+	return nil
 }
 
 // advance moves the record dir from rec to version.
 func (s *Store) advance(ctx context.Context, dir string, rec record, version tier.Version, data []byte) error {
-	if !s.writable.Load() {
-		if err := s.prepare(filepath.Dir(dir)); err != nil {
-			return err
-		}
-	}
 	file := filepath.Join(dir, versionPrefix+string(version))
-	err := s.writeFile(file, data)
+	spentReserve, err := s.writeVersion(file, data)
+	if err == nil || spentReserve {
+		defer s.refillReserve(dir, len(data), spentReserve) // once the old version has gone
+	}
 	if err == nil {
 		err = s.syncDir(dir)
 	}
@@ -106,9 +108,10 @@ func (s *Store) advance(ctx context.Context, dir string, rec record, version tie
 	if err := s.syncDir(dir); err != nil {
 		return err
 	}
-	// These were there while the old head was, so none can be current again.
+	// These were there while the old head was, so none can be current again. A
+	// temporary file is a reserve that was being written.
 	for _, stale := range rec.files {
-		if strings.HasPrefix(stale, versionPrefix) {
+		if strings.HasPrefix(stale, versionPrefix) || strings.HasPrefix(stale, tempPrefix) {
 			_ = s.fs.Remove(filepath.Join(dir, stale)) // or the next swap does
 		}
 	}

@@ -100,12 +100,14 @@ func collectMessages(ctx context.Context, store tier.Store, cat *catalog.Catalog
 	generations, err := catalog.ListGroups(ctx, store, cat.Run)
 	for _, generation := range generations {
 		if generation < cat.Generation {
-			err = errors.Join(err, removeMessages(ctx, store, group.Dir(catalog.Term{Run: cat.Run, Generation: generation}), 1))
+			dir := group.Dir(catalog.Term{Run: cat.Run, Generation: generation})
+			err = errors.Join(err, removeMessages(ctx, store, dir, 1), store.Remove(ctx, dir))
 		}
 	}
 	return err
 }
 
+// removeMessages empties dir, down to depth levels of directories below it.
 func removeMessages(ctx context.Context, store tier.Store, dir string, depth int) error {
 	infos, err := object.List(ctx, store, dir)
 	var names []string
@@ -113,8 +115,9 @@ func removeMessages(ctx context.Context, store tier.Store, dir string, depth int
 		if !info.Dir {
 			names = append(names, dir+"/"+info.Name)
 		} else if depth > 0 {
-			err = errors.Join(err, removeMessages(ctx, store, dir+"/"+info.Name, depth-1))
+			below := dir + "/" + info.Name
+			err = errors.Join(err, removeMessages(ctx, store, below, depth-1), store.Remove(ctx, below))
 		}
 	}
-	return errors.Join(err, remove(ctx, store, names), store.Remove(ctx, dir))
+	return errors.Join(err, remove(ctx, store, names))
 }

@@ -158,7 +158,7 @@ func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryR
 		cat = nil
 	} else if slices.ContainsFunc(plan.Decisions, changes) {
 		first := true
-		cat, err = catalog.Update(ctx, store, func(c *catalog.Catalog) error {
+		cat, err = UpdateMakingRoom(ctx, store, func(c *catalog.Catalog) error {
 			if stored && c.CheckPolicy() != nil { // a newer version has just stored it
 				policy, unapplied = &c.Policy, c.CheckPolicy()
 				plan = decide(c, c.Policy, nil)
