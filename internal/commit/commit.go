@@ -94,8 +94,11 @@ func HeaderOf(ctx context.Context, store tier.Store, save format.Save, sizes map
 		return format.Header{}, fmt.Errorf("%w: %s has none", ErrIncomplete, save.ID)
 	}
 	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
-	r, err := format.OpenStored(ctx, store, save, rank, sizes[rank])
-	return r.Header, err
+	r, err := format.OpenListed(ctx, store, save, rank, sizes[rank])
+	if err != nil {
+		return format.Header{}, err
+	}
+	return r.Header, nil
 }
 
 func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }
@@ -120,7 +123,7 @@ func (c *Committer) readShards(ctx context.Context, save format.Save, world int,
 	for rank := range shards {
 		g.Go(func() (err error) {
 			s := &shards[rank]
-			if s.Reader, err = format.OpenStored(ctx, c.Store, save, rank, sizes[rank]); err == nil {
+			if s.Reader, err = format.OpenListed(ctx, c.Store, save, rank, sizes[rank]); err == nil {
 				s.info, err = s.Info()
 			}
 			return err

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/internal/spool"
 )
 
@@ -188,22 +190,39 @@ func (c *copies) download(ctx context.Context, w *worker, chunks []int, to sink)
 		if err != nil {
 			return err
 		}
-		n := nextSpan(x.Chunks, chunks)
-		first, last := &x.Chunks[chunks[0]], &x.Chunks[chunks[n-1]]
-		save, rank := x.Holder(first)
-		err = c.withRange(ctx, save.Shard(rank), first.Offset, last.End()-first.Offset, func(r io.Reader) error {
-			_, err := w.stream(r, x.Chunks, chunks[:n], to)
-			return err
-		})
-		if isSinkError(err) {
-			return err
-		}
+		n, err := c.downloadSpan(ctx, w, x, chunks[:nextSpan(x.Chunks, chunks)], to)
 		if err != nil {
-			return format.Blame(save.ID, save.Shard(rank), err)
+			return err
 		}
 		chunks = chunks[n:]
 	}
 	return nil
+}
+
+// downloadSpan delivers the chunks that one ranged read brings, and returns how
+// many there were. It stops after a chunk that it had to read again.
+func (c *copies) downloadSpan(ctx context.Context, w *worker, x *format.Index, span []int, to sink) (delivered int, err error) {
+	save, rank := x.Holder(&x.Chunks[span[0]])
+	var sinkErr error // is kept from Reread, since it may wrap anything
+	err = object.Reread(func() error {
+		start, end := x.Chunks[span[0]].Offset, x.Chunks[span[len(span)-1]].End()
+		n := 0
+		err := c.withRange(ctx, save.Shard(rank), start, end-start, func(r io.Reader) (err error) {
+			n, err = w.stream(r, x.Chunks, span, to)
+			return err
+		})
+		delivered, span = delivered+n, span[n:]
+		switch {
+		case isSinkError(err):
+			sinkErr, err = err, nil
+		case err != nil && !errors.Is(err, object.ErrShort):
+			// The chunks after the bad one must not use up its reads. A reply that
+			// is cut short does not say which chunk is the bad one.
+			span = span[:1]
+		}
+		return err
+	})
+	return delivered, cmp.Or(sinkErr, format.Blame(save.ID, save.Shard(rank), err))
 }
 
 func (f *Fetcher) withRange(ctx context.Context, name string, off, n int64, use func(io.Reader) error) error {

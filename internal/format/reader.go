@@ -62,16 +62,57 @@ func OpenShard(name string, save Save, rank int, size int64, readAt func(p []byt
 	return r, Blame(save.ID, name, err)
 }
 
-// OpenStored is OpenShard on a store. The reader keeps using ctx.
-func OpenStored(ctx context.Context, store tier.Store, save Save, rank int, size int64) (*Reader, error) {
+// OpenStored is OpenShard on a store, for a shard whose size is on record. It
+// reads again before it reports damage. The reader keeps using ctx.
+func OpenStored(ctx context.Context, store tier.Store, save Save, rank int, size int64) (r *Reader, err error) {
+	err = object.Reread(func() (err error) {
+		r, err = openOnce(ctx, store, save, rank, size)
+		return err
+	})
+	return r, err
+}
+
+// OpenListed is OpenStored for a shard whose size comes from a listing, or is 0
+// if there has been none. A listing can be wrong too, so each further read has
+// a new one.
+func OpenListed(ctx context.Context, store tier.Store, save Save, rank int, size int64) (r *Reader, err error) {
+	err = object.Reread(func() (err error) {
+		if size == 0 {
+			sizes, err := ListShards(ctx, store, save)
+			if err != nil {
+				return err
+			}
+			size = sizes[rank]
+		}
+		r, err = openOnce(ctx, store, save, rank, size)
+		size = 0
+		return err
+	})
+	return r, err
+}
+
+func openOnce(ctx context.Context, store tier.Store, save Save, rank int, size int64) (*Reader, error) {
 	name := save.Shard(rank)
 	return OpenShard(name, save, rank, size, func(p []byte, off int64) error {
 		return object.ReadAt(ctx, store, name, p, off)
 	})
 }
 
-// section returns a section, first extending the tail to its start if need be.
-func (r *Reader) section(i int) ([]byte, error) {
+// section returns a section that has passed its checksum.
+func (r *Reader) section(i int) (data []byte, err error) {
+	err = object.Reread(func() (err error) {
+		data, err = r.sectionOfTail(i)
+		if err != nil {
+			r.tail = nil // the bad bytes may have come with an earlier read
+		}
+		return err
+	})
+	return data, err
+}
+
+// sectionOfTail returns a section, first extending the tail to its start if
+// need be.
+func (r *Reader) sectionOfTail(i int) ([]byte, error) {
 	s := r.sections[i]
 	if missing := r.Size - int64(len(r.tail)) - s.off; missing > 0 {
 		longer := make([]byte, missing, r.Size-s.off)
@@ -134,14 +175,17 @@ func (r *Reader) Index() (*Index, error) {
 // ReadManifest reads and checks a save's manifest.
 func ReadManifest(ctx context.Context, store tier.Store, save Save) (*Manifest, error) {
 	name := save.Path(ManifestFile)
-	data, err := object.ReadAll(ctx, store, name, limit.Manifest)
 	var m *Manifest
-	if err == nil {
-		m, err = DecodeManifest(data)
-	}
-	if err == nil && m.Save != save {
-		err = corrupt("it belongs to " + m.Dir())
-	}
+	err := object.Reread(func() error {
+		data, err := object.ReadAll(ctx, store, name, limit.Manifest)
+		if err == nil {
+			m, err = DecodeManifest(data)
+		}
+		if err == nil && m.Save != save {
+			err = corrupt("it belongs to " + m.Dir())
+		}
+		return err
+	})
 	if err != nil {
 		return nil, Blame(save.ID, name, err)
 	}

@@ -114,11 +114,7 @@ func (u *Uploader) sent(n int) {
 
 // compare checks that the shard which an earlier try stored holds this state.
 func (u *Uploader) compare(ctx context.Context, feed *pack.Feed) error {
-	sizes, err := format.ListShards(ctx, u.cfg.Store, feed.Save)
-	if err != nil {
-		return err
-	}
-	stored, err := format.OpenStored(ctx, u.cfg.Store, feed.Save, feed.Rank, sizes[feed.Rank])
+	stored, err := format.OpenListed(ctx, u.cfg.Store, feed.Save, feed.Rank, 0)
 	if errors.Is(err, fault.ErrCorrupt) { // most likely the save was settled, and collected
 		return fmt.Errorf("%w: an earlier try at %s landed, and has been removed or cannot be read: %s", fault.ErrAbandoned, feed.ID, err.Error())
 	}
