@@ -69,6 +69,9 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	if err != nil {
 		return refuseDamage(err)
 	}
+	if err := c.checkLenders(ctx, shards); err != nil {
+		return err
+	}
 	if err := c.writeManifest(ctx, m); err != nil {
 		return refuseDamage(err)
 	}
@@ -219,37 +222,6 @@ func checkWitnesses(shards []stored) error {
 		}
 	}
 	return place.Problems(problems)
-}
-
-func bases(shards []stored) []format.ID {
-	var ids []format.ID
-	for _, s := range shards {
-		if len(s.info.Sources) > 0 && !slices.Contains(ids, s.info.Base) {
-			ids = append(ids, s.info.Base)
-		}
-	}
-	return ids
-}
-
-func borrows(shards []stored) []catalog.Borrow {
-	sizes := map[format.ID]map[int]int64{}
-	for _, s := range shards {
-		for _, source := range s.info.Sources {
-			if sizes[source.Save] == nil {
-				sizes[source.Save] = map[int]int64{}
-			}
-			sizes[source.Save][source.Rank] = source.Size
-		}
-	}
-	var list []catalog.Borrow
-	for _, id := range slices.SortedFunc(maps.Keys(sizes), format.ID.Compare) {
-		b := catalog.Borrow{Save: id, Ranks: format.RanksOf(slices.Collect(maps.Keys(sizes[id])))}
-		for _, size := range sizes[id] {
-			b.Bytes += size
-		}
-		list = append(list, b)
-	}
-	return list
 }
 
 func (c *Committer) writeManifest(ctx context.Context, m *format.Manifest) error {

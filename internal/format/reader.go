@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/limit"
@@ -54,12 +55,18 @@ func OpenShard(name string, save Save, rank int, size int64, readAt func(p []byt
 		err = readAt(r.tail, size-int64(len(r.tail)))
 	}
 	if err == nil {
-		r.Footer, err = decodeFooter(r.tail, size)
-	}
-	if err == nil && (r.Save != save || r.Rank != rank) {
-		err = corrupt("it holds " + r.Shard(r.Rank))
+		r.Footer, err = footerOf(save, rank, r.tail, size)
 	}
 	return r, Blame(save.ID, name, err)
+}
+
+// footerOf is decodeFooter for the shard of a given save and rank.
+func footerOf(save Save, rank int, tail []byte, size int64) (Footer, error) {
+	f, err := decodeFooter(tail, size)
+	if err == nil && (f.Save != save || f.Rank != rank) {
+		err = corrupt("it holds " + f.Shard(f.Rank))
+	}
+	return f, err
 }
 
 // OpenStored is OpenShard on a store, for a shard whose size is on record. It
@@ -89,6 +96,25 @@ func OpenListed(ctx context.Context, store tier.Store, save Save, rank int, size
 		return err
 	})
 	return r, err
+}
+
+// ConfirmShard checks, with one small read, that a shard is in the store, and
+// ends with its own footer at the given size. It reads again before it reports
+// damage.
+func ConfirmShard(ctx context.Context, store tier.Store, save Save, rank int, size int64) error {
+	name, n := save.Shard(rank), min(size, footerSize)
+	return Blame(save.ID, name, object.Reread(func() error {
+		r, err := store.Read(ctx, name, size-n, n+1) // one more byte shows a longer object
+		if err != nil {
+			return err
+		}
+		tail, err := io.ReadAll(r)
+		if err = errors.Join(err, r.Close()); err != nil {
+			return err
+		}
+		_, err = footerOf(save, rank, tail, size)
+		return err
+	}))
 }
 
 func openOnce(ctx context.Context, store tier.Store, save Save, rank int, size int64) (*Reader, error) {

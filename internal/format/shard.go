@@ -81,6 +81,9 @@ type Footer struct {
 	sections [3]section
 }
 
+// footerSize is the stored size of a footer, with its seal.
+const footerSize = 160 + sealSize
+
 type section struct {
 	off, size int64
 	sum       Sum

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/codec"
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/internal/pack"
 	"github.com/cairnckpt/cairn/internal/place"
 	"github.com/cairnckpt/cairn/internal/region"
@@ -18,8 +21,9 @@ import (
 // lender is an older shard that holds chunks of the base.
 type lender struct {
 	format.Source
-	used   int64 // bytes that the new shard would borrow
-	number int32 // among the new shard's sources, once it is one
+	used    int64 // bytes that the new shard would borrow
+	number  int32 // among the new shard's sources, once it is one
+	present bool  // it has been seen in the store during this upload
 }
 
 type loan struct {
@@ -40,7 +44,7 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	}
 	o, err := u.offers(ctx, feed, cat, base)
 	if err != nil || len(o.loans) == 0 {
-		return unlessBaseIsLost(err)
+		return unlessLost(err)
 	}
 	if err := feed.Sum(ctx, u.buffers); err != nil {
 		return err
@@ -51,26 +55,19 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		}
 		return nil
 	}
-	matched := false
 	for i := range feed.Chunks {
 		if l := find(&feed.Chunks[i]); l != nil && !l.counted {
 			l.from.used += int64(l.chunk.Stored)
-			l.counted, matched = true, true
+			l.counted = true
 		}
 	}
-	if !matched {
-		return nil
-	}
-	if o.remembered != nil {
-		if err := o.remembered.confirm(ctx, u.cfg.Store); err != nil {
-			return unlessBaseIsLost(err)
-		}
+	if err := u.confirmLenders(ctx, cat, o); err != nil {
+		return err
 	}
 	for i := range feed.Chunks {
 		c := &feed.Chunks[i]
 		l := find(c)
-		// Borrowing keeps the whole of an old shard alive.
-		if l == nil || 2*l.from.used < l.from.Share {
+		if l == nil || !l.from.present {
 			continue
 		}
 		if l.from.number == 0 {
@@ -82,8 +79,28 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	return nil
 }
 
-// unlessBaseIsLost drops the errors that a full upload gets round.
-func unlessBaseIsLost(err error) error {
+// confirmLenders looks in the store for each lender that is worth borrowing from.
+// The base's index says only where its chunks once were: if a lender has been
+// deleted since, its bytes must be uploaded again.
+func (u *Uploader) confirmLenders(ctx context.Context, cat *catalog.Catalog, o *offer) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(object.Parallel)
+	for _, l := range o.lenders {
+		// Borrowing keeps the whole of an old shard alive.
+		if l.used == 0 || 2*l.used < l.Share {
+			continue
+		}
+		g.Go(func() error {
+			err := format.ConfirmShard(ctx, u.cfg.Store, cat.Save(l.Save), l.Rank, l.Size)
+			l.present = err == nil
+			return unlessLost(err)
+		})
+	}
+	return g.Wait()
+}
+
+// unlessLost drops the errors that uploading the bytes again gets round.
+func unlessLost(err error) error {
 	if errors.Is(err, fault.ErrCorrupt) || errors.Is(err, tier.ErrArchived) {
 		return nil
 	}
@@ -96,21 +113,11 @@ type uploaded struct {
 	size int64
 }
 
-// confirm checks that the shard is still in the store.
-func (s *uploaded) confirm(ctx context.Context, store tier.Store) error {
-	stored, err := format.OpenStored(ctx, store, s.Save, s.Rank, s.size)
-	if err == nil && stored.Content != s.Content() {
-		return fault.ErrCorrupt
-	}
-	return err
-}
-
 // offers returns the chunks of the base that this rank might borrow.
 func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (*offer, error) {
 	o := &offer{loans: make(map[format.Sum]*loan, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
 	save := cat.Save(base.ID)
 	if last := u.last; last != nil && last.Save == save && last.Rank == feed.Rank && last.World == feed.World {
-		o.remembered = last
 		o.add(last, func(int) bool { return true })
 		return o, nil
 	}
@@ -146,8 +153,6 @@ type offer struct {
 	lenders   map[shardKey]*lender
 	tainted   []format.ID
 	resharded bool
-	// remembered is the shard that the loans are from, if it was not read.
-	remembered *uploaded
 }
 
 func (o *offer) add(s *uploaded, mine func(chunk int) bool) {
