@@ -46,6 +46,10 @@ func (s *Snapshot) Entries() []shard.Entry { return s.fetcher.Manifest.Entries }
 // only the chunks that overlap it, and verifies each. It reports every mismatch
 // at once, as [shard.ErrMismatch], before it touches a buffer. After any other
 // error the buffers hold nothing of use.
+//
+// Tensors may share a buffer, wholly or in part, as tied weights do. If what was
+// saved for them differs there, the error is an ErrMismatch that names both. It
+// is found only by reading, so the buffers have then been written.
 func (s *Snapshot) Load(ctx context.Context, state shard.State) error {
 	if s.closed.Load() {
 		return ErrClosed

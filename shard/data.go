@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -23,9 +24,10 @@ type Data struct {
 }
 
 type device struct {
-	r    io.ReaderAt
-	w    io.WriterAt
-	base int64
+	r     io.ReaderAt
+	w     io.WriterAt
+	base  int64
+	whole *device // that this one is a slice of, or nil
 }
 
 // Mem views a slice as data, without copying it.
@@ -38,6 +40,10 @@ func Mem[T Element](s []T) Data {
 // Device describes size bytes that Go cannot address, such as GPU memory.
 // Saving needs r and restoring needs w; the other may be nil. Both are called
 // from several goroutines at once, and w only with verified bytes.
+//
+// Two values whose w is the same are taken to be one buffer, as tied weights
+// are. If both have an r, a load writes that buffer once, and reads it back to
+// check that the other value is equal. Without an r it writes both, unchecked.
 func Device(dtype DType, size int, r io.ReaderAt, w io.WriterAt) Data {
 	return Data{dtype: dtype, size: size, device: &device{r: r, w: w}}
 }
@@ -57,6 +63,34 @@ func (d Data) Size() int { return d.size }
 
 // Bytes returns the memory behind d, or false if d is on a device.
 func (d Data) Bytes() ([]byte, bool) { return d.mem, d.device == nil }
+
+// Address says where d starts, so that a [Source] can find the values that share
+// a buffer: they have equal spaces, and ranges that overlap. The space is fit
+// only to compare, or to be a map's key. Known is false for a device that lacks
+// a reader or a writer, or whose writer has no state and so can keep nothing.
+func (d Data) Address() (space any, start uint64, known bool) {
+	if d.device == nil {
+		return nil, uint64(uintptr(unsafe.Pointer(unsafe.SliceData(d.mem)))), true
+	}
+	w := reflect.ValueOf(d.device.w)
+	switch {
+	case d.device.r == nil || d.device.w == nil || reflect.Indirect(w).IsValid() && reflect.Indirect(w).Type().Size() == 0:
+		return nil, 0, false
+	case w.Comparable():
+		space = d.device.w
+	case w.Kind() == reflect.Slice:
+		space = sliceIdentity{w.Type(), w.UnsafePointer()}
+	default:
+		space = cmp.Or(d.device.whole, d.device)
+	}
+	return space, uint64(d.device.base), true
+}
+
+// sliceIdentity stands for a writer that is a slice, which == cannot compare.
+type sliceIdentity struct {
+	typ   reflect.Type
+	first unsafe.Pointer
+}
 
 // CopyTo fills p from the bytes of d that start at off.
 func (d Data) CopyTo(p []byte, off int) error {
@@ -112,7 +146,7 @@ func (d Data) slice(from, to int) Data {
 	if d.device == nil {
 		d.mem = d.mem[lo:hi]
 	} else {
-		d.device = &device{r: d.device.r, w: d.device.w, base: d.device.base + int64(lo)}
+		d.device = &device{r: d.device.r, w: d.device.w, base: d.device.base + int64(lo), whole: cmp.Or(d.device.whole, d.device)}
 	}
 	return d
 }

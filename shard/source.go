@@ -12,6 +12,10 @@ type Source interface {
 	// layout. It may be called many times. It reports every mismatch at once,
 	// as [ErrMismatch], before it touches a buffer. After any other error the
 	// buffers hold nothing of use.
+	//
+	// Values may share a buffer, wholly or in part, as tied weights do. If what
+	// is stored for them differs there, that is an ErrMismatch too, but it is
+	// found only by reading: the buffers have then been written.
 	Load(ctx context.Context, state State) error
 }
 

@@ -32,13 +32,16 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 		return err
 	}
 	p := &Progress{Report: f.Progress}
-	for i := range plan.Targets {
-		p.Total += int64(m.Entries[plan.Targets[i].Entry].DType.Size(plan.Targets[i].Region.Count))
+	passes := place.Passes(plan.Targets, m.Entries)
+	for _, targets := range passes {
+		for i := range targets {
+			p.Total += int64(m.Entries[targets[i].Entry].DType.Size(targets[i].Region.Count))
+		}
 	}
 	for _, o := range plan.Objects {
 		p.Total += int64(m.Entries[o.Entry].Size)
 	}
-	for _, targets := range place.Passes(plan.Targets) {
+	for _, targets := range passes {
 		if err := f.loadTargets(ctx, targets, p); err != nil {
 			return err
 		}

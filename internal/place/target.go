@@ -1,9 +1,7 @@
 package place
 
 import (
-	"cmp"
 	"slices"
-	"unsafe"
 
 	"github.com/cairnckpt/cairn/internal/region"
 	"github.com/cairnckpt/cairn/shard"
@@ -17,13 +15,14 @@ type Target struct {
 
 	data shard.Data
 	from shard.DType
+	tie  *tie // nil unless another target fills some of data
 }
 
 // Direct returns the caller's memory that the stored region src maps onto byte
 // for byte, or nil. Reading into it takes the place of Put.
 func (t *Target) Direct(src region.Region) []byte {
 	mem, ok := t.data.Bytes()
-	if !ok || t.from != t.data.DType() {
+	if !ok || t.from != t.data.DType() || t.tie != nil {
 		return nil
 	}
 	for run := range region.Runs(src, t.Region) {
@@ -37,7 +36,7 @@ func (t *Target) Direct(src region.Region) []byte {
 
 // Put copies what t wants of the stored region src, whose bytes are in stored,
 // and returns the number of elements. Calls for disjoint regions may run at
-// once.
+// once. A target that [Passes] has set to check compares in place of copying.
 func (t *Target) Put(src region.Region, stored []byte) (int, error) {
 	to, total := t.data.DType(), 0
 	mem, inMemory := t.data.Bytes()
@@ -46,7 +45,7 @@ func (t *Target) Put(src region.Region, stored []byte) (int, error) {
 		total += run.Len
 		in := stored[t.from.Size(run.Src):t.from.Size(run.Src+run.Len)]
 		at := to.Size(run.Dst)
-		if t.from != to && inMemory {
+		if t.from != to && inMemory && t.tie == nil {
 			convert(mem[at:], to, in, t.from)
 			continue
 		}
@@ -55,44 +54,24 @@ func (t *Target) Put(src region.Region, stored []byte) (int, error) {
 			convert(scratch, to, in, t.from)
 			in = scratch
 		}
-		if err := t.data.CopyFrom(in, at); err != nil {
+		if err := t.accept(in, at); err != nil {
 			return total, err
 		}
 	}
 	return total, nil
 }
 
-// Passes groups targets so that no two in a group share memory, as tied weights
-// do. Fill the groups one after another. Each keeps the order of targets.
-func Passes(targets []Target) [][]Target {
-	type extent struct {
-		start, end uintptr
-		target     int
+// accept takes the bytes that belong at an offset of t's buffer.
+func (t *Target) accept(p []byte, at int) error {
+	if t.tie == nil {
+		return t.data.CopyFrom(p, at)
 	}
-	extents := make([]extent, 0, len(targets))
-	for i := range targets {
-		if mem, ok := targets[i].data.Bytes(); ok {
-			start := uintptr(unsafe.Pointer(unsafe.SliceData(mem)))
-			extents = append(extents, extent{start, start + uintptr(len(mem)), i})
-		}
+	shared := min(max(t.tie.shared-at, 0), len(p))
+	switch {
+	case t.tie.check && shared > 0:
+		return t.tie.compare(t.data, p[:shared], at)
+	case !t.tie.check && shared < len(p):
+		return t.data.CopyFrom(p[shared:], at+shared)
 	}
-	slices.SortFunc(extents, func(a, b extent) int { return cmp.Compare(a.start, b.start) })
-
-	passOf := make([]int, len(targets))
-	ends := []uintptr{0} // of the last extent in each pass
-	for _, e := range extents {
-		pass := slices.IndexFunc(ends, func(end uintptr) bool { return end <= e.start })
-		if pass < 0 {
-			pass, ends = len(ends), append(ends, 0)
-		}
-		passOf[e.target], ends[pass] = pass, e.end
-	}
-	if len(ends) == 1 {
-		return [][]Target{targets}
-	}
-	passes := make([][]Target, len(ends))
-	for i, pass := range passOf {
-		passes[pass] = append(passes[pass], targets[i])
-	}
-	return passes
+	return nil
 }

@@ -2,7 +2,6 @@ package place
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"testing"
 
@@ -67,33 +66,6 @@ func TestDirectNeedsTheSameBytesInMemory(t *testing.T) {
 	for _, data := range []shard.Data{floats(8).As(shard.F64), shard.Device(shard.F32, 16, nil, nil)} {
 		if target := columnsOfW(t, data); target.Direct(whole.Slice(4, 2)) != nil {
 			t.Errorf("%+v is direct", data)
-		}
-	}
-}
-
-func TestPassesSeparateSharedMemory(t *testing.T) {
-	mem := make([]byte, 10)
-	for want, extents := range map[string][][2]int{
-		"[[0 1 2 3]]":     {{5, 10}, {0, 2}, {2, 5}},
-		"[[1 3] [0 2]]":   {{6, 8}, {0, 10}, {1, 6}},
-		"[[2 3] [1] [0]]": {{2, 9}, {1, 9}, {0, 9}},
-		"[[0 2 4] [1 3]]": {{0, 4}, {3, 6}, {5, 8}, {7, 10}},
-		"[[0 2 3] [1]]":   {{0, 4}, {1, 2}, {4, 5}},
-	} {
-		var targets []Target
-		for i, e := range extents {
-			targets = append(targets, Target{Entry: i, data: shard.Mem(mem[e[0]:e[1]])})
-		}
-		targets = append(targets, Target{Entry: len(extents), data: shard.Device(shard.U8, 1, nil, nil)})
-		var got [][]int
-		for i, pass := range Passes(targets) {
-			got = append(got, nil)
-			for _, target := range pass {
-				got[i] = append(got[i], target.Entry)
-			}
-		}
-		if fmt.Sprint(got) != want {
-			t.Errorf("%v and a device: got %v, want %s", extents, got, want)
 		}
 	}
 }

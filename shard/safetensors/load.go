@@ -23,12 +23,16 @@ const (
 // reads only the parts of the files that it overlaps. It reports every mismatch
 // at once, as [shard.ErrMismatch], before it touches a buffer. After any other
 // error the buffers hold nothing of use. None is touched after Load returns.
+//
+// Tensors may share a buffer, wholly or in part, as tied weights do. If what is
+// stored for them differs there, the error is an ErrMismatch that names both. It
+// is found only by reading, so the buffers have then been written.
 func (f *Files) Load(ctx context.Context, state shard.State) error {
 	plan, err := place.Match(state, f.entries, shard.Self)
 	if err != nil {
 		return err
 	}
-	for _, pass := range place.Passes(plan.Targets) {
+	for _, pass := range place.Passes(plan.Targets, f.entries) {
 		if err := f.fill(ctx, pass); err != nil {
 			return err
 		}
