@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -53,6 +54,13 @@ type Checkpoint struct {
 	// Either kind of mark keeps it from being pruned or removed. An open
 	// [Snapshot] shows as a pin whose name starts with "reader-".
 	Pins, Tags []Mark
+
+	// DifferingReplicas names tensors that were saved as replicated, though the
+	// ranks' copies differed: the first 16 in name order, each cut to 256 bytes.
+	// Each chunk of such a tensor is one rank's, so the whole may be a state that
+	// no rank had. It comes from samples, so an empty list is no proof that the
+	// copies were equal: for that, see [Config.CheckReplicas].
+	DifferingReplicas []string
 }
 
 // Mark is a pin or a tag.
@@ -66,6 +74,7 @@ func describe(row *catalog.Row) Checkpoint {
 		ID: ID(row.ID), Step: row.Step, World: row.World, Committed: row.Committed, Accessed: row.Accessed,
 		Status: StatusOK, Damage: row.Damage, Class: cmp.Or(row.Class, tier.Hot), Bytes: row.Bytes, StoredBytes: row.Stored,
 		Metrics: catalog.ConvertMetrics[float64](row.Metrics), Pins: liveMarks(row.Pins), Tags: liveMarks(row.Tags),
+		DifferingReplicas: slices.Clone(row.DifferingReplicas),
 	}
 	for _, b := range row.Borrows {
 		c.Borrows = append(c.Borrows, ID(b.Save))

@@ -41,7 +41,9 @@ type Config struct {
 	// Schedule is what [Job.Due] goes by.
 	Schedule Schedule
 	// CheckReplicas makes every rank checksum its copy of each replicated
-	// value. A save in which copies differ is then refused.
+	// value. A save in which copies differ is then refused. Without it, copies of
+	// tensors are only sampled, and a save in which they differ commits with
+	// their names in [Checkpoint.DifferingReplicas].
 	CheckReplicas bool
 
 	// Rank and World place this process in the job. If World is zero they come

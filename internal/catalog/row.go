@@ -28,6 +28,9 @@ type Row struct {
 	Borrows   []Borrow          `json:"borrows,omitempty"`
 	Origin    string            `json:"origin,omitempty"` // of a copy: "<run>/<id>"
 
+	// DifferingReplicas names some tensors whose copies were seen to differ.
+	DifferingReplicas []string `json:"differing_replicas,omitempty"`
+
 	Damage   string    `json:"damage,omitempty"` // what was found
 	Rejected bool      `json:"rejected,omitempty"`
 	Pins     Marks     `json:"pins,omitempty"`

@@ -62,12 +62,14 @@ func damage(ts *testscript.TestScript, args []string) {
 	ts.Check(os.WriteFile(shards[0], data, 0o600))
 }
 
-// train [-keep N] [-cut] STORE STEP... runs a job of two ranks, with the spools
-// $WORK/spool0 and $WORK/spool1. With -cut, rank 1 cannot upload its last save,
-// and the job dies without closing.
+// train [-keep N] [-cut] [-differ] STORE STEP... runs a job of two ranks, with the
+// spools $WORK/spool0 and $WORK/spool1. With -cut, rank 1 cannot upload its last
+// save, and the job dies without closing. With -differ, the ranks disagree on a
+// replicated tensor.
 func train(ts *testscript.TestScript, args []string) {
 	flags := flag.NewFlagSet("train", flag.ContinueOnError)
 	keep, cut := flags.Int("keep", 0, ""), flags.Bool("cut", false, "")
+	differ := flags.Bool("differ", false, "")
 	ts.Check(flags.Parse(args))
 	var steps []int64
 	for _, text := range flags.Args()[1:] {
@@ -100,11 +102,15 @@ func train(ts *testscript.TestScript, args []string) {
 			jobs[rank].StartOver()
 			for i, step := range steps {
 				last.Store(i == len(steps)-1)
-				id, err := jobs[rank].Save(ctx, step, shard.State{
+				state := shard.State{
 					"w":    shard.Rows(shard.Mem([]float32{float32(step), float32(rank)}), rank, 2, 2),
 					"seed": shard.PerRank(shard.Scalar(&step)),
 					"conf": shard.JSON(&step),
-				})
+				}
+				if *differ {
+					state["bn.mean"] = shard.Scalar(&rank)
+				}
+				id, err := jobs[rank].Save(ctx, step, state)
 				if err == nil && (!*cut || !last.Load()) {
 					err = jobs[rank].Wait(ctx, id)
 				}

@@ -112,6 +112,7 @@ func checkpointFields(c checkpoint.Checkpoint) *table {
 		{"Tier", coldTier(c)},
 		{"Size", units.FormatBytes(c.Bytes) + ", stored in " + units.FormatBytes(c.StoredBytes)},
 		{"Borrows from", strings.Join(each(c.Borrows, checkpoint.ID.String), ", ")},
+		{"Replicas differ", strings.Join(c.DifferingReplicas, ", ")},
 		{"Pins", markList(c.Pins)},
 		{"Tags", markList(c.Tags)},
 		{"Metrics", metricList(c.Metrics)},

@@ -29,6 +29,8 @@ type checkpointJSON struct {
 	Metrics     map[string]metricJSON `json:"metrics"`
 	Pins        []markJSON            `json:"pins"`
 	Tags        []markJSON            `json:"tags"`
+
+	DifferingReplicas []string `json:"differing_replicas"`
 }
 
 func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
@@ -42,6 +44,7 @@ func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
 		Pinned: len(c.Pins)+len(c.Tags) > 0, Status: c.Status, Damage: c.Damage,
 		Tier: c.Class, World: c.World, Borrows: list(c.Borrows), Metrics: metrics,
 		Pins: each(c.Pins, newMarkJSON), Tags: each(c.Tags, newMarkJSON),
+		DifferingReplicas: list(c.DifferingReplicas),
 	}
 }
 

@@ -153,6 +153,7 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 		return nil, row, refuse(errors.New("no rank's state has anything in it"))
 	}
 	m.Entries, m.Placements = slices.Clone(c.layout.entries), c.layout.placements
+	row.DifferingReplicas = differingReplicas(shards, m.Entries)
 
 	// Where labels disagree, the lowest rank's stand.
 	metrics := map[string]float64{}

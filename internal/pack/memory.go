@@ -65,6 +65,9 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 }
 
 func (s *State) takeWitnesses(ctx context.Context) error {
+	if err := s.takeSamples(ctx); err != nil {
+		return err
+	}
 	replicas := s.replicas
 	s.replicas = nil
 	return each(ctx, len(replicas), func(i int) error {

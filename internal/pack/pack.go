@@ -36,6 +36,7 @@ type State struct {
 	streams   []Stream
 	witnesses []format.Witness
 	replicas  []replica
+	unsampled []unsampled
 	size      int64
 }
 
@@ -58,6 +59,9 @@ func New(state shard.State, opts Options) (*State, error) {
 		layout:  format.NewLayoutEncoder(len(state)),
 		parts:   make([]part, 0, len(state)),
 		dtypes:  make([]shard.DType, 0, len(state)),
+	}
+	if opts.World > 1 && !opts.CheckReplicas {
+		s.unsampled = make([]unsampled, 0, len(state))
 	}
 	var problems []error
 	for _, name := range place.SortedNames(state) {
@@ -128,12 +132,15 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece) error {
 	skip := 0
 	if of > 1 {
 		key := pieceKey(p)
+		turn := turnOf(nth, of, key)
 		if s.CheckReplicas {
 			s.replicas = append(s.replicas, replica{len(s.witnesses), piece.Data})
 			s.witnesses = append(s.witnesses, format.Witness{Name: p.Name, Piece: key})
+		} else if p.Region.Count > 0 {
+			s.unsampled = append(s.unsampled, unsampled{p.Name, key, piece.Data, turn, of})
 		}
 		var n int
-		skip, n = share(p.Region.Count, s.chunkElements(p.DType), nth, of, xxh3.Hash(key[:]))
+		skip, n = share(p.Region.Count, s.chunkElements(p.DType), turn, of)
 		p.Region = p.Region.Slice(skip, n)
 	}
 	s.add(p, part{piece.Data, p.DType.Size(skip), p.DType.Size(p.Region.Count)})
@@ -147,12 +154,16 @@ func pieceKey(p *format.Part) format.Sum {
 	return format.Checksum(l.Bytes())
 }
 
+// turnOf orders the replicas of a piece, starting from one that its key picks,
+// so that the load is level without the ranks comparing their lists.
+func turnOf(nth, of int, key format.Sum) int {
+	return (nth + int(xxh3.Hash(key[:])%uint64(of))) % of
+}
+
 // share returns the elements of a piece that one of its replicas writes. Each
-// takes an even number of whole chunks, in turn from a replica that the hash
-// picks, so that the load is level without the ranks comparing their lists.
-func share(count, chunk, nth, of int, hash uint64) (skip, n int) {
+// takes, in its turn, an even number of whole chunks.
+func share(count, chunk, turn, of int) (skip, n int) {
 	chunks := (count + chunk - 1) / chunk
-	turn := (nth + int(hash%uint64(of))) % of
 	start := func(turn int) int { return min((turn*(chunks/of)+min(turn, chunks%of))*chunk, count) }
 	if skip = start(turn); skip == count {
 		return 0, 0
