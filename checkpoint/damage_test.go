@@ -68,7 +68,7 @@ func TestEveryBitOfAStoredCheckpointIsChecked(t *testing.T) {
 		s.config.Transfer.Compression = checkpoint.CompressOn
 		job, note := s.launch(1).jobs[0], strings.Repeat("compressible ", 20)
 		weights := slices.Repeat([]float32{1, 2.5, -3, 0.1}, 80)
-		want := slices.Clone(weights)
+		want, wantNote := slices.Clone(weights), note
 		state := shard.State{"w": shard.Slice(weights), "note": shard.JSON(&note)}
 		s.ok(second(job.Save(s.ctx, 1, state)), job.Close())
 		run := s.run(func(o *checkpoint.RunOptions) { o.ReadOnly = true })
@@ -76,12 +76,14 @@ func TestEveryBitOfAStoredCheckpointIsChecked(t *testing.T) {
 			_, data := s.object(object)
 			for at := range data {
 				s.flip(object, at)
+				clear(weights)
+				note = ""
 				snapshot, err := run.Open(s.ctx, checkpoint.Latest())
 				if err == nil {
 					err = snapshot.Load(s.ctx, state)
 				}
 				// A bit that the codec ignores is harmless.
-				if !errors.Is(err, checkpoint.ErrCorrupt) && (err != nil || !slices.Equal(weights, want) || len(note) != 260) {
+				if !errors.Is(err, checkpoint.ErrCorrupt) && (err != nil || !slices.Equal(weights, want) || note != wantNote) {
 					s.Fatalf("byte %d of %s: %v", at, object, err)
 				}
 				s.flip(object, at)

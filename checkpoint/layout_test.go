@@ -255,21 +255,23 @@ func TestEveryNameOfATiedWeightRestores(t *testing.T) {
 func TestPerRankValues(t *testing.T) {
 	onSite(t, func(s *site) {
 		stream := func(rank int) []byte { return bytes.Repeat([]byte{byte(rank), 1, 2}, 9000*rank) }
+		ragged := func(rank int) []int8 { return slices.Repeat([]int8{int8(rank)}, rank) }
 		s.ok(s.launch(3).saveStates(func(rank int) shard.State {
 			return shard.State{
 				"rng":    shard.PerRank(shard.Binary(rand.NewPCG(uint64(rank), 0))),
-				"ragged": shard.PerRank(shard.Slice(make([]int8, rank))),
+				"ragged": shard.PerRank(shard.Slice(ragged(rank))),
 				"replay": shard.PerRank(shard.Stream(func(w io.Writer) error { return second(w.Write(stream(rank))) }, nil)),
 			}
 		})...)
 		load := func(ctx context.Context, from shard.Source, rank int, own func(shard.Value) shard.Value) error {
 			var rng rand.PCG
 			var replay bytes.Buffer
+			tensor := make([]int8, rank)
 			err := from.Load(ctx, shard.State{
-				"rng": own(shard.Binary(&rng)), "ragged": own(shard.Slice(make([]int8, rank))),
+				"rng": own(shard.Binary(&rng)), "ragged": own(shard.Slice(tensor)),
 				"replay": own(shard.Stream(nil, func(r io.Reader) error { return second(replay.ReadFrom(r)) })),
 			})
-			if err == nil && (rng != *rand.NewPCG(uint64(rank), 0) || !bytes.Equal(replay.Bytes(), stream(rank))) {
+			if err == nil && (rng != *rand.NewPCG(uint64(rank), 0) || !bytes.Equal(replay.Bytes(), stream(rank)) || !slices.Equal(tensor, ragged(rank))) {
 				s.Errorf("these are not the values of rank %d", rank)
 			}
 			return err

@@ -30,8 +30,12 @@ func TestNothingIsBorrowedFromAShardThatHasVanished(t *testing.T) {
 	if err := errors.Join(first, store.Remove(ctx, shards...), commit(2)); err != nil {
 		t.Fatal(err)
 	}
-	from, _, err := job.Restore(ctx, shard.State{"w": shard.Slice(make([]byte, len(weights)))})
+	restored := make([]byte, len(weights))
+	from, _, err := job.Restore(ctx, shard.State{"w": shard.Slice(restored)})
 	if err := errors.Join(err, job.Close()); err != nil || from.Step != 2 {
 		t.Errorf("restored step %d, with error %v", from.Step, err)
+	}
+	if !slices.Equal(restored, weights) {
+		t.Error("restored other weights")
 	}
 }
