@@ -48,3 +48,26 @@ func (s *Store) SetRehydration(d time.Duration) {
 	defer s.mu.Unlock()
 	s.rehydration = d
 }
+
+// SetLocation sets what String returns. At first that is "memory".
+func (s *Store) SetLocation(location string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.location = location
+}
+
+// Clone returns a copy of the store as it is at one instant, with the same
+// location, settings and access tiers.
+func (s *Store) Clone() *Store {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clone := New()
+	clone.location, clone.writes, clone.trackAccess, clone.rehydration = s.location, s.writes, s.trackAccess, s.rehydration
+	for name, o := range s.objects {
+		clone.objects[name] = new(*o)
+	}
+	for dir, children := range s.dirs {
+		clone.dirs[dir] = maps.Clone(children)
+	}
+	return clone
+}

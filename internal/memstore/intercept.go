@@ -43,11 +43,21 @@ type Hook func(ctx context.Context, op Op, do func(context.Context) error) error
 //
 // The view is a [tier.Classer] and a [tier.Composer]; where store is not, these
 // give [errors.ErrUnsupported].
-func Intercept(store tier.Store, hook Hook) tier.Store { return &view{store, hook} }
+func Intercept(store tier.Store, hook Hook) tier.Store {
+	return Tamper(store, hook, func(Op, []byte) {})
+}
+
+// Tamper is [Intercept] over a link that can garble replies. Alter may change
+// the bytes of each read or load that reaches the client, if there are any.
+// What is stored stays as it is.
+func Tamper(store tier.Store, hook Hook, alter func(op Op, reply []byte)) tier.Store {
+	return &view{store, hook, alter}
+}
 
 type view struct {
 	tier.Store
-	hook Hook
+	hook  Hook
+	alter func(Op, []byte)
 }
 
 func unwrap(store tier.Store) tier.Store {
@@ -101,7 +111,8 @@ func (v *view) Create(ctx context.Context, name string, parts iter.Seq2[tier.Par
 }
 
 func (v *view) Read(ctx context.Context, name string, off, n int64) (io.ReadCloser, error) {
-	data, err := call(ctx, v.hook, Op{OpRead, name, max(n, 0)}, func(ctx context.Context) ([]byte, error) {
+	op := Op{OpRead, name, max(n, 0)}
+	data, err := call(ctx, v.hook, op, func(ctx context.Context) ([]byte, error) {
 		r, err := v.Store.Read(ctx, name, off, n)
 		if err != nil {
 			return nil, err
@@ -112,6 +123,9 @@ func (v *view) Read(ctx context.Context, name string, off, n int64) (io.ReadClos
 	})
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > 0 {
+		v.alter(op, data)
 	}
 	return io.NopCloser(bytes.NewReader(data)), nil
 }
@@ -144,10 +158,14 @@ func (v *view) Load(ctx context.Context, name string, have tier.Version) ([]byte
 		data    []byte
 		version tier.Version
 	}
-	r, err := call(ctx, v.hook, Op{Kind: OpLoad, Name: name}, func(ctx context.Context) (record, error) {
+	op := Op{Kind: OpLoad, Name: name}
+	r, err := call(ctx, v.hook, op, func(ctx context.Context) (record, error) {
 		data, version, err := v.Store.Load(ctx, name, have)
 		return record{data, version}, err
 	})
+	if len(r.data) > 0 {
+		v.alter(op, r.data)
+	}
 	return r.data, r.version, err
 }
 

@@ -25,6 +25,7 @@ import (
 // Listings are sorted, so that seeded tests repeat.
 type Store struct {
 	mu          sync.Mutex
+	location    string
 	objects     map[string]*object
 	dirs        map[string]map[string]struct{} // children; a slash ends a directory's name
 	writes      int
@@ -43,7 +44,7 @@ type object struct {
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{objects: map[string]*object{}, dirs: map[string]map[string]struct{}{}}
+	return &Store{location: "memory", objects: map[string]*object{}, dirs: map[string]map[string]struct{}{}}
 }
 
 func check(ctx context.Context, name string) error {
@@ -226,7 +227,11 @@ func (s *Store) Swap(ctx context.Context, name string, old tier.Version, data []
 }
 
 // String implements [tier.Store].
-func (*Store) String() string { return "memory" }
+func (s *Store) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.location
+}
 
 // Close implements [tier.Store].
 func (*Store) Close() error { return nil }

@@ -140,3 +140,40 @@ func TestAccessAndRehydration(t *testing.T) {
 		}
 	})
 }
+
+func TestACloneGoesItsOwnWay(t *testing.T) {
+	original := memstore.New()
+	original.Put("run/a", []byte("old"))
+	clone := original.Clone()
+	clone.SetLocation("elsewhere")
+	clone.Put("run/b", nil)
+	original.Put("run/a", []byte("new"))
+	if err := original.Remove(t.Context(), "run/a"); err != nil {
+		t.Fatal(err)
+	}
+	if data, _ := clone.Get("run/a"); string(data) != "old" || clone.String() != "elsewhere" {
+		t.Errorf("the clone is at %q, and has %q", clone, data)
+	}
+	for info := range original.List(t.Context(), "run") {
+		t.Errorf("the original lists %q", info.Name)
+	}
+}
+
+func TestTamperAltersOnlyTheReply(t *testing.T) {
+	store := memstore.New()
+	store.Put("record", []byte("a"))
+	send := func(ctx context.Context, _ memstore.Op, do func(context.Context) error) error { return do(ctx) }
+	view := memstore.Tamper(store, send, func(_ memstore.Op, reply []byte) { reply[0]++ })
+	for range 2 {
+		if data, _, err := view.Load(t.Context(), "record", ""); err != nil || string(data) != "b" {
+			t.Errorf("a load gave %q, %v", data, err)
+		}
+		r, err := view.Read(t.Context(), "record", 0, -1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if data, err := io.ReadAll(r); err != nil || string(data) != "b" {
+			t.Errorf("a read gave %q, %v", data, err)
+		}
+	}
+}
