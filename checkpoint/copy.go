@@ -121,6 +121,8 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 	for missing := false; ; {
 		feed := f.Feed(x)
 		feed.Save, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
+		// The original's commit has matched these shards already.
+		feed.Info.Call = format.Call{Launch: cat.Launch.Token, First: 1, Last: 1}
 		if c.streaming || missing {
 			return c.uploader.Upload(ctx, feed, cat)
 		}

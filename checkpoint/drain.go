@@ -6,12 +6,10 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/commit"
-	"github.com/cairnckpt/cairn/internal/drain"
 	"github.com/cairnckpt/cairn/internal/fetch"
-	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/join"
-	"github.com/cairnckpt/cairn/internal/spool"
+	"github.com/cairnckpt/cairn/internal/group"
+	"github.com/cairnckpt/cairn/internal/salvage"
+	"github.com/cairnckpt/cairn/internal/upkeep"
 )
 
 // Drained is what [Run.Drain] did.
@@ -29,51 +27,39 @@ type Drained struct {
 // It cannot tell that the job is dead. Beside a live one it does no damage, but
 // what it commits settles the older saves that the job was still to upload.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
-	var result Drained
 	cat, err := r.auditForDrain(ctx)
 	if err != nil {
-		return result, err
+		return Drained{}, err
 	}
-	from := r.spool(cat.Run)
-	holdings, ranks := join.Holdings(from, cat, r.log), map[format.ID][]int{}
-	for _, h := range holdings {
-		ranks[h.ID] = append(ranks[h.ID], h.Rank)
+	progress := &fetch.Progress{Report: r.opts.OnProgress}
+	s := salvage.Salvager{
+		Group: group.Group{Store: r.store, Term: cat.Term(), World: 1}, Catalog: cat, Spool: r.spool(cat.Run), Uploader: r.uploader(0, 1),
+		Logger: r.log, Command: true, Planned: func(bytes int64) { progress.Total += bytes },
 	}
-	leftovers, err := join.Survey(ctx, r.store, cat, holdings)
+	s.Uploader.Sent = progress.Add
+	holdings, err := salvage.Holdings(s.Spool, cat)
 	if err != nil {
+		return Drained{}, err
+	}
+	first, err := s.Plan(ctx, [][]salvage.Holding{holdings})
+	if err != nil {
+		return Drained{}, err
+	}
+	report, err := s.Run(ctx, first)
+	result := Drained{Shards: report.Shards, Waiting: report.Left}
+	if len(report.Committed) == 0 {
 		return result, err
 	}
-
-	committer := commit.Committer{Store: r.store, Term: cat.Term()}
-	waiting := map[format.ID]error{}
-	for _, save := range leftovers {
-		id := save.ID
-		if cat.Settled(id) {
-			continue
-		}
-		sent, unreadable, err := r.sendShards(ctx, from, id, ranks[id])
-		if result.Shards += sent; err == nil {
-			committer.Floor = cat.Floor
-			err = committer.Commit(ctx, id, save.World)
-		}
-		if errors.Is(err, commit.ErrIncomplete) || errors.Is(err, ErrRefused) || errors.Is(err, ErrAbandoned) {
-			waiting[id] = errors.Join(err, errors.Join(unreadable...))
-		} else if err != nil {
-			return result, err
-		}
-		if cat, err = catalog.Load(ctx, r.store); err != nil {
-			return result, err
-		}
+	cat, loadErr := catalog.Load(ctx, r.store)
+	if loadErr != nil {
+		return result, errors.Join(err, loadErr)
+	}
+	for _, id := range report.Committed {
 		if row := cat.Row(id); row != nil {
 			result.Committed = append(result.Committed, describe(row))
 		}
 	}
-	for _, save := range leftovers {
-		if !cat.Settled(save.ID) {
-			result.Waiting = append(result.Waiting, fmt.Sprint(waiting[save.ID]))
-		}
-	}
-	return result, nil
+	return result, err
 }
 
 func (r *Run) auditForDrain(ctx context.Context) (*catalog.Catalog, error) {
@@ -90,28 +76,25 @@ func (r *Run) auditForDrain(ctx context.Context) (*catalog.Catalog, error) {
 	return cat, err
 }
 
-// sendShards uploads this node's shards of a save, past any that are unreadable:
-// another node may have those.
-func (r *Run) sendShards(ctx context.Context, from *spool.Spool, id format.ID, ranks []int) (sent int, unreadable []error, err error) {
-	uploader, progress := r.uploader(0, 1), &fetch.Progress{Report: r.opts.OnProgress}
-	uploader.Sent = progress.Add
-	for _, rank := range ranks {
-		if sh, err := from.OpenShard(id, rank); err == nil {
-			info, _ := sh.Info() // Send reports what is wrong
-			progress.Total += info.Size
-			sh.Close()
-		}
+// DiscardOptions are the settings of [Run.Discard].
+type DiscardOptions struct {
+	// Force goes ahead even if a job has started and not closed. A live one is fenced.
+	Force bool
+}
+
+// Discard gives up every save that has not committed, in the store and in any
+// spool, so that the next job starts from the latest checkpoint. It is the way
+// past [ErrSalvage] when the cause cannot be mended. If a job may be running, it
+// gives [ErrBusy]; one whose Join has failed is not.
+func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
+	cat, err := r.audit(ctx)
+	if err != nil {
+		return err
 	}
-	for _, rank := range ranks {
-		// Nothing is borrowed: other nodes may commit meanwhile.
-		switch err := drain.Send(ctx, from, uploader, id, rank, nil); {
-		case err == nil:
-			sent++
-		case drain.Hopeless(err):
-			unreadable = append(unreadable, err)
-		default:
-			return sent, nil, err
-		}
+	if cat.Generation == 0 {
+		return fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
-	return sent, unreadable, nil
+	launch := catalog.ToolLaunch("")
+	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, opts.Force) })
+	return err
 }

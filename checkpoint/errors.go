@@ -21,8 +21,12 @@ var (
 	// ErrAbandoned means that a save will never commit. Later ones may.
 	ErrAbandoned = fault.ErrAbandoned
 	// ErrRefused means that the ranks' shards of a save did not fit together: a
-	// gap, an overlap, replicas that differ, or different steps.
+	// gap, an overlap, replicas that differ, or calls that cannot be matched.
 	ErrRefused = fault.ErrRefused
+	// ErrSalvage means that Join could not commit a save that the last job left, for
+	// a reason that is not the save's. It is kept for the next Join, unless it is
+	// given up with [Run.Discard].
+	ErrSalvage = fault.ErrSalvage
 	// ErrNotRestored means that Save was called on a run that has checkpoints,
 	// before Restore or StartOver.
 	ErrNotRestored = fault.ErrNotRestored

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -190,6 +191,22 @@ func (m team) save(steps ...int64) (last checkpoint.ID) {
 	return last
 }
 
+// failOn saves a step on all ranks, of which one has a full disk for the moment.
+func (m team) failOn(rank int, step int64) (id checkpoint.ID) {
+	m.Helper()
+	m.disks[rank].SetCapacity(1)
+	defer m.disks[rank].SetCapacity(0)
+	for _, job := range m.jobs {
+		var err error
+		if id, err = m.saveOn(job, step, checkpoint.SaveOptions{}); job.Rank() == rank {
+			m.is(err, checkpoint.ErrNoSpace)
+		} else {
+			m.ok(err)
+		}
+	}
+	return id
+}
+
 func (m team) wait(id checkpoint.ID) []error {
 	return m.each(func(job *checkpoint.Job) error { return job.Wait(m.ctx, id) })
 }
@@ -320,9 +337,15 @@ func (s *site) flip(part string, at int) {
 	s.store.Put(name, data)
 }
 
+// spooled returns the first file on a rank's disk whose name has the given part.
+func (s *site) spooled(rank int, part string) string {
+	files := s.disks[rank].Files()
+	return files[slices.IndexFunc(files, func(name string) bool { return strings.Contains(path.Base(name), part) })]
+}
+
 func (s *site) flipSpool(rank int, part string, at int) {
 	s.Helper()
-	name := containing(s.disks[rank].Files(), part)[0]
+	name := s.spooled(rank, part)
 	data, err := s.disks[rank].ReadFile(name)
 	s.ok(err)
 	data[(at+len(data))%len(data)] ^= 4
@@ -353,6 +376,16 @@ func (s *site) all(errs []error, kind error, words ...string) {
 	s.Helper()
 	for _, err := range errs {
 		s.is(err, kind, words...)
+	}
+}
+
+// within fails unless do takes no longer than limit, in virtual time.
+func (s *site) within(limit time.Duration, do func()) {
+	s.Helper()
+	start := time.Now()
+	do()
+	if took := time.Since(start); took > limit {
+		s.Fatalf("it took %s, want at most %s", took, limit)
 	}
 }
 

@@ -40,6 +40,7 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 		if err != nil {
 			return err
 		}
+		feed.Info.Call = format.Call{Launch: cat.Launch.Token}
 		uploader, progress := r.uploader(0, 1), &fetch.Progress{Report: r.opts.OnProgress, Total: feed.Info.Size}
 		uploader.Sent = progress.Add
 		return uploader.Upload(ctx, feed, cat)
@@ -64,7 +65,7 @@ func (r *Run) add(ctx context.Context, launchID string, force bool, decorate fun
 	if err := store(cat, cat.Save(id)); err != nil {
 		return Checkpoint{}, err
 	}
-	committer := commit.Committer{Store: r.store, Term: cat.Term(), Also: func(c *catalog.Catalog) {
+	committer := commit.Committer{Store: r.store, Term: cat.Term(), Saver: cat.Term(), Also: func(c *catalog.Catalog) {
 		if c.Phase = catalog.Closed; decorate != nil {
 			decorate(c, c.Row(id))
 		}

@@ -2,9 +2,9 @@ package checkpoint_test
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
@@ -168,6 +168,7 @@ func TestCloseSucceedsOnTheCommitAndNotOnTheFloor(t *testing.T) {
 		m := s.launch(2)
 		s.fail(errOutage, isUpload)
 		m.save(1)
+		synctest.Wait()
 		s.flipSpool(1, "1-1", 10) // a shard that rots while it waits must not be uploaded
 		s.heal()
 		s.all(m.each((*checkpoint.Job).Close), checkpoint.ErrAbandoned)
@@ -185,103 +186,6 @@ func TestWaitKnowsOfACommitThatIsAlreadyPruned(t *testing.T) {
 		s.wantSteps(3)
 		s.heal()
 		s.ok(m.wait(first)...)
-	})
-}
-
-// stranded leaves a crashed job whose steps after the first are only in the spools.
-func (s *site) stranded(world int, steps ...int64) {
-	m := s.launch(world)
-	m.commit(steps[0])
-	s.fail(errOutage, isUpload)
-	m.save(steps[1:]...)
-	m.crash()
-	s.heal()
-}
-
-func TestSalvage(t *testing.T) {
-	for name, tc := range map[string]struct {
-		world int
-		after func(s *site)
-		want  int64
-	}{
-		"disks intact":        {3, func(*site) {}, 3},
-		"ranks moved":         {3, func(s *site) { slices.Reverse(s.disks[:3]) }, 3},
-		"a larger world":      {5, func(*site) {}, 3},
-		"a node left out":     {2, func(*site) {}, 1},
-		"power cut":           {3, func(s *site) { s.disks[1] = s.disks[1].Crash(nil) }, 3},
-		"newest has rotted":   {3, func(s *site) { s.flipSpool(2, "1-3", 10) }, 2},
-		"its footer has, too": {3, func(s *site) { s.flipSpool(2, "1-3", -10) }, 2},
-		"uploads time out": {3, func(s *site) {
-			s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 1 && isUpload(rank, op) })
-		}, 1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				s.config.Transfer.FullUploads = true
-				s.stranded(3, 1, 2, 3)
-				tc.after(s)
-				m := s.launch(tc.world).restore(tc.want)
-				s.heal()
-				m.commit(4)
-				m.close()
-				s.verify()
-				if old := containing(s.disks[0].Files(), "/1-"); len(old) > 0 {
-					s.Errorf("the spool still holds %v", old)
-				}
-			})
-		})
-	}
-}
-
-func TestSalvageGoesByTheWorldSizeInTheShards(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(3)
-		m.commit(1)
-		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 2 && isUpload(rank, op) })
-		m.save(2)
-		settle()
-		m.crash()
-		s.heal()
-		s.launch(2).restore(1) // two shards are stored, and two ranks have come
-	})
-}
-
-func TestSalvageKeepsMilestonesAndLocalOnlySaves(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Keep.EverySteps, s.config.Keep.Last = 10, 5
-		m := s.launch(2)
-		s.fail(errOutage, isUpload)
-		m.save(10)
-		for step := int64(11); step < 19; step++ {
-			m.saveWith(step, checkpoint.SaveOptions{LocalOnly: true})
-		}
-		s.ok(second(s.saveOn(m.jobs[0], 19, checkpoint.SaveOptions{LocalOnly: true})))
-		m.crash()
-		s.heal()
-		s.launch(2).restore(18)
-		s.wantSteps(10, 18)
-	})
-}
-
-func TestDrainCommitsOnceEveryNodeHasRunIt(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.stranded(2, 1, 2, 3)
-		drain := func(node int) checkpoint.Drained {
-			result, err := s.run(func(o *checkpoint.RunOptions) {
-				o.Spool = testSpool
-				o.SetSeams(s.disks[node], testChunk, testBlock)
-			}).Drain(s.ctx)
-			s.ok(err)
-			return result
-		}
-		if got := drain(0); got.Committed != nil || len(got.Waiting) != 2 || !strings.Contains(got.Waiting[0], "rank 1") {
-			s.Errorf("the first node: %+v", got)
-		}
-		if got := drain(1); len(got.Committed) != 1 || got.Waiting != nil {
-			s.Errorf("the second node: %+v", got)
-		}
-		s.loseDisks()
-		s.launch(2).restore(3)
 	})
 }
 

@@ -53,9 +53,10 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 		return Restored{}, false, fmt.Errorf("restore: %w", err)
 	}
 	defer release()
+	// After an error or a panic the buffers may be half filled, and must not become
+	// the latest checkpoint.
+	j.setMaySave(false)
 	if from, found, err = j.restore(ctx, round, load); err != nil {
-		// The buffers may be half filled, and must not become the latest checkpoint.
-		j.setMaySave(false)
 		if cause := context.Cause(ctx); errors.Is(cause, ErrFenced) {
 			err = cause
 		}
@@ -82,15 +83,15 @@ type choice struct {
 	Archived *catalog.Row `json:"archived,omitempty"` // a newer one that would have been chosen
 }
 
-// verdict is a rank's vote on a choice. The zero verdict means that it loaded.
+// verdict is a rank's vote on a choice.
 type verdict struct {
+	Tried   format.ID     `json:"tried"` // it loaded this, unless the rest says otherwise
 	Failure *fault.Remote `json:"failure,omitempty"`
 	Damage  string        `json:"damage,omitempty"`
 	Holder  format.ID     `json:"holder,omitzero"`
 }
 
 func (j *Job) restore(ctx context.Context, round string, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
-	j.reported = nil // the steps may now repeat, and that is no retry
 	settling, cancel := wait.Limit(ctx, j.cfg.DrainTimeout)
 	unsettled := j.drainer.Settle(settling, j.cfg.CommitTimeout, time.Now().Add(j.cfg.DrainTimeout))
 	cancel()
@@ -114,14 +115,9 @@ func (j *Job) restore(ctx context.Context, round string, load func(context.Conte
 			j.node.log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
 		}
 		from.Checkpoint, found = describe(row), true
-		vote, loadErr := j.try(ctx, row, unsettled, load)
-
-		voting, cancel := wait.Limit(ctx, j.cfg.Timeout)
-		next, err = group.Agree(voting, j.group, fmt.Sprintf("%s-%d", round, attempt), vote, func(votes []verdict) (choice, error) {
-			return j.judge(voting, row, votes)
+		next, err = j.vote(ctx, fmt.Sprintf("%s-%d", round, attempt), row, func() (verdict, error) {
+			return j.try(ctx, row, unsettled, load)
 		})
-		cancel()
-		err = cmp.Or(loadErr, err)
 		if next.Damaged != nil {
 			j.drainer.Refresh()(ctx) // or else this rank's next save could borrow from it
 			from.Skipped = append(from.Skipped, describe(next.Damaged))
@@ -135,6 +131,23 @@ func (j *Job) restore(ctx context.Context, round string, load func(context.Conte
 		}
 	}
 	return from, found, err
+}
+
+// vote has this rank try a checkpoint, and returns what rank 0 makes of all the
+// verdicts. If try panics, the other ranks hear of that before the panic goes on.
+func (j *Job) vote(ctx context.Context, round string, row *catalog.Row, try func() (verdict, error)) (next choice, err error) {
+	v, patience := verdict{Failure: fault.Export(errPanicked)}, partingTime
+	defer func() {
+		v.Tried = row.ID
+		voting, cancel := wait.Limit(ctx, patience)
+		defer cancel()
+		var agreeErr error
+		next, agreeErr = group.Agree(voting, j.group, round, v, func(votes []verdict) (choice, error) { return j.judge(voting, row, votes) })
+		err = cmp.Or(err, agreeErr)
+	}()
+	v, err = try()
+	patience = j.cfg.Timeout
+	return choice{}, err
 }
 
 // try loads one checkpoint. The error is one that no fallback can mend.
@@ -162,6 +175,9 @@ func (j *Job) judge(ctx context.Context, row *catalog.Row, votes []verdict) (cho
 		if v.Failure != nil {
 			return choice{}, fmt.Errorf("%w: rank %d: %w", ErrPeer, rank, v.Failure)
 		}
+		if v.Tried != row.ID {
+			return choice{}, fmt.Errorf("%w: rank %d loaded %s, and not %s", ErrPeer, rank, v.Tried, row.ID)
+		}
 		if v.Damage != "" {
 			damages = append(damages, v)
 		}
@@ -175,7 +191,7 @@ func (j *Job) judge(ctx context.Context, row *catalog.Row, votes []verdict) (cho
 // choose marks the last choice as damaged, if there was one, and makes the next.
 func (j *Job) choose(ctx context.Context, last *catalog.Row, damages []verdict) (choice, error) {
 	var cat *catalog.Catalog
-	err := wait.Retry(ctx, func() (err error) {
+	err := wait.Retry(ctx, wait.Briefly, func() (err error) {
 		cat, err = catalog.Update(ctx, j.cfg.Store, func(c *catalog.Catalog) error {
 			for _, v := range damages {
 				c.MarkDamaged(last.ID, v.Holder, v.Damage)

@@ -1,12 +1,13 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/drain"
+	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/shard"
@@ -54,17 +55,20 @@ type SaveOptions struct {
 //
 // Save also reports what has gone wrong in the background: [ErrRefused] for an
 // earlier save, or [ErrStalled]. This save has then still been made. After any
-// error but [ErrFenced] the job is usable: go on to a later step, or repeat the
-// call with the same state, on this rank alone. The repeat keeps the id, and
-// writes only if the first call did not. A call with other tensors or JSON values
-// is no repeat but a new save, which every rank must make.
+// error but [ErrFenced] the job is usable. Every rank makes the same calls: go on
+// to a later step, or save this one again on all ranks. A rank may also repeat a
+// call that gave it an error alone, with the same state. Shards of different
+// states never commit together: at worst that step's save is lost.
+//
+// After such a repeat, a rank may be given a lower id than the others for a moment.
+// [Job.Wait] takes the id that this rank was given.
 func (j *Job) Save(ctx context.Context, step int64, state shard.State) (ID, error) {
 	return j.SaveWith(ctx, step, state, SaveOptions{})
 }
 
-// SaveWith is [Job.Save] with options. It first waits, whatever becomes of ctx,
-// for a save that is still being written in the background, and reports that
-// save's failure if [Job.WaitLocal] has not. Buffers may be borrowed even when it
+// SaveWith is [Job.Save] with options. It first waits for a save that is still
+// being written in the background, and reports that save's failure if
+// [Job.WaitLocal] has not. Buffers may be borrowed even when it
 // returns an error, so always call WaitLocal before changing them.
 func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts SaveOptions) (ID, error) {
 	start := time.Now()
@@ -73,6 +77,9 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 	w, err := j.save(ctx, step, state, opts)
 	var id ID
 	if w != nil {
+		if err != nil {
+			w.erred.Store(true)
+		}
 		stall := time.Since(start)
 		j.pacer.Saved(stall, j.stalls.add(stall))
 		id = ID(w.header.ID)
@@ -84,48 +91,67 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 }
 
 func (j *Job) save(ctx context.Context, step int64, state shard.State, opts SaveOptions) (*write, error) {
-	// Not under ctx: every call must count, or the ranks' ids would part.
-	release, err := j.takeTurn(j.life)
-	if err != nil {
-		return nil, err
+	release, turnErr := j.takeTurn(ctx)
+	if turnErr == nil {
+		defer release()
+	} else if j.life.Err() != nil {
+		return nil, ErrClosed
 	}
-	defer release()
 	if err := j.checkMaySave(); err != nil {
 		return nil, err
 	}
-	if w := j.alreadyWritten(step, state, opts); w != nil {
-		return w, nil
+	w := j.newWrite(step, opts)
+	if turnErr != nil { // every call must count
+		j.begin(ctx, w)
+		j.finish(w, fmt.Errorf("waiting for the last save to be written: %w", turnErr))
+		return w, w.takeError()
 	}
-	earlier := j.lastWrite().takeError()
 
-	awaitFence := j.lookForFence(ctx, opts.Mode)
-	milestone := j.cfg.Keep.EverySteps > 0 && step%j.cfg.Keep.EverySteps == 0
-	keep := !opts.LocalOnly && (milestone || opts.Pin != "")
-	id := j.ledger.Begin(drain.Save{Step: step, LocalOnly: opts.LocalOnly, Keep: keep})
-	w := &write{done: make(chan struct{}), localOnly: opts.LocalOnly, header: format.Header{
-		Save: format.Save{Run: j.group.Term.Run, ID: id}, Rank: j.cfg.Rank, World: j.cfg.World, Step: step, Keep: keep,
-	}}
+	earlier := j.lastWrite().takeError()
 	j.mu.Lock()
 	j.writing = w
 	j.mu.Unlock()
-
-	if err = j.prepare(ctx, w, state, opts); err == nil && opts.Mode != ModeSync {
-		j.background.Go(func() { j.finish(w, j.write(j.life, w)) })
-	} else {
-		if err == nil {
-			err = j.write(ctx, w)
-		}
-		j.finish(w, err)
-		if err = w.takeError(); err != nil {
-			return w, errors.Join(err, earlier)
-		}
+	awaitFence := j.lookForFence(ctx, opts.Mode)
+	if err := j.perform(ctx, w, state, opts); err != nil {
+		return w, errors.Join(err, earlier)
 	}
 	awaitFence()
-	if err := errors.Join(j.ledger.Err(), earlier, j.ledger.News(j.cfg.CommitTimeout)); err != nil {
-		j.reported = w
-		return w, err
+	return w, errors.Join(j.ledger.Err(), earlier, j.ledger.News(j.cfg.CommitTimeout))
+}
+
+var errPanicked = errors.New("a function in the state panicked")
+
+// perform counts a call and writes its save, or starts to. If one of the caller's
+// functions panics, the save fails and the panic goes on.
+func (j *Job) perform(ctx context.Context, w *write, state shard.State, opts SaveOptions) error {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		w.state = nil
+		if w.ticket.ID == (format.ID{}) {
+			j.begin(ctx, w)
+		}
+		j.finish(w, errPanicked)
+		w.told.Store(true)
+	}()
+	err := j.prepare(ctx, w, state, opts)
+	j.begin(ctx, w)
+	background := err == nil && opts.Mode != ModeSync
+	if background {
+		j.background.Go(func() { j.finish(w, fault.Guard(func() error { return j.write(j.life, w) })) })
+	} else if err == nil {
+		err = j.write(ctx, w)
+	} else {
+		w.digest = cmp.Or(w.digest, j.readDigest(ctx, w.state))
 	}
-	return w, nil
+	returned = true
+	if background {
+		return nil
+	}
+	j.finish(w, err)
+	return w.takeError()
 }
 
 func (j *Job) checkMaySave() error {
@@ -163,6 +189,7 @@ func (j *Job) WaitLocal(ctx context.Context) error {
 	}
 	start := time.Now()
 	if err := w.wait(ctx); err != nil {
+		w.erred.Store(true)
 		return err
 	}
 	j.stalls.extend(time.Since(start))

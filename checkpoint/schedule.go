@@ -1,17 +1,14 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
-	"os/signal"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/pace"
-	"github.com/cairnckpt/cairn/internal/spot"
 )
 
 // Schedule says when [Job.Due] asks for a save or a stop. Any trigger suffices.
@@ -34,7 +31,9 @@ type Schedule struct {
 	Stop <-chan struct{}
 	// Grace is how long the job has after a signal or Stop. The default is 30
 	// seconds. The ranks upload the newest save that can commit in that time,
-	// even if the training loop is stuck.
+	// even if the training loop is stuck. If a whole rank is, the others upload
+	// all that they hold. Once the time is up, a call that is still waiting for
+	// other ranks to join or to agree gives [ErrTimeout].
 	Grace time.Duration
 	// SpotURL, if set, stops the job when the metadata service at that address
 	// gives notice that this machine is to be evicted. Use [AzureMetadataURL].
@@ -90,43 +89,5 @@ func (s *Schedule) rules() pace.Rules {
 	return pace.Rules{
 		EverySteps: s.EverySteps, LocalEverySteps: s.LocalEverySteps, Every: s.Every, MTBF: s.MTBF,
 		Stoppable: len(s.Signals) > 0 || s.Stop != nil || s.SpotURL != "",
-	}
-}
-
-func (s *Schedule) listen() (signals chan os.Signal, unlisten func()) {
-	if len(s.Signals) == 0 {
-		return nil, func() {}
-	}
-	signals = make(chan os.Signal, 1)
-	signal.Notify(signals, s.Signals...)
-	return signals, func() { signal.Stop(signals) }
-}
-
-func (j *Job) watchForStop(signals <-chan os.Signal) {
-	s, log := &j.cfg.Schedule, j.node.log
-	stop := func(why string, deadline time.Time) {
-		log.Warn("stopping the job", "because", why, "deadline", deadline)
-		j.pacer.Stop(deadline)
-	}
-	j.background.Go(func() {
-		why := "it was asked to"
-		select {
-		case <-j.life.Done():
-			return
-		case <-s.Stop:
-		case sig := <-signals:
-			why = sig.String()
-		}
-		stop(why, time.Now().Add(cmp.Or(s.Grace, 30*time.Second)))
-	})
-	if s.SpotURL != "" {
-		j.background.Go(func() {
-			warn := func(err error) { log.Warn("failed to ask for eviction notices", "error", err) }
-			if deadline, err := spot.Watch(j.life, spot.Config{URL: s.SpotURL}, warn); err == nil {
-				stop("of an eviction notice", deadline)
-			} else if j.life.Err() == nil {
-				warn(err)
-			}
-		})
 	}
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,14 @@ type Stats struct {
 	Saves   int64 // written on this rank
 	Commits int64
 	Skipped int64 // bound for the store, and never committed
+	// Unsalvaged counts the saves of the last job that Join found parts of, and gave
+	// up as incomplete or bad, though they were newer than the latest checkpoint or
+	// had to be kept. A crash in the middle of a save leaves one.
+	Unsalvaged int64
+	// LastLoss says why the last save that was skipped or unsalvaged was.
+	LastLoss string
+	// DifferingReplicas lists the [Checkpoint.DifferingReplicas] of the last commit.
+	DifferingReplicas string
 
 	LocalStep     int64 // of the last save written; meaningful once Saves > 0
 	CommittedStep int64 // of the last save committed; meaningful once Commits > 0
@@ -40,6 +49,10 @@ func (j *Job) Stats() Stats {
 		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
 		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Trouble,
 		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(),
+	}
+	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(j.unsalvaged)), l.LastLoss, l.DifferingReplicas
+	if s.LastLoss == "" {
+		s.LastLoss = strings.Join(j.unsalvaged, "\n")
 	}
 	s.LastStall, s.TotalStall = j.stalls.read()
 	if r, ok := j.cfg.Store.(tier.Retrier); ok {

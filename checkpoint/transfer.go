@@ -117,7 +117,7 @@ func (n *node) spool(run uuid.UUID) *spool.Spool {
 	if n.spoolDir == "" {
 		return nil
 	}
-	return spool.Open(n.fs, n.spoolDir, run)
+	return spool.Open(n.fs, n.spoolDir, run, n.store.String())
 }
 
 func (n *node) uploader(rank, world int) *upload.Uploader {

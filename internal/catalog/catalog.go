@@ -7,10 +7,10 @@ package catalog
 
 import (
 	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/retention"
 )
@@ -21,6 +21,9 @@ type Catalog struct {
 	Generation int64     `json:"generation"`
 	Launch     Launch    `json:"launch"` // that holds this generation
 	Phase      Phase     `json:"phase"`
+	// Ancestors are the last few launches before this one, oldest first. They tell
+	// this store's spool files from those of its copies.
+	Ancestors []Ancestor `json:"ancestors,omitempty"`
 
 	// Floor is the highest id that is settled: committed or abandoned. It only
 	// rises, and nothing at or below it can commit any more.
@@ -28,6 +31,8 @@ type Catalog struct {
 	// Commits has the recent ranges of this generation's sequence numbers that
 	// committed. It lets a rank learn of a commit whose row is already pruned.
 	Commits [][2]int64 `json:"commits,omitempty"`
+	// Skip may abandon some saves above the floor too.
+	Skip Skip `json:"skip,omitzero"`
 	// Refusal is the last save of this generation whose shards did not fit.
 	Refusal Refusal `json:"refusal,omitzero"`
 	// Tainted has the saves in whose objects damage was found. Nothing may
@@ -38,21 +43,6 @@ type Catalog struct {
 	Rows   []Row            `json:"rows"` // oldest first
 
 	newer
-}
-
-// Launch describes one start of a job, or of a tool that writes.
-type Launch struct {
-	Token   uuid.UUID `json:"token"` // tells its leader that a swap landed
-	ID      string    `json:"id,omitempty"`
-	World   int       `json:"world"`
-	Tool    bool      `json:"tool,omitempty"`
-	Started time.Time `json:"started"`
-}
-
-// ToolLaunch returns a new launch of a tool. A tool that is started again under
-// the same id, unless it is empty, carries on in the same generation.
-func ToolLaunch(id string) Launch {
-	return Launch{Token: uuid.New(), ID: id, World: 1, Tool: true, Started: time.Now().UTC()}
 }
 
 // Phase is how far a generation has come.
@@ -71,14 +61,14 @@ type Refusal struct {
 	Reason string    `json:"reason"`
 }
 
-// Term is a generation of a run: the right to commit.
-type Term struct {
-	Run        uuid.UUID
-	Generation int64
+// Skip is the last abandonment of saves by a running job. The floor rises only as
+// far as the first save that it spares, such as a local-only one, because that
+// may be the newest whole save that there is.
+type Skip struct {
+	Through format.ID     `json:"through"`          // no save up to this one can commit any more,
+	Spared  []format.ID   `json:"spared,omitempty"` // but for these, oldest first
+	Why     *fault.Remote `json:"why,omitempty"`
 }
-
-// Term returns the current term.
-func (c *Catalog) Term() Term { return Term{c.Run, c.Generation} }
 
 // Save locates one of the run's saves.
 func (c *Catalog) Save(id format.ID) format.Save { return format.Save{Run: c.Run, ID: id} }
@@ -103,6 +93,20 @@ func (c *Catalog) Latest() *Row { return c.Newest((*Row).Restorable) }
 
 // Settled reports whether a save has been committed or abandoned.
 func (c *Catalog) Settled(id format.ID) bool { return !id.After(c.Floor) }
+
+// Pending reports whether a save may yet commit.
+func (c *Catalog) Pending(id format.ID) bool {
+	return !c.Settled(id) && (id.After(c.Skip.Through) || slices.Contains(c.Skip.Spared, id))
+}
+
+// LastCommit returns the number of this generation's last save that committed,
+// or 0.
+func (c *Catalog) LastCommit() int64 {
+	if len(c.Commits) == 0 {
+		return 0
+	}
+	return c.Commits[len(c.Commits)-1][1]
+}
 
 // Committed reports whether the catalog shows that a save committed.
 func (c *Catalog) Committed(id format.ID) bool {

@@ -25,6 +25,10 @@ func (c *Catalog) Begin(launch Launch) {
 	if c.Run == uuid.Nil {
 		c.Run = uuid.New()
 	}
+	if c.Generation > 0 && c.Floor.Generation == c.Generation {
+		const remembered = 32
+		c.Ancestors = append(c.Ancestors[max(len(c.Ancestors)-remembered+1, 0):], Ancestor{c.Generation, c.Launch.Token, c.Launch.Tool, c.Floor})
+	}
 	c.Generation++
 	c.Launch, c.Phase, c.Commits, c.Refusal = launch, Forming, nil, Refusal{}
 }
@@ -61,6 +65,9 @@ func (c *Catalog) Check(t Term) error {
 	case c.Generation != t.Generation:
 		return fmt.Errorf("%w: it is generation %d, and a later launch or a rollback began generation %d at %s; stop this job",
 			fault.ErrFenced, t.Generation, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	case c.Launch.Token != t.Launch:
+		return fmt.Errorf("%w: the store has been reset from a copy, and another launch began at %s; stop this job",
+			fault.ErrFenced, c.Launch.Started.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -81,7 +88,7 @@ func (c *Catalog) Start(t Term) error {
 		return err
 	}
 	if c.Phase == Forming {
-		c.Phase = Running
+		c.Phase, c.Skip = Running, Skip{}
 	}
 	return nil
 }
@@ -89,14 +96,8 @@ func (c *Catalog) Start(t Term) error {
 // Commit lists a save whose shards and manifest are stored. Bases are the
 // checkpoints that its shards borrowed from.
 func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
-	if c.Run == t.Run && c.Committed(row.ID) {
-		return nil
-	}
-	if err := c.Check(t); err != nil {
+	if done, err := c.CheckCommit(t, row.ID); done || err != nil {
 		return err
-	}
-	if c.Settled(row.ID) {
-		return fmt.Errorf("%w: %s is already settled", fault.ErrAbandoned, row.ID)
 	}
 	if err := c.checkBorrows(&row, bases); err != nil {
 		return err
@@ -107,6 +108,21 @@ func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 		c.noteCommit(row.ID.Seq)
 	}
 	return nil
+}
+
+// CheckCommit reports whether a save has committed already, or else why a term may
+// not commit it.
+func (c *Catalog) CheckCommit(t Term, id format.ID) (done bool, err error) {
+	if c.Descends(t) && c.Committed(id) {
+		return true, nil
+	}
+	if err := c.Check(t); err != nil {
+		return false, err
+	}
+	if !c.Pending(id) {
+		return false, fmt.Errorf("%w: %s is already settled", fault.ErrAbandoned, id)
+	}
+	return false, nil
 }
 
 // checkBorrows makes sure that nothing the row borrows is garbage or damaged.
@@ -144,12 +160,52 @@ func (c *Catalog) Abandon(t Term, id format.ID) error {
 	return nil
 }
 
-// Refuse abandons a save whose shards do not fit together, and tells the ranks.
-func (c *Catalog) Refuse(t Term, id format.ID, reason error) error {
-	if c.Check(t) == nil && !c.Settled(id) {
-		c.Refusal = Refusal{ID: id, Reason: fault.Brief(reason)}
+// SkipSaves abandons the saves up to s.Through, apart from those that s spares.
+func (c *Catalog) SkipSaves(t Term, s Skip) error {
+	if err := c.Check(t); err != nil || c.Settled(s.Through) {
+		return err
 	}
-	return c.Abandon(t, id)
+	s.Spared = slices.Clone(s.Spared)
+	for _, id := range c.Skip.Spared {
+		if id.After(s.Through) {
+			s.Spared = append(s.Spared, id)
+		}
+	}
+	s.Spared = slices.DeleteFunc(s.Spared, func(id format.ID) bool { return !c.Pending(id) })
+	if c.Skip.Through.After(s.Through) {
+		s.Through = c.Skip.Through
+	}
+	c.Skip = s
+	if len(s.Spared) > 0 {
+		return c.Abandon(t, format.ID{Generation: t.Generation, Seq: s.Spared[0].Seq - 1})
+	}
+	return c.Abandon(t, s.Through)
+}
+
+// Refuse skips a save whose shards do not fit together by a mistake of the
+// caller's, which every rank is then told of.
+func (c *Catalog) Refuse(t Term, s Skip) error {
+	if c.Check(t) == nil && c.Pending(s.Through) {
+		c.Refusal = Refusal{ID: s.Through, Reason: s.Why.Text}
+	}
+	return c.SkipSaves(t, s)
+}
+
+// Discard abandons every save that has not committed. Unless it is forced, it
+// fences no job that has got as far as running.
+func (c *Catalog) Discard(launch Launch, force bool) error {
+	if c.Busy() && c.Phase == Running && !force {
+		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, or should be stopped, force this (--force)",
+			fault.ErrBusy, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	}
+	return c.Reset(launch)
+}
+
+// Reset runs a whole generation in which nothing is saved. It fences every job,
+// and abandons what they left unsettled.
+func (c *Catalog) Reset(launch Launch) error {
+	c.Begin(launch)
+	return errors.Join(c.Start(c.Term()), c.Close(c.Term()))
 }
 
 // Close says that the term will commit nothing more.
@@ -183,7 +239,7 @@ func (c *Catalog) Identify(id format.ID, written Row) {
 		return
 	}
 	row.Step, row.World, row.Committed, row.Bytes, row.Stored = written.Step, written.World, written.Committed, written.Bytes, written.Stored
-	row.Metrics, row.Borrows, row.Origin = written.Metrics, written.Borrows, written.Origin
+	row.Metrics, row.Borrows, row.Origin, row.DifferingReplicas = written.Metrics, written.Borrows, written.Origin, written.DifferingReplicas
 	c.MoveBefore(id, after(row.Origin))
 }
 
@@ -203,8 +259,7 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 	for i := at + 1; i < len(c.Rows); i++ {
 		c.Rows[i].Rejected = true
 	}
-	c.Begin(launch)
-	return errors.Join(c.Start(c.Term()), c.Close(c.Term()))
+	return c.Reset(launch)
 }
 
 // Tag puts a tag on a row, and takes it off any other.

@@ -139,6 +139,11 @@ func Replace(ctx context.Context, store tier.Store, old tier.Version, c *Catalog
 	if err == nil {
 		_, err = store.Swap(ctx, format.CatalogName, old, data)
 	}
+	if err != nil { // the swap may have landed all the same
+		if now, loadErr := Load(ctx, store); loadErr == nil && now.Descends(c.Term()) {
+			return nil
+		}
+	}
 	return err
 }
 
@@ -173,7 +178,7 @@ func (f *Follower) Load(ctx context.Context) (*Catalog, error) {
 		return nil, err
 	case rec.catalog == nil:
 		return f.current, nil
-	case f.current != nil:
+	case f.current != nil && !rec.catalog.replaces(f.current):
 		if err := rec.catalog.CheckReached(f.current.Run, f.current.Floor); err != nil {
 			return nil, err
 		}

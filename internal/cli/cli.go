@@ -101,7 +101,7 @@ variables, or else Entra ID, which covers managed identity and az login.
 	group("Look", a.ls(), a.inspect(), a.du(), a.status(), a.verify(), a.doctor())
 	group("Move", a.importFiles(), a.export(), a.copy(), a.prefetch(), a.rehydrate())
 	group("Keep or remove", a.prune(), a.rm(), a.pin(), a.unpin(), a.tag(), a.untag())
-	group("Recover", a.drain(), a.rollback(), a.repair())
+	group("Recover", a.drain(), a.discard(), a.rollback(), a.repair())
 	root.AddCommand(a.version())
 
 	// Left alone, cobra answers an unknown topic or shell with help and success.

@@ -23,13 +23,16 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// ErrIncomplete means that some rank's shard is not stored yet.
-var ErrIncomplete = errors.New("not every shard is stored")
-
 // Committer commits saves, one at a time, for the holder of a term.
 type Committer struct {
 	Store tier.Store
 	Term  catalog.Term
+	// Saver is the term in which the saves were made.
+	Saver catalog.Term
+	// Confirmed is a save of which every rank has said that its shard is of the
+	// last call that it made for that step. Those are of one state, however many
+	// calls each rank made.
+	Confirmed format.ID
 	// Floor is one that the catalog is known to have reached. Manifests record
 	// it, so that an older catalog shows up as one.
 	Floor format.ID
@@ -42,7 +45,7 @@ type Committer struct {
 // Commit makes a checkpoint of a save. World is the number of shards that it
 // must have, or 0 to go by what its shards say.
 //
-// [ErrIncomplete] may pass, and so may an error of the store. A save that gives
+// [fault.ErrIncomplete] may pass, and so may an error of the store. A save that gives
 // [fault.ErrRefused] or [fault.ErrAbandoned] will never commit.
 func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	save := format.Save{Run: c.Term.Run, ID: id}
@@ -53,27 +56,27 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	if world == 0 {
 		header, err := HeaderOf(ctx, c.Store, save, sizes)
 		if err != nil {
-			return refuseDamage(err)
+			return c.explainDamage(ctx, id, err)
 		}
 		world = header.World
 	}
 	if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {
-		return fmt.Errorf("%w: %s lacks %s", ErrIncomplete, id, missing.Named())
+		return fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, id, missing.Named())
 	}
 
 	shards, err := c.readShards(ctx, save, world, sizes)
 	if err != nil {
-		return refuseDamage(err)
+		return c.explainDamage(ctx, id, err)
 	}
 	m, row, err := c.assemble(ctx, shards)
 	if err != nil {
-		return refuseDamage(err)
+		return c.explainDamage(ctx, id, err)
 	}
 	if err := c.checkLenders(ctx, shards); err != nil {
 		return err
 	}
 	if err := c.writeManifest(ctx, m); err != nil {
-		return refuseDamage(err)
+		return c.explainDamage(ctx, id, err)
 	}
 	_, err = catalog.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
 		if err := cat.CheckReached(c.Term.Run, c.Floor); err != nil {
@@ -94,7 +97,7 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 // HeaderOf returns what a save's first stored shard says of it.
 func HeaderOf(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (format.Header, error) {
 	if len(sizes) == 0 {
-		return format.Header{}, fmt.Errorf("%w: %s has none", ErrIncomplete, save.ID)
+		return format.Header{}, fmt.Errorf("%w: %s has none", fault.ErrIncomplete, save.ID)
 	}
 	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
 	r, err := format.OpenListed(ctx, store, save, rank, sizes[rank])
@@ -106,11 +109,20 @@ func HeaderOf(ctx context.Context, store tier.Store, save format.Save, sizes map
 
 func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }
 
-func refuseDamage(err error) error {
-	if errors.Is(err, fault.ErrCorrupt) {
-		return refuse(err)
+// explainDamage refuses a save whose objects are bad, unless that is because it was
+// settled meanwhile and they are being collected.
+func (c *Committer) explainDamage(ctx context.Context, id format.ID, err error) error {
+	if !errors.Is(err, fault.ErrCorrupt) {
+		return err
 	}
-	return err
+	cat, loadErr := catalog.Load(ctx, c.Store)
+	if loadErr != nil {
+		return loadErr
+	}
+	if done, why := cat.CheckCommit(c.Term, id); done || why != nil {
+		return why
+	}
+	return refuse(err)
 }
 
 // stored is the end of one rank's shard.
@@ -139,7 +151,13 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 	first := shards[0]
 	m := &format.Manifest{Save: first.Save, Metadata: map[string]string{}}
 	row := catalog.Row{ID: first.ID, Step: first.Step, World: len(shards), Committed: time.Now().UTC(), Borrows: borrows(shards)}
-	if err := errors.Join(checkHeaders(shards), checkWitnesses(shards)); err != nil {
+	if err := checkHeaders(shards); err != nil {
+		return nil, row, err
+	}
+	if err := c.checkCalls(shards); err != nil {
+		return nil, row, err
+	}
+	if err := checkWitnesses(shards); err != nil {
 		return nil, row, refuse(err)
 	}
 	if !c.layout.describes(shards) {
@@ -188,11 +206,11 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 func checkHeaders(shards []stored) error {
 	for _, s := range shards {
 		if s.World != len(shards) {
-			return fmt.Errorf("rank %d saved as one of %d ranks, not %d", s.Rank, s.World, len(shards))
+			return refuse(fmt.Errorf("rank %d saved as one of %d ranks, not %d", s.Rank, s.World, len(shards)))
 		}
 		if s.Step != shards[0].Step {
-			return fmt.Errorf("save %s is step %d on rank 0 and step %d on rank %d: every rank must make the same saves in the same order",
-				s.ID, shards[0].Step, s.Step, s.Rank)
+			return fmt.Errorf("%w: save %s is step %d on rank 0 and step %d on rank %d",
+				ErrMisnumbered, s.ID, shards[0].Step, s.Step, s.Rank)
 		}
 	}
 	return nil

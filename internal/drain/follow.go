@@ -5,15 +5,22 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/wait"
 )
+
+// idleInterval is how often a rank that waits for nothing reads the catalog.
+func idleInterval(world int) time.Duration {
+	return max(time.Second, time.Duration(world)*10*time.Millisecond)
+}
 
 // follow reads the catalog into the ledger: often while this rank is waiting
 // for a save to settle, and otherwise just often enough to notice a fence.
 func (d *Drainer) follow(ctx context.Context) {
 	l, world := d.Ledger, d.Group.World
 	follower := catalog.Follower{Store: d.Group.Store}
-	eager, idle := wait.Crowd(world), max(time.Second, time.Duration(world)*10*time.Millisecond)
+	notes, noted := newExchange(l, d.Group), l.Catalog().Floor
+	eager, idle := wait.Crowd(world), idleInterval(world)
 	for delay := idle; ; {
 		timer := time.NewTimer(delay)
 		select {
@@ -30,12 +37,19 @@ func (d *Drainer) follow(ctx context.Context) {
 		d.pollsBegun++
 		l.mu.Unlock()
 		cat, err := follower.Load(ctx)
+		var notesErr error
+		if err == nil {
+			notesErr = notes.run(ctx, cat)
+			noted = d.noteFloor(cat, noted)
+		}
 		if ctx.Err() != nil {
 			return
 		}
 		l.update(func() {
 			d.pollsEnded++
-			if l.setTrouble(following, err); err == nil && l.fatal == nil {
+			l.setTrouble(following, err)
+			l.setTrouble(exchanging, notesErr)
+			if err == nil && l.fatal == nil {
 				l.observe(cat)
 			}
 			delay = wait.Jitter(idle)
@@ -44,6 +58,19 @@ func (d *Drainer) follow(ctx context.Context) {
 			}
 		})
 	}
+}
+
+// noteFloor records a new floor in the spool, before any caller can hear of the
+// commit and copy the store. It returns the highest floor that is recorded.
+func (d *Drainer) noteFloor(cat *catalog.Catalog, noted format.ID) format.ID {
+	if d.Spool == nil || !cat.Floor.After(noted) || cat.Check(d.Group.Term) != nil {
+		return noted
+	}
+	if err := d.Spool.NoteFloor(cat.Floor); err != nil {
+		d.Ledger.log.Debug("failed to note the floor in the spool", "error", err) // a failing disk shows in Save
+		return noted
+	}
+	return cat.Floor
 }
 
 // Poke has the catalog read soon.

@@ -2,32 +2,27 @@
 //
 // The Ledger knows what has become of each save. Around it run the loops of a
 // Drainer: one follows the catalog, one uploads, and on rank 0 one commits.
-// Every rank works on the same save, the lowest above the floor, and starts on
+// Every rank works on the same save, the first of [order.Queue], and starts on
 // the next only when that one is settled, so a fast rank cannot run away from
 // a slow one and leave no save whole.
 package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/order"
 	"github.com/cairnckpt/cairn/internal/wait"
 )
-
-// Save is what a caller says of a save.
-type Save struct {
-	ID        format.ID
-	Step      int64
-	LocalOnly bool
-	Keep      bool // never dropped from a full spool
-}
 
 type state uint8
 
@@ -38,40 +33,63 @@ const (
 	lost          // on this rank, so it can never be whole
 )
 
+// entry is this rank's part in one save.
 type entry struct {
-	Save
-	state   state
-	ordinal uint64 // among the saves that are not local-only, from 1
-	size    int64
-	stored  bool
+	order.Save
+	series *series // nil for an id that only other ranks have used
+	// file is the id under which the shard was written. The save's own is higher if
+	// this rank has since learned that the others had counted further.
+	file format.ID
+
+	state  state
+	why    error // it failed or was lost
+	size   int64
+	varied bool      // it has been tried with states that may differ
+	sent   bool      // an upload has begun, so the store may have the shard
+	stored bool      // the store has it
+	since  time.Time // when it was stored or lost
+
+	unreadable time.Time // since when its file has been
 }
+
+func (e *entry) lose(why error) { e.state, e.why, e.since = lost, why, time.Now() }
 
 // Ledger is one rank's record of its saves. It is safe for concurrent use.
 type Ledger struct {
 	term    catalog.Term
+	spooled bool // saves are written to a spool, and not straight to the store
 	log     *slog.Logger
 	changed wait.Signal
 
 	mu        sync.Mutex
 	cat       *catalog.Catalog
-	open      []*entry // unsettled, in order
-	last      *entry
-	lastBound *entry // the last that is bound for the store
-	committed map[int64]bool
-	skips     int         // how often the floor has risen since the last commit
-	files     []format.ID // this rank's shards in the spool, in order
-	rush      rush
-	fatal     error
-	refusal   catalog.Refusal // the last that the caller was told of
-	waiting   time.Time       // since when a save has wanted a commit
-	troubles  [tasks]trouble
-	stats     Stats
+	open      []*entry // that may yet commit, in order
+	queue     []*entry // those of open that are to commit, in their order
+	last      *entry   // the last call's
+	lastBound *entry   // the last that is bound for the store
+	counting
+	stopping
+
+	committed  map[int64]bool
+	lastCommit int64
+	reasons    map[int64]error // why recent saves did not commit
+	skip       catalog.Skip    // the last that was seen
+	skips      int             // how often saves have been abandoned since the last commit
+	left       []departure     // of the ranks that have closed; the one that held least is first
+	waiters    int             // calls to Wait
+	fatal      error
+	refusal    catalog.Refusal // the last that the caller was told of
+	waiting    time.Time       // since when a save has wanted a commit
+	troubles   [tasks]trouble
+	stats      Stats
 }
 
 // NewLedger starts the record of a generation that has just begun to run.
-// Inherited are this rank's shards that are in the spool already.
-func NewLedger(cat *catalog.Catalog, inherited []format.ID, log *slog.Logger) *Ledger {
-	return &Ledger{term: cat.Term(), log: log, cat: cat, files: inherited, committed: map[int64]bool{}}
+func NewLedger(cat *catalog.Catalog, spooled bool, log *slog.Logger) *Ledger {
+	return &Ledger{
+		term: cat.Term(), spooled: spooled, log: log, cat: cat, committed: map[int64]bool{}, reasons: map[int64]error{},
+		counting: counting{heard: map[seriesKey]count{}, moved: map[int64]int64{}},
+	}
 }
 
 // Changed returns a channel that is closed at the next change.
@@ -81,6 +99,8 @@ func (l *Ledger) Changed() <-chan struct{} { return l.changed.Next() }
 func (l *Ledger) update(change func()) {
 	l.mu.Lock()
 	change()
+	l.settle()
+	l.queue = l.entries(order.Queue(saves(l.open), l.target()))
 	l.mu.Unlock()
 	l.changed.Notify()
 }
@@ -102,141 +122,149 @@ func (l *Ledger) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// Begin gives a save its id. The id counts calls, so it is the same on every
-// rank; but after a failure the same step is a retry, and keeps its id.
-func (l *Ledger) Begin(s Save) format.ID {
-	l.update(func() {
-		if l.last != nil && l.last.state == failed && l.last.Step == s.Step && l.last.LocalOnly == s.LocalOnly {
-			l.last.state, s.ID = writing, l.last.ID
-			return
-		}
-		l.giveUp()
-		s.ID = format.ID{Generation: l.term.Generation, Seq: 1}
-		if l.last != nil {
-			s.ID.Seq = l.last.ID.Seq + 1
-		}
-		l.last = &entry{Save: s}
-		if !s.LocalOnly {
-			l.last.ordinal = 1
-			if l.lastBound != nil {
-				l.last.ordinal += l.lastBound.ordinal
-			}
-			l.lastBound = l.last
-			if l.waiting.IsZero() {
-				l.waiting = time.Now()
-			}
-		}
-		// A lost local-only save holds nobody up.
-		l.open = append(slices.DeleteFunc(l.open, func(e *entry) bool { return e.LocalOnly && e.state == lost }), l.last)
-		l.settle()
-	})
-	return s.ID
-}
+func (l *Ledger) id(seq int64) format.ID { return format.ID{Generation: l.term.Generation, Seq: seq} }
 
-// Finish records how the writing of the last save ended. It went to the spool
-// unless stored says that it went straight to the store.
-func (l *Ledger) Finish(size int64, stored bool, err error) {
-	l.update(func() {
-		l.setTrouble(saving, err)
-		e := l.last
-		if err != nil {
-			e.state = failed
-			return
-		}
-		e.state, e.size, e.stored = held, size, stored
-		if !stored {
-			l.files = append(l.files, e.ID)
-		}
-		l.stats.Saves, l.stats.LocalStep, l.stats.Bytes = l.stats.Saves+1, e.Step, l.stats.Bytes+size
-	})
-}
-
-// GiveUp says that a failed save will not be tried again, so that the other
-// ranks need not wait for it.
-func (l *Ledger) GiveUp() { l.update(l.giveUp) }
-
-func (l *Ledger) giveUp() {
-	if l.last != nil && l.last.state == failed {
-		l.last.state = lost
-	}
-}
-
-// observe takes in a catalog that is no older than the last.
-func (l *Ledger) observe(cat *catalog.Catalog) {
-	if cat.Run != l.term.Run {
-		l.fatal = cat.Check(l.term)
-		return
-	}
-	if cat.Floor != l.cat.Floor {
-		l.skips++
-	}
-	l.cat = cat
-	if err := cat.Check(l.term); err != nil {
-		l.fatal = err
-	} else if cat.Phase == catalog.Closed {
-		l.fatal = fmt.Errorf("%w: rank 0 has closed the job, so nothing more can commit", fault.ErrPeer)
-	}
-	l.settle()
-}
-
-func (l *Ledger) settle() {
-	for len(l.open) > 0 && l.cat.Settled(l.open[0].ID) {
-		e := l.open[0]
-		l.open = l.open[1:]
-		switch {
-		case l.cat.Committed(e.ID):
-			l.committed[e.ID.Seq] = true
-			l.stats.Commits, l.stats.CommittedStep = l.stats.Commits+1, e.Step
-			l.waiting, l.skips = time.Time{}, 0
-			l.log.Info("checkpoint committed", "id", e.ID, "step", e.Step)
-		case !e.LocalOnly:
-			l.stats.Skipped++
-			l.log.Warn("save was skipped", "id", e.ID, "step", e.Step)
-		}
-	}
-	if l.waiting.IsZero() && slices.ContainsFunc(l.open, func(e *entry) bool { return !e.LocalOnly }) {
-		l.waiting = time.Now()
-	}
+func (l *Ledger) search(id format.ID) (int, bool) {
+	return slices.BinarySearchFunc(l.open, id, func(e *entry, id format.ID) int { return e.ID.Compare(id) })
 }
 
 func (l *Ledger) find(id format.ID) *entry {
-	if i := slices.IndexFunc(l.open, func(e *entry) bool { return e.ID == id }); i >= 0 {
+	if i, ok := l.search(id); ok {
 		return l.open[i]
 	}
 	return nil
 }
 
-// next returns the save that should settle next, which is the same on every
-// rank that has got as far, or nil.
-func (l *Ledger) next() *entry { return l.first(func(*entry) bool { return true }) }
-
-// inFlight returns the save that this rank uploads and then waits for, or nil.
-func (l *Ledger) inFlight() *entry { return l.first(func(e *entry) bool { return e.state != lost }) }
-
-func (l *Ledger) first(eligible func(*entry) bool) *entry {
-	if e := l.find(l.rush.id); e != nil && time.Now().Before(l.rush.until) && eligible(e) {
-		return e
+// insert adds an entry, in place of any other of its id.
+func (l *Ledger) insert(e *entry) {
+	i, taken := l.search(e.ID)
+	if taken {
+		l.open[i] = e
+	} else {
+		l.open = slices.Insert(l.open, i, e)
 	}
-	for _, e := range l.open {
-		if !e.LocalOnly && eligible(e) {
-			return e
-		}
+	if e.series != nil && !e.LocalOnly && (l.lastBound == nil || e.ID.After(l.lastBound.ID)) {
+		l.lastBound = e
 	}
-	return nil
 }
 
-// lostThrough returns the end of the run of lost saves that starts at from.
-func (l *Ledger) lostThrough(from *entry) format.ID {
-	through := from.ID
+func saves(entries []*entry) []order.Save {
+	list := make([]order.Save, len(entries))
+	for i, e := range entries {
+		list[i] = e.Save
+	}
+	return list
+}
+
+// entries is the inverse of saves, for those that are open.
+func (l *Ledger) entries(list []order.Save) []*entry {
+	entries := make([]*entry, len(list))
+	for i, s := range list {
+		entries[i] = l.find(s.ID)
+	}
+	return entries
+}
+
+// held returns the open saves whose shards this rank has.
+func (l *Ledger) held() []*entry {
+	return slices.DeleteFunc(slices.Clone(l.open), func(e *entry) bool { return e.state != held })
+}
+
+// observe takes in a catalog that is no older than the last.
+func (l *Ledger) observe(cat *catalog.Catalog) {
+	l.fatal = cat.Check(l.term)
+	if !cat.Descends(l.term) { // its ids are another line's
+		return
+	}
+	if progress(cat) != progress(l.cat) {
+		l.skips++
+	}
+	l.cat = cat
+	if cat.Skip.Through.Generation == l.term.Generation {
+		l.skip = cat.Skip
+	}
+	if l.fatal == nil && cat.Phase == catalog.Closed {
+		l.fatal = fmt.Errorf("%w: rank 0 has closed the job, so nothing more can commit", fault.ErrPeer)
+	}
+}
+
+// progress changes whenever a save commits or is abandoned.
+func progress(cat *catalog.Catalog) string {
+	return fmt.Sprintf("%d-%d-%d", cat.Floor.Seq, cat.Skip.Through.Seq, len(cat.Skip.Spared))
+}
+
+// settle takes the saves that can no longer commit off the open list.
+func (l *Ledger) settle() {
+	open := l.open[:0]
 	for _, e := range l.open {
-		if e.ID.After(from.ID) && !e.LocalOnly {
-			if e.state != lost {
-				break
-			}
-			through = e.ID
+		switch {
+		case l.cat.Pending(e.ID):
+			open = append(open, e)
+		case e.series == nil:
+		case l.cat.Committed(e.ID):
+			l.noteCommit(e)
+		default:
+			l.noteSkip(e)
 		}
 	}
-	return through
+	clear(l.open[len(open):])
+	l.open = open
+	if l.waiting.IsZero() && slices.ContainsFunc(l.open, func(e *entry) bool { return e.series != nil && !e.LocalOnly }) {
+		l.waiting = time.Now()
+	}
+}
+
+func (l *Ledger) noteCommit(e *entry) {
+	l.committed[e.ID.Seq], l.lastCommit = true, e.ID.Seq
+	l.stats.Commits, l.stats.CommittedStep = l.stats.Commits+1, e.series.Step
+	l.waiting, l.skips = time.Time{}, 0
+	l.forgetBefore(e.series)
+	l.log.Info("checkpoint committed", "id", e.ID, "step", e.series.Step)
+	if row := l.cat.Row(e.ID); row != nil {
+		l.noteReplicas(strings.Join(row.DifferingReplicas, ", "))
+	}
+}
+
+func (l *Ledger) noteReplicas(differing string) {
+	if differing != "" && differing != l.stats.DifferingReplicas {
+		l.log.Warn("tensors that are saved as replicated differ between ranks; save them with shard.PerRank", "names", differing)
+	}
+	l.stats.DifferingReplicas = differing
+}
+
+func (l *Ledger) noteSkip(e *entry) {
+	if e.LocalOnly {
+		return
+	}
+	why := errors.New("a later save went ahead of it")
+	if e.why != nil {
+		why = e.why
+	} else if l.skip.Why != nil && !e.ID.After(l.skip.Through) {
+		why = l.skip.Why
+	}
+	const remembered = 1024
+	l.reasons[e.ID.Seq] = why
+	delete(l.reasons, e.ID.Seq-remembered)
+	l.stats.Skipped++
+	l.stats.LastLoss = fmt.Sprintf("save %s of step %d: %s", e.ID, e.series.Step, fault.Brief(why))
+	l.log.Warn("save was skipped", "id", e.ID, "step", e.series.Step, "because", why)
+}
+
+// next returns the save that should settle next, which is the same on every
+// rank that has got as far, or nil.
+func (l *Ledger) next() *entry {
+	if len(l.queue) == 0 {
+		return nil
+	}
+	return l.queue[0]
+}
+
+// inFlight returns the save that this rank uploads and then waits for, or nil.
+func (l *Ledger) inFlight() *entry {
+	if i := slices.IndexFunc(l.queue, func(e *entry) bool { return e.state != lost }); i >= 0 {
+		return l.queue[i]
+	}
+	return nil
 }
 
 // Base returns the catalog that a save may borrow from. It is nil while an

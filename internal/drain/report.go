@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/fault"
 )
 
@@ -16,10 +17,13 @@ const (
 	uploading
 	committing
 	following
+	exchanging
 	tasks
 )
 
-func (t task) String() string { return [...]string{"save", "upload", "commit", "read the catalog"}[t] }
+func (t task) String() string {
+	return [...]string{"save", "upload", "commit", "read the catalog", "exchange notes with the other ranks"}[t]
+}
 
 type trouble struct {
 	err   error
@@ -47,6 +51,18 @@ func (l *Ledger) trouble() error {
 	return errors.Join(errs...)
 }
 
+// obstacles is trouble without what is about one save alone. That holds up no other
+// save, and must not be taken for another's fate.
+func (l *Ledger) obstacles() error {
+	var errs []error
+	for _, t := range l.troubles {
+		if fault.Classify(t.err) != fault.BadSave {
+			errs = append(errs, t.err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // stalled fails when a save has waited longer than patience for any commit.
 // Trouble that only a person can mend is reported much sooner.
 func (l *Ledger) stalled(patience time.Duration) error {
@@ -55,7 +71,7 @@ func (l *Ledger) stalled(patience time.Duration) error {
 	}
 	late := time.Since(l.waiting) > patience
 	for _, t := range l.troubles[uploading:] {
-		late = late || fault.Lasting(t.err) && time.Since(t.since) > time.Minute
+		late = late || fault.Lasting(t.err) && fault.Classify(t.err) != fault.BadSave && time.Since(t.since) > time.Minute
 	}
 	if !late {
 		return nil
@@ -70,19 +86,19 @@ func (l *Ledger) News(patience time.Duration) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if r := l.cat.Refusal; r != l.refusal && l.fatal == nil {
-		return l.refused()
+		l.refusal = r
+		return refusalError(r)
 	}
 	if err := l.stalled(patience); err != nil {
-		return errors.Join(err, l.trouble())
+		return errors.Join(err, l.obstacles())
 	}
 	return nil
 }
 
-func (l *Ledger) refused() error {
-	l.refusal = l.cat.Refusal
-	return fmt.Errorf("save %s: %w", l.refusal.ID, &fault.Remote{
-		Text: l.refusal.Reason, Kinds: []string{fault.ErrRefused.Error(), fault.ErrAbandoned.Error()},
-	})
+func refusalError(r catalog.Refusal) error {
+	cause := fault.Export(errors.Join(fault.ErrRefused, fault.ErrAbandoned))
+	cause.Text = r.Reason
+	return fmt.Errorf("save %s: %w", r.ID, cause)
 }
 
 // Stats is how a rank's saves have fared.
@@ -93,6 +109,8 @@ type Stats struct {
 	Backlog                  int
 	BacklogBytes             int64
 	Lag                      time.Duration
+	LastLoss                 string
+	DifferingReplicas        string
 	Trouble                  error
 }
 

@@ -1,109 +1,132 @@
 package drain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/order"
+	"github.com/cairnckpt/cairn/internal/spool"
 )
 
+var errDropped = errors.New("it was dropped from a full spool")
+
 // MakeRoom keeps this rank within its budget of spool files as it writes one
-// more. It returns a file to overwrite, or the zero id if a new one fits. If
-// all must be kept, it waits with block, and otherwise fails.
-func (l *Ledger) MakeRoom(ctx context.Context, budget int, block bool) (format.ID, error) {
-	defer l.changed.Notify()
-	var victim format.ID
-	var found bool
-	err := l.await(ctx, func() bool {
-		if victim, found = l.victim(budget); found {
-			l.files = slices.DeleteFunc(l.files, func(id format.ID) bool { return id == victim })
-			if e := l.find(victim); e != nil {
-				e.state = lost
-			}
-		}
-		return found || !block || l.fatal != nil
-	})
-	if found {
-		return victim, nil
+// more. It returns a file to overwrite, or the zero file if a new one fits. If
+// all must be kept, it waits with block, and otherwise fails. It drops nothing
+// for a call that has been cancelled.
+func (d *Drainer) MakeRoom(ctx context.Context, budget int, block bool) (spool.File, error) {
+	l := d.Ledger
+	full := fmt.Errorf("%w: its %d are in flight, the newest, pinned or milestones; raise SpoolSaves or save less often", fault.ErrSpoolFull, budget)
+	if ctx.Err() != nil {
+		return spool.File{}, context.Cause(ctx)
 	}
-	return victim, errors.Join(err, fmt.Errorf(
-		"%w: its %d are in flight, the newest, pinned or milestones; raise SpoolSaves or save less often", fault.ErrSpoolFull, budget))
+	for {
+		var victim spool.File
+		var found bool
+		l.update(func() {
+			if victim, found = d.victim(budget); !found || victim == (spool.File{}) {
+				return
+			}
+			for _, e := range l.held() {
+				if e.file == victim.ID {
+					e.lose(errDropped)
+				}
+			}
+		})
+		if found {
+			return victim, nil
+		}
+		if !block || l.Err() != nil {
+			return victim, full
+		}
+		if err := l.await(ctx, func() bool { _, found := d.victim(budget); return found || l.fatal != nil }); err != nil {
+			return victim, errors.Join(err, full)
+		}
+	}
 }
 
 // victim chooses the file that is worth least.
-func (l *Ledger) victim(budget int) (format.ID, bool) {
-	if spare := l.settledFiles(false); len(spare) > 0 {
-		return spare[0], true
+func (d *Drainer) victim(budget int) (spool.File, bool) {
+	l, files := d.Ledger, d.Spool.Files()
+	view := l.view()
+	holding := func(hold spool.Hold) int {
+		return slices.IndexFunc(files, func(f spool.File) bool { return d.Spool.Hold(f, view) == hold })
 	}
-	if len(l.files) < budget {
-		return format.ID{}, true
+	if i := holding(spool.Reusable); i >= 0 {
+		return files[i], true
 	}
-	// The newest is what salvage would want if this save were cut short.
-	newest, inFlight := l.find(l.files[len(l.files)-1]), l.inFlight()
-	droppable := func(e *entry) bool { return e != nil && e.state == held && !e.Keep && e != inFlight }
-	var waiting []*entry
+	if len(files) < budget {
+		return spool.File{}, true
+	}
+	cache := holding(spool.Cached)
+	backlog := order.Backlog{Saves: saves(l.held()), HasCache: cache >= 0, Skips: l.skips}
+	for i, e := range l.held() {
+		// A file that is offered for two saves is no use to drop for one of them.
+		shared := slices.ContainsFunc(l.held(), func(other *entry) bool { return other != e && other.file == e.file })
+		backlog.Saves[i].Keep = e.Keep || shared || e.ID == l.target()
+	}
+	if e := l.inFlight(); e != nil {
+		backlog.InFlight = e.ID
+	}
+	if l.lastBound != nil {
+		backlog.LastBound = l.lastBound.ID
+	}
+	switch id, found := backlog.Victim(); {
+	case !found:
+		return spool.File{}, false
+	case id == format.ID{}:
+		return files[cache], true
+	default:
+		return d.Spool.File(l.find(id).file), true
+	}
+}
+
+// view is what the spool needs to know of the saves.
+func (l *Ledger) view() spool.View {
+	view := spool.View{Catalog: l.cat}
 	for _, e := range l.open {
-		if droppable(e) && e != newest {
-			if e.LocalOnly {
-				return e.ID, true
-			}
-			waiting = append(waiting, e)
+		if e.state != lost {
+			view.Waiting = append(view.Waiting, e.file)
 		}
 	}
-	if cache := l.settledFiles(true); len(cache) > 0 {
-		return cache[0], true
-	}
-	if len(waiting) == 0 {
-		return format.ID{}, false
-	}
-	switch only := len(waiting) == 1 && droppable(newest); {
-	case only && waiting[0] == l.lastBound:
-		// Close will wait for it, and one local-only save is replacing another.
-		return newest.ID, true
-	case only && l.skips >= 2 && newest != l.lastBound:
-		// With no choice of what to drop, ranks that hear of the floor at different
-		// moments can each drop the other's next save, for ever.
-		waiting = append(waiting, newest)
-	}
-	return slices.MinFunc(waiting, func(a, b *entry) int { return cmp.Compare(l.worth(a), l.worth(b)) }).ID, true
+	return view
 }
 
-// worth ranks the saves that may be dropped. It is the same on every rank, so
-// ranks that drop at different moments still keep the same saves.
-func (l *Ledger) worth(e *entry) int {
-	switch {
-	case e.LocalOnly:
-		return -1
-	case e == l.lastBound:
-		return math.MaxInt
-	}
-	return bits.TrailingZeros64(e.ordinal)
-}
-
-// settledFiles returns the files that wait for nothing. The latest checkpoint's
-// is a cache, and is among them only withCache.
-func (l *Ledger) settledFiles(withCache bool) []format.ID {
-	latest := l.cat.Latest()
-	return slices.DeleteFunc(slices.Clone(l.files), func(id format.ID) bool {
-		if !l.cat.Settled(id) {
-			e := l.find(id)
-			return e != nil && e.state != lost
-		}
-		return !withCache && latest != nil && latest.ID == id
-	})
-}
-
-// TakeSettled returns the files that wait for nothing, for the caller to delete.
-func (l *Ledger) TakeSettled(withCache bool) []format.ID {
+// Sweep deletes the spool's files whose hold is no stronger than the given one, and
+// reports whether there were any. No save may be in progress, unless that hold is
+// [spool.Useless].
+func (d *Drainer) Sweep(hold spool.Hold) bool {
+	l := d.Ledger
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	settled := l.settledFiles(withCache)
-	l.files = slices.DeleteFunc(l.files, func(id format.ID) bool { return slices.Contains(settled, id) })
-	return settled
+	view := l.view()
+	l.mu.Unlock()
+	freed, err := d.Spool.Sweep(view, hold)
+	if err != nil {
+		l.log.Warn("failed to clean the spool", "error", err)
+	}
+	return freed
+}
+
+// sweep clears out what earlier generations and restores left in the spool,
+// whenever there is a new latest checkpoint.
+func (d *Drainer) sweep(ctx context.Context) {
+	l := d.Ledger
+	latest := func() format.ID {
+		if row := l.cat.Latest(); row != nil {
+			return row.ID
+		}
+		return format.ID{}
+	}
+	for swept := (format.ID{Generation: -1}); ; {
+		var now format.ID
+		if l.await(ctx, func() bool { now = latest(); return now != swept }) != nil {
+			return
+		}
+		swept = now
+		d.Sweep(spool.Useless)
+	}
 }

@@ -1,12 +1,8 @@
-// Package fault holds the errors that callers tell apart. Package checkpoint
-// exports and documents them.
+// Package fault holds the errors that callers tell apart, and says what each
+// means for the work that met it. Package checkpoint exports and documents them.
 package fault
 
-import (
-	"errors"
-
-	"github.com/cairnckpt/cairn/tier"
-)
+import "errors"
 
 // The kinds of failure.
 var (
@@ -16,6 +12,7 @@ var (
 	ErrCorrupt     = errors.New("corrupt")
 	ErrFenced      = errors.New("this job has been replaced")
 	ErrGone        = errors.New("checkpoint was removed while it was being read")
+	ErrIncomplete  = errors.New("a shard is missing")
 	ErrLostCatalog = errors.New("the catalog is lost or damaged")
 	ErrNewerFormat = errors.New("written by a newer version of Cairn")
 	ErrNotFound    = errors.New("no such checkpoint")
@@ -23,21 +20,8 @@ var (
 	ErrPeer        = errors.New("another rank failed")
 	ErrProtected   = errors.New("checkpoint is protected")
 	ErrRefused     = errors.New("the ranks' saves do not fit together")
+	ErrSalvage     = errors.New("a save that the last job left could not be committed")
 	ErrSpoolFull   = errors.New("the spool is full of saves that must be kept")
 	ErrStalled     = errors.New("nothing is committing")
 	ErrTimeout     = errors.New("timed out")
 )
-
-// Lasting reports whether err will come again until somebody mends its cause,
-// so that a caller who is waiting should hear of it now.
-func Lasting(err error) bool {
-	for _, kind := range []error{
-		tier.ErrDenied, tier.ErrUnusable, tier.ErrArchived, tier.ErrBadName,
-		ErrCorrupt, ErrFenced, ErrLostCatalog, ErrNewerFormat,
-	} {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
-}

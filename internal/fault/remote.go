@@ -4,14 +4,12 @@ import (
 	"errors"
 	"slices"
 	"strings"
-
-	"github.com/cairnckpt/cairn/tier"
 )
 
 // Remote is an error on its way to another rank.
 type Remote struct {
-	Text  string   `json:"text"`
-	Kinds []string `json:"kinds,omitempty"` // the texts of the sentinels that it matches
+	Text  string `json:"text"`
+	Codes []Code `json:"codes,omitempty"` // of the kinds that it matches
 }
 
 // Export returns err as a Remote, or nil.
@@ -20,9 +18,9 @@ func Export(err error) *Remote {
 		return nil
 	}
 	r := &Remote{Text: Brief(err)}
-	for _, kind := range []error{ErrCorrupt, ErrFenced, ErrLostCatalog, ErrPeer, ErrTimeout, tier.ErrArchived} {
-		if errors.Is(err, kind) {
-			r.Kinds = append(r.Kinds, kind.Error())
+	for _, k := range kinds() {
+		if errors.Is(err, k.err) {
+			r.Codes = append(r.Codes, k.code)
 		}
 	}
 	return r
@@ -30,8 +28,10 @@ func Export(err error) *Remote {
 
 func (r *Remote) Error() string { return r.Text }
 
-// Is matches the sentinels that the original did.
-func (r *Remote) Is(target error) bool { return slices.Contains(r.Kinds, target.Error()) }
+// Is matches the kinds that the original did.
+func (r *Remote) Is(target error) bool {
+	return slices.ContainsFunc(kinds(), func(k kind) bool { return errors.Is(target, k.err) && slices.Contains(r.Codes, k.code) })
+}
 
 // Brief returns an error's text, cut to a size that suits the catalog and the
 // messages between ranks.

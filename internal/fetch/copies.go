@@ -34,20 +34,9 @@ type copies struct {
 // open finds a shard's copies. With share, downloads may go through the cache.
 func (f *Fetcher) open(ctx context.Context, rank int, share bool) (*copies, error) {
 	c := &copies{Fetcher: f, stored: sync.OnceValues(func() (*format.Index, error) { return f.StoredIndex(ctx, rank) })}
-	if f.Spool != nil {
-		local, err := f.Spool.OpenShard(f.Manifest.ID, rank)
-		if err == nil && local.Content == f.Manifest.Shards[rank].Content {
-			if c.index, err = local.Index(); err == nil {
-				c.local = local
-				return c, nil
-			}
-		}
-		if local != nil {
-			local.Close()
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			c.warn(err)
-		}
+	c.openLocal(rank)
+	if c.local != nil {
+		return c, nil
 	}
 	var err error
 	if c.index, err = c.stored(); err != nil {
@@ -57,6 +46,35 @@ func (f *Fetcher) open(ctx context.Context, rank int, share bool) (*copies, erro
 		c.cache, _ = f.Spool.OpenCache(c.index, share) // it is only a cache
 	}
 	return c, nil
+}
+
+// openLocal looks in the spool for the shard that was committed. Files of the same
+// id and other content are another launch's, and are passed over.
+func (c *copies) openLocal(rank int) {
+	files, err := c.spooled()
+	if err != nil {
+		c.warn(err)
+	}
+	for _, file := range files {
+		if file.Rank != rank {
+			continue
+		}
+		local, err := c.Spool.OpenShard(file)
+		if err != nil {
+			if !errors.Is(err, fs.ErrNotExist) { // it was only just overwritten
+				c.warn(err)
+			}
+			continue
+		}
+		if local.Content == c.Manifest.Shards[rank].Content {
+			if c.index, err = local.Index(); err == nil {
+				c.local = local
+				return
+			}
+			c.warn(err)
+		}
+		local.Close()
+	}
 }
 
 func (c *copies) warn(err error) {

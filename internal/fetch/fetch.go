@@ -34,6 +34,7 @@ type Fetcher struct {
 	Manifest *format.Manifest
 	workers  chan *worker
 	staging  *pool.Pool // for reads from the spool's disk
+	spooled  func() ([]spool.File, error)
 
 	mu      sync.Mutex
 	indexes map[int]*format.Index
@@ -50,6 +51,12 @@ func Open(ctx context.Context, cfg Config, save format.Save) (*Fetcher, error) {
 	n := min(max(cfg.Memory/perWorker, 2), 128)
 	f := &Fetcher{Config: cfg, Manifest: m, workers: make(chan *worker, n), indexes: map[int]*format.Index{}}
 	f.staging = pool.NewHuge(pool.HugePage, cfg.Memory/4)
+	f.spooled = sync.OnceValues(func() ([]spool.File, error) {
+		if cfg.Spool == nil {
+			return nil, nil
+		}
+		return cfg.Spool.Shards(save.ID)
+	})
 	for range n {
 		f.workers <- nil
 	}

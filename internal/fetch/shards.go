@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
@@ -48,11 +47,8 @@ func SpoolFeed(local *spool.Shard) (*pack.Feed, error) {
 	}), nil
 }
 
-// ErrSpool marks a failure to read the spool, as against one to write the store.
-var ErrSpool = errors.New("the save cannot be read from the spool")
-
 func unreadable(local *spool.Shard, err error) error {
-	return fmt.Errorf("%w: %s: %w", ErrSpool, local.Name, err)
+	return fmt.Errorf("%w: %s: %w", spool.ErrUnreadable, local.Name, err)
 }
 
 // Feed returns a stored shard as a feed that verifies what it reads.

@@ -14,6 +14,7 @@ type Info struct {
 	Objects   []ObjectSize
 	Witnesses []Witness
 	Labels    Labels
+	Call      Call // it is stored as a witness
 }
 
 // Source is an older shard that holds borrowed chunks.
@@ -63,8 +64,9 @@ func (e *encoder) info(info *Info) {
 		e.bool(o.PerRank)
 		e.uint(o.Size)
 	}
-	e.uint(len(info.Witnesses))
-	for _, w := range info.Witnesses {
+	witnesses := info.Call.appendTo(info.Witnesses)
+	e.uint(len(witnesses))
+	for _, w := range witnesses {
 		e.string(w.Name)
 		e.sum(w.Piece)
 		e.sum(w.Sum)
@@ -89,10 +91,11 @@ func decodeInfo(section []byte) (Info, error) {
 	for i := range info.Objects {
 		info.Objects[i] = ObjectSize{Name: d.string(limit.NameBytes), PerRank: d.bool(), Size: d.uint(maxShard)}
 	}
-	info.Witnesses = make([]Witness, d.count(limit.ShardPieces, 1+2*len(Sum{})))
+	info.Witnesses = make([]Witness, d.count(2*limit.ShardPieces, 1+2*len(Sum{})))
 	for i := range info.Witnesses {
 		info.Witnesses[i] = Witness{Name: d.string(limit.NameBytes), Piece: d.sum(), Sum: d.sum()}
 	}
+	info.Witnesses, info.Call = d.cutCall(info.Witnesses)
 	info.Labels = Labels{
 		Metadata: d.strings(limit.Metadata),
 		Metrics:  decodeMap(d, limit.Metrics, d.float),

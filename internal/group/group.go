@@ -1,16 +1,16 @@
 // Package group lets the ranks of one generation agree through the store. There
 // is one primitive: gather at rank 0, then broadcast.
 //
-// Messages are small create-only objects, deleted only once their generation
-// has been replaced. A round is a directory:
+// Messages are small create-only objects with a checksum, deleted only once their
+// generation has been replaced. A round is a directory:
 //
 //	<round>/<rank>   a rank's vote
 //	<round>.outcome  what rank 0 made of the votes
 package group
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -21,7 +21,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/limit"
 	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/tier"
@@ -32,49 +31,25 @@ type Group struct {
 	Store       tier.Store
 	Term        catalog.Term
 	Rank, World int
+	// Patience is how long a request may be blocked, by a lapsed credential say,
+	// before a round fails. The default is [wait.Briefly].
+	Patience time.Duration
 }
+
+func (g Group) patience() time.Duration { return cmp.Or(g.Patience, wait.Briefly) }
 
 // Dir returns the directory of a generation's messages.
 func Dir(t catalog.Term) string {
 	return format.GroupDir(t.Run) + "/" + strconv.FormatInt(t.Generation, 10)
 }
 
-func (g Group) path(name string) string { return Dir(g.Term) + "/" + name }
-
-// Post creates a message, retrying until ctx ends. If there is one of that name
-// already, it stands.
-func Post[M any](ctx context.Context, g Group, name string, message M) error {
-	data, err := json.Marshal(message)
-	if err != nil {
-		return err
+// path names the launch too, because a store that is reset from a copy gives a
+// generation out again, perhaps while the job that first had it is still running.
+func (g Group) path(name string) string {
+	if !g.Term.Labelled() {
+		return Dir(g.Term) + "/" + name
 	}
-	return wait.Retry(ctx, func() error { return object.Ensure(ctx, g.Store, g.path(name), data) })
-}
-
-// Read returns a message, or false if there is none yet.
-func Read[M any](ctx context.Context, g Group, name string) (message M, found bool, err error) {
-	data, err := object.ReadAll(ctx, g.Store, g.path(name), limit.Message)
-	if errors.Is(err, tier.ErrNotFound) {
-		return message, false, nil
-	}
-	if err == nil {
-		if err = json.Unmarshal(data, &message); err != nil {
-			err = fmt.Errorf("%w: the message %s cannot be read; start the job again: %w", tier.ErrUnusable, g.path(name), err)
-		}
-	}
-	return message, err == nil, err
-}
-
-// Await polls for a message.
-func Await[M any](ctx context.Context, g Group, name string) (message M, err error) {
-	if err := wait.Stagger(ctx, g.Rank, g.World); err != nil {
-		return message, err
-	}
-	err = wait.Until(ctx, wait.Crowd(g.World), func() (found bool, err error) {
-		message, found, err = Read[M](ctx, g, name)
-		return found, err
-	})
-	return message, err
+	return fmt.Sprintf("%s/%x/%s", Dir(g.Term), g.Term.Launch[:], name)
 }
 
 // Vote names this rank's message in a round.
@@ -101,7 +76,7 @@ func Gather[V any](ctx context.Context, g Group, round string, own V) ([]V, erro
 	if g.World == 1 {
 		return votes, nil
 	}
-	err := wait.Until(ctx, wait.Crowd(1+g.World/16), func() (bool, error) {
+	err := wait.Until(ctx, wait.Crowd(1+g.World/16), g.patience(), func() (bool, error) {
 		voters, err := g.Voters(ctx, round)
 		if err != nil {
 			return false, err

@@ -5,6 +5,8 @@
 //  2. Each rank claims its seat, and says which unsettled shards its node has.
 //  3. Rank 0 posts the roster. The ranks salvage what the last job left whole.
 //  4. Rank 0 swaps the catalog to "running", and all else is abandoned.
+//
+// A launch that fails before the last step abandons nothing.
 package join
 
 import (
@@ -20,7 +22,9 @@ import (
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/group"
+	"github.com/cairnckpt/cairn/internal/salvage"
 	"github.com/cairnckpt/cairn/internal/spool"
+	"github.com/cairnckpt/cairn/internal/upkeep"
 	"github.com/cairnckpt/cairn/internal/upload"
 	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/retention"
@@ -47,20 +51,28 @@ const SeatRound = "seat"
 
 // Seat is a process's claim to a rank.
 type Seat struct {
-	Token    uuid.UUID `json:"token"`
-	Host     string    `json:"host"`
-	Holdings []Holding `json:"holdings,omitempty"`
+	Token    uuid.UUID         `json:"token"`
+	Host     string            `json:"host"`
+	Holdings []salvage.Holding `json:"holdings,omitempty"`
+	Failure  *fault.Remote     `json:"failure,omitempty"` // to read its spool
 }
 
 const rosterName = "roster"
 
 type roster struct {
-	Tokens  []uuid.UUID `json:"tokens"` // by rank
-	Salvage []rescue    `json:"salvage,omitempty"`
+	Tokens  []uuid.UUID   `json:"tokens"` // by rank
+	Salvage salvage.Task  `json:"salvage,omitzero"`
+	Failure *fault.Remote `json:"failure,omitempty"` // to plan the salvage
 }
 
-// Join returns the catalog of the running generation in which m has its seat.
-func (m *Member) Join(ctx context.Context) (*catalog.Catalog, error) {
+// Joined is a running generation in which a member has its seat.
+type Joined struct {
+	Catalog *catalog.Catalog
+	Salvage salvage.Report
+}
+
+// Join returns once every rank has its seat, and the last job's saves are salvaged.
+func (m *Member) Join(ctx context.Context) (Joined, error) {
 	if m.Rank == 0 {
 		return m.lead(ctx)
 	}
@@ -68,117 +80,188 @@ func (m *Member) Join(ctx context.Context) (*catalog.Catalog, error) {
 }
 
 func (m *Member) group(cat *catalog.Catalog) group.Group {
-	return group.Group{Store: m.Store, Term: cat.Term(), Rank: m.Rank, World: m.World}
+	return group.Group{Store: m.Store, Term: cat.Term(), Rank: m.Rank, World: m.World, Patience: wait.Patiently}
 }
 
-func (m *Member) seat(cat *catalog.Catalog) Seat {
-	return Seat{Token: uuid.New(), Host: m.Host, Holdings: Holdings(m.Spool(cat.Run), cat, m.Logger)}
+// claim posts a seat. A credential that may not write shows here, so this alone
+// does not wait long for one to mend.
+func claim(ctx context.Context, g group.Group, seat Seat) error {
+	g.Patience = wait.Briefly
+	return group.Post(ctx, g, g.Vote(SeatRound), seat)
 }
 
-func (m *Member) lead(ctx context.Context) (*catalog.Catalog, error) {
+func (m *Member) salvager(cat *catalog.Catalog) *salvage.Salvager {
+	return &salvage.Salvager{Group: m.group(cat), Catalog: cat, Spool: m.Spool(cat.Run), Uploader: m.Uploader, Logger: m.Logger}
+}
+
+// seat makes a claim. A spool that cannot be read is tried for a little while, but
+// not for so long that the other ranks give up without hearing why.
+func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
+	seat := Seat{Token: uuid.New(), Host: m.Host}
+	ctx, cancel := wait.Limit(ctx, min(m.Timeout/2, wait.Patiently))
+	defer cancel()
+	seat.Failure = fault.Export(wait.Retry(ctx, wait.Briefly, func() (err error) {
+		seat.Holdings, err = salvage.Holdings(m.Spool(cat.Run), cat)
+		return err
+	}))
+	return seat
+}
+
+// unsalvaged says what to do after a salvage has failed.
+func unsalvaged(err error) error {
+	if errors.Is(err, fault.ErrFenced) {
+		return err
+	}
+	return fmt.Errorf("%w: %w\nNothing was lost. Mend the cause, or raise DrainTimeout if the upload is only slow, and start the job again; "+
+		"or run `cairn discard STORE` to start without that save", fault.ErrSalvage, err)
+}
+
+func (m *Member) lead(ctx context.Context) (Joined, error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
-	launch := catalog.Launch{Token: uuid.New(), ID: m.LaunchID, World: m.World, Started: time.Now().UTC()}
+	launch := catalog.NewLaunch(m.LaunchID, m.World)
 	cat, err := catalog.Audit(arrival, m.Store)
 	if err == nil {
-		cat, err = catalog.Update(arrival, m.Store, func(c *catalog.Catalog) error {
+		cat, err = upkeep.UpdateMakingRoom(arrival, m.Store, func(c *catalog.Catalog) error {
 			c.Begin(launch)
 			c.OfferPolicy(m.Policy)
 			return nil
 		})
 	}
 	if err != nil {
-		return nil, errors.Join(err, context.Cause(arrival))
+		return Joined{}, errors.Join(err, context.Cause(arrival))
 	}
 
-	g, seat := m.group(cat), m.seat(cat)
-	ctx, unwatch := m.watch(ctx, g.Term, nil)
+	g := m.group(cat)
+	ctx, unwatch := m.watch(ctx, g.Term)
 	defer unwatch()
 	deadline, _ := arrival.Deadline()
 	arrival, cancel = wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
 	defer cancel()
-	if err := group.Post(arrival, g, g.Vote(SeatRound), seat); err != nil {
-		return nil, err
+	seat := m.seat(arrival, cat)
+	if err := claim(arrival, g, seat); err != nil {
+		return Joined{}, err
 	}
 	seats, err := group.Gather(arrival, g, SeatRound, seat)
 	if err != nil {
-		return nil, fmt.Errorf("%w; check that every rank started, with the same store, world size and launch id", err)
+		return Joined{}, fmt.Errorf("%w; check that every rank started, with the same store, world size and launch id", err)
 	}
-	var r roster
-	for _, s := range seats {
-		r.Tokens = append(r.Tokens, s.Token)
-	}
-	err = wait.Retry(arrival, func() (err error) {
-		r.Salvage, err = planSalvage(arrival, m.Store, cat, seats)
-		return err
-	})
-	if err == nil && m.World > 1 {
+
+	salvager := m.salvager(cat)
+	r, planErr := plan(arrival, salvager, seats)
+	if m.World > 1 {
 		err = group.Post(arrival, g, rosterName, r)
 	}
-	if err != nil {
-		return nil, err
+	if planErr != nil {
+		return Joined{}, unsalvaged(planErr)
 	}
-	m.salvage(ctx, g, cat.Floor, r.Salvage)
-
-	ctx, cancel = wait.Limit(ctx, m.Timeout)
-	defer cancel()
-	err = wait.Retry(ctx, func() (err error) {
-		cat, err = catalog.Update(ctx, m.Store, func(c *catalog.Catalog) error { return c.Start(g.Term) })
-		return err
-	})
-	return cat, err
+	if err != nil {
+		return Joined{}, err
+	}
+	return m.start(ctx, salvager, r.Salvage)
 }
 
-// watch returns a context that ends when a term does. It sends the first
-// catalog in which the term is past forming to started, if that is not nil.
-func (m *Member) watch(ctx context.Context, term catalog.Term, started chan<- *catalog.Catalog) (context.Context, func()) {
+// plan returns the roster, which is to be posted even if there is an error.
+func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r roster, err error) {
+	holdings := make([][]salvage.Holding, len(seats))
+	for rank, s := range seats {
+		r.Tokens, holdings[rank] = append(r.Tokens, s.Token), s.Holdings
+		if s.Failure != nil && err == nil {
+			err = fmt.Errorf("rank %d: %w", rank, s.Failure)
+		}
+	}
+	if err == nil {
+		r.Salvage, err = salvager.Plan(ctx, holdings)
+	}
+	r.Failure = fault.Export(err)
+	return r, err
+}
+
+// start is every rank's part once it has its seat.
+func (m *Member) start(ctx context.Context, salvager *salvage.Salvager, first salvage.Task) (j Joined, err error) {
+	salvaging, cancel := wait.Limit(ctx, m.SalvageTimeout)
+	defer cancel()
+	if j.Salvage, err = salvager.Run(salvaging, first); err != nil {
+		return Joined{}, unsalvaged(err)
+	}
+
+	g := m.group(salvager.Catalog)
+	ctx, cancel = wait.Limit(ctx, m.Timeout)
+	defer cancel()
+	_, err = group.Broadcast(ctx, g, "start", func() (struct{}, error) {
+		return struct{}{}, wait.Retry(ctx, wait.Briefly, func() (err error) {
+			j.Catalog, err = catalog.Update(ctx, m.Store, func(c *catalog.Catalog) error { return c.Start(g.Term) })
+			return err
+		})
+	})
+	if err == nil && m.Rank != 0 {
+		err = wait.Retry(ctx, wait.Patiently, func() (err error) {
+			if j.Catalog, err = catalog.Load(ctx, m.Store); err != nil {
+				return err
+			}
+			return j.Catalog.Check(g.Term)
+		})
+	}
+	if err != nil {
+		return Joined{}, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, err)
+	}
+	for _, why := range j.Salvage.Left {
+		m.Logger.Warn("a save of the last job could not be salvaged", "because", why)
+	}
+	return j, nil
+}
+
+// watch returns a context that ends when a term does.
+func (m *Member) watch(ctx context.Context, term catalog.Term) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
 	if m.World > 1 {
 		wg.Go(func() {
 			follower, polls := catalog.Follower{Store: m.Store}, wait.Crowd(m.World)
-			for wait.Sleep(ctx, polls.Next()) == nil {
+			polls.Min = polls.Max
+			cancel(wait.Until(ctx, polls, wait.Forever, func() (bool, error) {
 				cat, err := follower.Load(ctx)
-				if err == nil {
-					err = cat.Check(term)
+				if err != nil {
+					return false, err
 				}
-				if fault.Lasting(err) {
-					cancel(err)
-				} else if err == nil && cat.Phase != catalog.Forming && started != nil {
-					started <- cat
-					return
-				}
-			}
+				return false, cat.Check(term)
+			}))
 		})
 	}
 	return ctx, func() { cancel(nil); wg.Wait() }
 }
 
-func (m *Member) follow(ctx context.Context) (*catalog.Catalog, error) {
+func (m *Member) follow(ctx context.Context) (Joined, error) {
 	deadline := time.Now().Add(m.Timeout)
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
 	if err := wait.Stagger(arrival, m.Rank, m.World); err != nil {
-		return nil, err
+		return Joined{}, err
 	}
 	cat, err := catalog.Load(arrival, m.Store)
 	if err != nil {
-		return nil, errors.Join(err, context.Cause(arrival))
+		return Joined{}, errors.Join(err, context.Cause(arrival))
+	}
+	if err := cat.CheckWritable(); err != nil {
+		return Joined{}, err
 	}
 	follower := catalog.Follower{Store: m.Store}
 	for tried := (catalog.Term{}); ; tried = cat.Term() {
 		invited := func() bool {
 			return cat.Term() != tried && cat.Phase == catalog.Forming && cat.Launch.World == m.World && cat.Launch.ID == m.LaunchID
 		}
-		for polls := wait.Crowd(m.World); !invited(); {
-			if err := wait.Sleep(arrival, polls.Next()); err != nil {
-				return nil, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.describe(cat, tried), err)
+		err := wait.Until(arrival, wait.Crowd(m.World), wait.Briefly, func() (bool, error) {
+			if invited() {
+				return true, nil
 			}
-			if now, err := follower.Load(arrival); err == nil {
+			now, err := follower.Load(arrival)
+			if err == nil {
 				cat = now
-			} else if fault.Lasting(err) {
-				return nil, err
 			}
+			return invited(), err
+		})
+		if err != nil {
+			return Joined{}, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.describe(cat, tried), err)
 		}
 		if running, err := m.sit(ctx, cat, deadline); !errors.Is(err, errNotSeated) {
 			return running, err
@@ -199,17 +282,17 @@ func (m *Member) describe(cat *catalog.Catalog, tried catalog.Term) string {
 var errNotSeated = errors.New("not seated")
 
 // sit takes this rank's seat in a forming generation, and sees it through.
-func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (*catalog.Catalog, error) {
-	g, seat := m.group(cat), m.seat(cat)
-	started := make(chan *catalog.Catalog, 1)
-	ctx, unwatch := m.watch(ctx, g.Term, started)
+func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (Joined, error) {
+	g := m.group(cat)
+	ctx, unwatch := m.watch(ctx, g.Term)
 	defer unwatch()
 	arrival, cancel := wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
 	defer cancel()
 
 	var r roster
 	var taken Seat
-	err := group.Post(arrival, g, g.Vote(SeatRound), seat)
+	seat := m.seat(arrival, cat)
+	err := claim(arrival, g, seat)
 	if err == nil {
 		taken, err = group.Await[Seat](arrival, g, g.Vote(SeatRound))
 	}
@@ -218,20 +301,13 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	}
 	switch {
 	case errors.Is(err, fault.ErrFenced) || err == nil && (len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token):
-		return nil, errNotSeated
+		return Joined{}, errNotSeated
 	case errors.Is(err, fault.ErrTimeout):
-		return nil, fmt.Errorf("waiting for %s: %w", g.Absent(ctx, SeatRound), err)
+		return Joined{}, fmt.Errorf("waiting for %s: %w", g.Absent(ctx, SeatRound), err)
 	case err != nil:
-		return nil, err
+		return Joined{}, err
+	case r.Failure != nil:
+		return Joined{}, unsalvaged(fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
 	}
-	m.salvage(ctx, g, cat.Floor, r.Salvage)
-
-	ctx, cancel = wait.Limit(ctx, m.Timeout)
-	defer cancel()
-	select {
-	case cat := <-started:
-		return cat, nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, context.Cause(ctx))
-	}
+	return m.start(ctx, m.salvager(cat), r.Salvage)
 }

@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
+	"sync"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/drain"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/group"
 	"github.com/cairnckpt/cairn/internal/wait"
@@ -23,7 +22,7 @@ type change struct {
 
 // call opens a round. Any rank may post it.
 type call struct {
-	Stop bool `json:"stop"`
+	Deadline time.Time `json:"deadline,omitzero"` // set for a stop
 }
 
 // Run takes part in agreements until ctx ends or a stop has been seen through.
@@ -32,13 +31,20 @@ func (p *Pacer) Run(ctx context.Context) {
 	if !p.rules.needAgreement() {
 		return
 	}
+	decision := make(chan format.ID, 1)
+	var watchdog sync.WaitGroup
+	watchdog.Go(func() { p.watchStop(ctx, decision) })
+	defer watchdog.Wait()
 	for n := 1; ; n++ {
 		round := fmt.Sprintf("pace-%d", n)
 		c, err := p.awaitCall(ctx, round+".call")
 		if err != nil {
 			return
 		}
-		agreed, err := group.Agree(ctx, p.group, round, p.promise(round, c), merge)
+		if !c.Deadline.IsZero() {
+			p.Stop(c.Deadline)
+		}
+		agreed, err := group.Agree(ctx, p.group, round, p.promise(round), merge)
 		p.mu.Lock()
 		if p.err = err; err == nil {
 			p.round, p.rounds, p.changes = "", n, append(p.changes, agreed)
@@ -52,7 +58,8 @@ func (p *Pacer) Run(ctx context.Context) {
 			return
 		}
 		if !agreed.Deadline.IsZero() {
-			p.evacuate(ctx, agreed)
+			p.Stop(agreed.Deadline)
+			p.evacuate(ctx, agreed, decision)
 			return
 		}
 	}
@@ -64,7 +71,7 @@ func (p *Pacer) awaitCall(ctx context.Context, name string) (call, error) {
 	for {
 		changed := p.changed.Next()
 		p.mu.Lock()
-		own, wanted := call{Stop: !p.deadline.IsZero()}, !p.deadline.IsZero() || p.proposal > 0
+		own, wanted := call{p.deadline}, !p.deadline.IsZero() || p.proposal > 0
 		p.mu.Unlock()
 		if wanted && (alone || group.Post(ctx, p.group, name, own) == nil) {
 			return own, nil
@@ -81,12 +88,12 @@ func (p *Pacer) awaitCall(ctx context.Context, name string) (call, error) {
 }
 
 // promise returns this rank's vote, and holds Due to it.
-func (p *Pacer) promise(round string, c call) change {
+func (p *Pacer) promise(round string) change {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.round, p.limit = round, p.last.step
 	// A stop is urgent. Anything else leaves room to train on while the round runs.
-	if !c.Stop && p.deadline.IsZero() && p.stepTime > 0 {
+	if p.deadline.IsZero() && p.stepTime > 0 {
 		room := min(6*wait.Crowd(p.group.World).Max, p.interval()/4)
 		p.limit += min(int64(room/p.stepTime), math.MaxInt64-max(p.limit, 0))
 	}
@@ -102,40 +109,4 @@ func merge(votes []change) (change, error) {
 		}
 	}
 	return agreed, nil
-}
-
-// evacuate steers every drainer to the newest save that can commit in time. It
-// gives the training loop a quarter of that time to make its last save.
-func (p *Pacer) evacuate(ctx context.Context, stop change) {
-	grace, cancel := context.WithTimeout(ctx, time.Until(stop.Deadline)/4)
-	_ = p.drainer.Ledger.AwaitStep(grace, stop.After+1) // with or without it
-	cancel()
-	id, err := group.Agree(ctx, p.group, "evacuate", p.drainer.Estimates(), func(ranks [][]drain.Estimate) (format.ID, error) {
-		return choose(ranks, time.Until(stop.Deadline)), nil
-	})
-	if err == nil && id != (format.ID{}) {
-		// A notice can be wrong, and a rush that has begun is worth finishing.
-		p.drainer.Ledger.Rush(id, stop.Deadline.Add(time.Minute))
-	}
-}
-
-// choose returns the newest save that every rank holds and can upload in the
-// time left. It returns the zero id if things are best left as they stand.
-func choose(ranks [][]drain.Estimate, left time.Duration) format.ID {
-	left -= left / 5 // for the commit, and for error
-	for _, candidate := range slices.Backward(ranks[0]) {
-		alone, inTurn := true, true
-		for _, estimates := range ranks {
-			i := slices.IndexFunc(estimates, func(e drain.Estimate) bool { return e.ID == candidate.ID })
-			alone = alone && i >= 0 && estimates[i].Alone <= max(left, 0)
-			inTurn = inTurn && alone && 0 <= estimates[i].InTurn && estimates[i].InTurn <= left/2
-		}
-		if inTurn {
-			break
-		}
-		if alone {
-			return candidate.ID
-		}
-	}
-	return format.ID{}
 }

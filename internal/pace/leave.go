@@ -28,8 +28,6 @@ func (p *Pacer) Leave(ctx context.Context) {
 	if p.group.World == 1 || !p.rules.needAgreement() || stopped || own.Answers == 0 {
 		return
 	}
-	ctx, cancel := group.LastWord(ctx)
-	defer cancel()
 	_ = group.Post(ctx, p.group, farewellName, own) // or else a rank that waits for this one times out
 }
 

@@ -66,7 +66,10 @@ type moment struct {
 
 // New returns a pacer. Run it, unless its rules only count steps.
 func New(rules Rules, d *drain.Drainer) *Pacer {
-	return &Pacer{rules: rules, group: d.Group, drainer: d, last: moment{step: math.MinInt64}, cost: time.Second}
+	// Every rank has promised to wait for a round, so none may give one up.
+	g := d.Group
+	g.Patience = wait.Forever
+	return &Pacer{rules: rules, group: g, drainer: d, last: moment{step: math.MinInt64}, cost: time.Second}
 }
 
 // TryDue answers for a step, unless an agreement is still open and this rank has

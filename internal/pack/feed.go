@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/shard"
@@ -23,6 +24,9 @@ type Feed struct {
 	// Read puts the chunks' plain bytes end to end in buf. From memory it takes
 	// their sums; from anywhere else it checks them. Calls may run at once.
 	Read func(ctx context.Context, chunks []*format.Chunk, buf []byte) error
+
+	// BeforeSeal, if set, may change Info once every chunk has its sum.
+	BeforeSeal func()
 
 	state    *State // if it comes from memory
 	streamed []*format.Chunk
@@ -78,7 +82,7 @@ func (f *Feed) Sum(ctx context.Context, buffers *pool.Pool) error {
 
 // Fingerprint identifies the layout, tensors and JSON values of a feed from
 // memory, once its chunks have their sums. It leaves out binary values and
-// streams, which need not give the same bytes twice.
+// streams, which need not give the same bytes for the same state.
 func (f *Feed) Fingerprint() format.Sum {
 	uncertain := func(c format.Chunk) bool { return !f.state.canonical[c.Part] }
 	certain := format.Shard{Layout: f.Layout, Chunks: f.Chunks}
@@ -94,6 +98,9 @@ func (f *Feed) Seal(dataSize int64) ([]byte, error) {
 		f.Chunks = append(f.Chunks, *c)
 	}
 	f.streamed = nil
+	if f.BeforeSeal != nil {
+		f.BeforeSeal()
+	}
 	return f.Tail(dataSize)
 }
 
@@ -202,11 +209,14 @@ type streamWriter struct {
 }
 
 func (w *streamWriter) run() error {
-	err := w.save(w)
-	if err = cmp.Or(w.err, err); err != nil {
+	defer func() { // also if the stream panics
 		if w.buf != nil {
 			w.buffers.Put(w.buf)
 		}
+	}()
+	w.feed.state.spent = true
+	err := fault.Callback(w.save(w))
+	if err = cmp.Or(w.err, err); err != nil {
 		return err
 	}
 	w.flush()

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/shard"
@@ -42,7 +43,7 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 	arena = arena[:cap(arena)]
 	err := each(ctx, len(spans), func(i int) error {
 		p, at := &s.parts[spans[i].part], spans[i].at
-		return p.data.CopyTo(arena[starts[spans[i].part]+at:][:min(spanSize, p.size-at)], p.off+at)
+		return copyOut(p.data, arena[starts[spans[i].part]+at:][:min(spanSize, p.size-at)], p.off+at)
 	})
 	if err != nil {
 		return arena, err
@@ -69,8 +70,7 @@ func (s *State) takeWitnesses(ctx context.Context) error {
 		return err
 	}
 	replicas := s.replicas
-	s.replicas = nil
-	return each(ctx, len(replicas), func(i int) error {
+	err := each(ctx, len(replicas), func(i int) error {
 		data, witness := replicas[i].data, &s.witnesses[replicas[i].witness]
 		if mem, ok := data.Bytes(); ok {
 			witness.Sum = format.Checksum(mem)
@@ -79,7 +79,7 @@ func (s *State) takeWitnesses(ctx context.Context) error {
 		h, buf := xxh3.New(), make([]byte, min(data.Size(), s.ChunkSize))
 		for at := 0; at < data.Size(); at += len(buf) {
 			buf = buf[:min(len(buf), data.Size()-at)]
-			if err := data.CopyTo(buf, at); err != nil {
+			if err := copyOut(data, buf, at); err != nil {
 				return err
 			}
 			_, _ = h.Write(buf) // a hash takes all it is given
@@ -87,6 +87,15 @@ func (s *State) takeWitnesses(ctx context.Context) error {
 		witness.Sum = h.Sum128().Bytes()
 		return nil
 	})
+	if err == nil {
+		s.replicas = nil
+	}
+	return err
+}
+
+// copyOut reads the caller's data, which for a device runs the caller's code.
+func copyOut(data shard.Data, p []byte, off int) error {
+	return fault.Guard(func() error { return fault.Callback(data.CopyTo(p, off)) })
 }
 
 // each calls do for 0 to n-1, on as many cores as a memory bus can feed.
@@ -131,10 +140,13 @@ func (s *State) Feed(ctx context.Context, header format.Header, labels format.La
 	}, nil
 }
 
-func (s *State) read(_ context.Context, chunks []*format.Chunk, buf []byte) error {
+func (s *State) read(ctx context.Context, chunks []*format.Chunk, buf []byte) error {
 	for _, c := range chunks {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		p := &s.parts[c.Part]
-		if err := p.data.CopyTo(buf[:c.Plain], p.off+c.At); err != nil {
+		if err := copyOut(p.data, buf[:c.Plain], p.off+c.At); err != nil {
 			return err
 		}
 		c.Sum, buf = format.Checksum(buf[:c.Plain]), buf[c.Plain:]

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -38,6 +39,19 @@ type State struct {
 	replicas  []replica
 	unsampled []unsampled
 	size      int64
+	spent     bool // a stream has been run
+}
+
+// Repeatable reports whether the state can be written again from the start. It
+// cannot once a stream has run, since that need not give the same bytes twice.
+func (s *State) Repeatable() bool { return !s.spent }
+
+// InMemory reports whether the state can be read without calling a device.
+func (s *State) InMemory() bool {
+	onDevice := func(d shard.Data) bool { _, ok := d.Bytes(); return !ok }
+	return !slices.ContainsFunc(s.parts, func(p part) bool { return onDevice(p.data) }) &&
+		!slices.ContainsFunc(s.replicas, func(r replica) bool { return onDevice(r.data) }) &&
+		!slices.ContainsFunc(s.unsampled, func(u unsampled) bool { return onDevice(u.data) })
 }
 
 // part is the bytes that this rank writes of one part.

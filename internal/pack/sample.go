@@ -32,20 +32,22 @@ type unsampled struct {
 	turn, of int // this rank's turn among the replicas
 }
 
-// takeSamples reads the caller's replicated pieces, the first time that it is
-// called, and adds their samples to the witnesses.
+// takeSamples reads the caller's replicated pieces, unless it has already, and
+// adds their samples to the witnesses.
 func (s *State) takeSamples(ctx context.Context) error {
 	total := len(s.unsampled)
 	// Over the budget, the replicas share the sampling as they do the writing.
 	// Every piece is still sampled by the first two in turn, and so by a writer.
-	pieces := slices.DeleteFunc(s.unsampled, func(p unsampled) bool { return p.turn >= max(2, p.of*sampleBudget/total) })
-	s.unsampled = nil
+	pieces := slices.DeleteFunc(slices.Clone(s.unsampled), func(p unsampled) bool { return p.turn >= max(2, p.of*sampleBudget/total) })
 
 	const batch = 64 // pieces that share a buffer and a goroutine
 	samples := make([]format.Sample, len(pieces))
 	err := each(ctx, (len(pieces)+batch-1)/batch, func(n int) error {
 		buf := make([]byte, wholeSample)
 		for i := n * batch; i < min((n+1)*batch, len(pieces)); i++ {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
 			p := &pieces[i]
 			data, err := readSample(p.data, buf)
 			if err != nil {
@@ -58,7 +60,7 @@ func (s *State) takeSamples(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.witnesses = append(s.witnesses, format.SampleWitnesses(samples)...)
+	s.witnesses, s.unsampled = append(s.witnesses, format.SampleWitnesses(samples)...), nil
 	return nil
 }
 
@@ -71,7 +73,7 @@ func readSample(data shard.Data, buf []byte) ([]byte, error) {
 		if mem, ok := data.Bytes(); ok {
 			return mem, nil
 		}
-		return buf[:size], data.CopyTo(buf[:size], 0)
+		return buf[:size], copyOut(data, buf[:size], 0)
 	}
 	for i := range sampleWindows {
 		// An aligned offset splits no element that is a byte or more wide.
@@ -79,7 +81,7 @@ func readSample(data shard.Data, buf []byte) ([]byte, error) {
 		if i == sampleWindows-1 {
 			at = size - sampleWindow
 		}
-		if err := data.CopyTo(buf[i*sampleWindow:][:sampleWindow], at); err != nil {
+		if err := copyOut(data, buf[i*sampleWindow:][:sampleWindow], at); err != nil {
 			return nil, err
 		}
 	}

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"context"
+	"path/filepath"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/format"
@@ -21,14 +22,14 @@ type Cache struct {
 
 // OpenCache opens a shard's cache, making it if create is set.
 func (s *Spool) OpenCache(x *format.Index, create bool) (*Cache, error) {
-	mode := vfs.Write | vfs.Uncached
+	mode, path := vfs.Write|vfs.Uncached, s.path(File{ID: x.ID, Rank: x.Rank, kind: cached})
 	if create {
 		mode |= vfs.Create
-		if err := vfs.MkdirAll(s.fs, s.dir); err != nil {
+		if err := vfs.MkdirAll(s.fs, filepath.Dir(path)); err != nil {
 			return nil, err
 		}
 	}
-	f, err := s.fs.Open(s.path(File{x.ID, x.Rank, Cached}), mode)
+	f, err := s.fs.Open(path, mode)
 	if err != nil {
 		return nil, err
 	}

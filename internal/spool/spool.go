@@ -1,33 +1,41 @@
 // Package spool keeps shards on a node's own disk. A file there is either
 // waiting to be drained or a cache: losing it never loses a committed
-// checkpoint. Any number of ranks and runs may share a spool:
+// checkpoint. Any number of ranks, runs and copies of runs may share a spool:
 //
-//	<run>/<id>.rank-N.shard  a whole shard; it gets this name after fsync
-//	<run>/<id>.rank-N.tmp    one being written
-//	<run>/<id>.rank-N.cache  chunks of a stored shard that were downloaded
+//	<run>.<launch>.<store>/<id>.rank-N.shard  a whole shard; it gets this name after fsync
+//	<run>.<launch>.<store>/<id>.rank-N.tmp    one being written
+//	<run>.<launch>.<store>/floor-<id>/        the highest floor that the launch has seen
+//	<run>/<id>.rank-N.cache                   chunks of a stored shard that were downloaded
+//	<run>/<id>.rank-N.shard                   a shard that the first release wrote
+//
+// A copy of a store has the same run and gives out the same ids, so a shard is
+// salvaged only by the line of the launch that wrote it, and is deleted only by a
+// job on the same store. [Owner] is the only part of Cairn that deletes any.
 package spool
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path/filepath"
-	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/internal/vfs"
 )
 
-// Spool is one run's part of a spool directory.
+// Spool is one run's part of a spool directory, as one store sees it.
 type Spool struct {
-	fs  vfs.FS
-	dir string
-	run uuid.UUID
+	fs    vfs.FS
+	root  string
+	run   uuid.UUID
+	store string // a digest of the store's location
 }
 
 // Probe makes a spool directory, and checks that it can be written.
@@ -46,74 +54,11 @@ func Probe(fsys vfs.FS, root string) error {
 	return nil
 }
 
-// Open returns a run's spool under root. It touches no file.
-func Open(fsys vfs.FS, root string, run uuid.UUID) *Spool {
-	return &Spool{fs: fsys, dir: filepath.Join(root, run.String()), run: run}
-}
-
-// Kind is the state of a file, and the end of its name.
-type Kind string
-
-// The kinds of file.
-const (
-	Whole   Kind = "shard"
-	Writing Kind = "tmp"
-	Cached  Kind = "cache"
-)
-
-// File names a file in the spool.
-type File struct {
-	ID   format.ID
-	Rank int
-	Kind Kind
-}
-
-func (f File) String() string { return fmt.Sprintf("%s.rank-%d.%s", f.ID, f.Rank, f.Kind) }
-
-func parseFile(name string) (File, bool) {
-	id, rest, _ := strings.Cut(name, ".rank-")
-	rank, kind, _ := strings.Cut(rest, ".")
-	parsed, okID := format.ParseID(id)
-	n, okRank := format.ParseNumber(rank)
-	f := File{parsed, int(n), Kind(kind)}
-	return f, okID && okRank && (f.Kind == Whole || f.Kind == Writing || f.Kind == Cached)
-}
-
-func (s *Spool) path(f File) string { return filepath.Join(s.dir, f.String()) }
-
-// List returns the run's files, and ignores any that are not Cairn's.
-func (s *Spool) List() ([]File, error) {
-	entries, err := s.fs.ReadDir(s.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var files []File
-	for _, e := range entries {
-		if f, ok := parseFile(e.Name()); ok && !e.IsDir() {
-			files = append(files, f)
-		}
-	}
-	return files, err
-}
-
-// Sweep removes the files that are of no more use. Other ranks may be sweeping
-// the same ones.
-func (s *Spool) Sweep(useless func(File) bool) error {
-	files, err := s.List()
-	for _, f := range files {
-		if useless(f) {
-			err = errors.Join(err, s.Remove(f))
-		}
-	}
-	return err
-}
-
-// Remove deletes a file, if it is there.
-func (s *Spool) Remove(f File) error {
-	if err := s.fs.Remove(s.path(f)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+// Open returns a run's spool under root, for the store at a location. It touches
+// no file.
+func Open(fsys vfs.FS, root string, run uuid.UUID, location string) *Spool {
+	sum := format.Checksum([]byte(location))
+	return &Spool{fs: fsys, root: root, run: run, store: hex.EncodeToString(sum[:8])}
 }
 
 // Shard is an open shard in the spool.
@@ -123,17 +68,21 @@ type Shard struct {
 	file vfs.File
 }
 
-// OpenShard opens a whole shard and reads its footer.
-func (s *Spool) OpenShard(id format.ID, rank int) (*Shard, error) {
-	path := s.path(File{id, rank, Whole})
+// OpenShard opens a whole shard and reads its footer. If the file has gone, its
+// save is incomplete.
+func (s *Spool) OpenShard(file File) (*Shard, error) {
+	path := s.path(file)
 	f, err := s.fs.Open(path, vfs.Uncached)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %w", fault.ErrIncomplete, err)
+	}
 	if err != nil {
 		return nil, err
 	}
 	sh := &Shard{Name: path, file: f}
 	size, err := f.Size()
 	if err == nil {
-		sh.Reader, err = format.OpenShard(path, format.Save{Run: s.run, ID: id}, rank, size, func(p []byte, off int64) error {
+		sh.Reader, err = format.OpenShard(path, format.Save{Run: s.run, ID: file.ID}, file.Rank, size, func(p []byte, off int64) error {
 			return object.Fill(sh.Section(off, int64(len(p))), p)
 		})
 	}

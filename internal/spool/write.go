@@ -8,51 +8,57 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/pack"
 	"github.com/cairnckpt/cairn/internal/pool"
 	"github.com/cairnckpt/cairn/internal/vfs"
 )
 
 // Write stores a shard from memory, and returns once it would survive a power
-// cut. After an error nothing of it is left.
+// cut. After an error, or a panic in a stream, nothing of it is left.
 //
-// Retired, unless it is zero, is a shard of this rank's that is no longer
-// needed. Overwriting its blocks is much faster than allocating new ones.
-// Whoever is still reading it sees bad checksums, and goes to the store.
-func (s *Spool) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired format.ID) error {
-	temp, whole := File{feed.ID, feed.Rank, Writing}, File{feed.ID, feed.Rank, Whole}
-	f, err := s.create(temp, retired)
+// Retired, unless it is zero, is one of [Owner.Files] that is no longer needed.
+// Overwriting its blocks is much faster than allocating new ones. Whoever is
+// still reading it sees bad checksums, and goes to the store.
+func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) (err error) {
+	file := o.File(feed.ID)
+	temp, written := file, false
+	temp.kind = writing
+	defer func() {
+		if !written {
+			err = errors.Join(err, o.remove(temp), o.remove(file))
+		}
+	}()
+	err = o.writeTemp(ctx, temp, retired, feed, buffers)
 	if err == nil {
-		err = errors.Join(fill(ctx, f, feed, buffers), f.Close())
+		err = o.fs.Rename(o.path(temp), o.path(file))
 	}
 	if err == nil {
-		err = s.fs.Rename(s.path(temp), s.path(whole))
-	}
-	if err == nil {
-		err = s.fs.SyncDir(s.dir)
+		err = o.fs.SyncDir(o.dirPath(o.own))
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("write to the spool: %w", err), s.Remove(temp), s.Remove(whole))
+		return fmt.Errorf("write to the spool: %w", err)
 	}
+	written = true
+	o.add(file)
 	return nil
 }
 
-func (s *Spool) create(temp File, retired format.ID) (vfs.File, error) {
-	const mode = vfs.Write | vfs.Create | vfs.Uncached
-	if retired != (format.ID{}) {
-		err := s.fs.Rename(s.path(File{retired, temp.Rank, Whole}), s.path(temp))
-		if err == nil {
-			return s.fs.Open(s.path(temp), mode)
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
+func (o *Owner) writeTemp(ctx context.Context, temp, retired File, feed *pack.Feed, buffers *pool.Pool) (err error) {
+	if err := o.makeDir(); err != nil {
+		return err
 	}
-	if err := vfs.MkdirAll(s.fs, s.dir); err != nil {
-		return nil, err
+	if retired != (File{}) {
+		if err := o.fs.Rename(o.path(retired), o.path(temp)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		o.forget(retired)
 	}
-	return s.fs.Open(s.path(temp), mode)
+	f, err := o.fs.Open(o.path(temp), vfs.Write|vfs.Create|vfs.Uncached)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	return fill(ctx, f, feed, buffers)
 }
 
 func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) error {
@@ -62,6 +68,7 @@ func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) 
 		}
 	}
 	g, ctx := errgroup.WithContext(ctx)
+	defer func() { _ = g.Wait() }() // if a stream panics, the writes still hold the caller's buffers
 	var end int64
 	for batch, err := range feed.Batches(ctx, buffers, !vfs.IsDirect(f)) {
 		if err != nil {

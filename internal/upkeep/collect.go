@@ -101,7 +101,7 @@ func collectMessages(ctx context.Context, store tier.Store, cat *catalog.Catalog
 	for _, generation := range generations {
 		if generation < cat.Generation {
 			dir := group.Dir(catalog.Term{Run: cat.Run, Generation: generation})
-			err = errors.Join(err, removeMessages(ctx, store, dir, 1), store.Remove(ctx, dir))
+			err = errors.Join(err, removeMessages(ctx, store, dir, 2), store.Remove(ctx, dir))
 		}
 	}
 	return err

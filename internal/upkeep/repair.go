@@ -60,8 +60,7 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 		return nil, err
 	}
 	cat.Generation = max(cat.Generation, old.Generation)
-	cat.Begin(catalog.ToolLaunch(""))
-	if err := errors.Join(cat.Start(cat.Term()), cat.Close(cat.Term())); err != nil {
+	if err := cat.Reset(catalog.ToolLaunch("")); err != nil {
 		return nil, err
 	}
 	if broken {

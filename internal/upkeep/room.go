@@ -58,5 +58,5 @@ func collectClosedMessages(ctx context.Context, store tier.Store, cat *catalog.C
 	if cat.Phase != catalog.Closed {
 		return nil
 	}
-	return removeMessages(ctx, store, group.Dir(cat.Term()), 1)
+	return removeMessages(ctx, store, group.Dir(cat.Term()), 2)
 }

@@ -107,7 +107,12 @@ func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save 
 		thaws := info.Class == tier.Archive && class != tier.Archive && (isShard || info.Name == format.ManifestFile)
 		if thaws || isShard && coldness(info.Class) < coldness(class) {
 			thawing, result.class = thawing || thaws, info.Class
-			g.Go(func() error { return classer.SetClass(ctx, save.Path(info.Name), class) })
+			g.Go(func() error {
+				if err := classer.SetClass(ctx, save.Path(info.Name), class); !errors.Is(err, tier.ErrNotFound) {
+					return err
+				}
+				return nil // it was pruned just now
+			})
 		}
 	}
 	if err := g.Wait(); err != nil {

@@ -203,23 +203,32 @@ func (u *Uploader) prepare(ctx context.Context, feed *pack.Feed) <-chan *block {
 	blocks := make(chan *block, 2+u.cfg.CPUs)
 	go func() {
 		defer close(blocks)
-		first := true
-		for batch, err := range feed.Batches(ctx, u.buffers, false) {
-			b := &block{Batch: batch, err: err, ready: make(chan struct{})}
-			blocks <- b
-			if err != nil {
-				close(b.ready)
-				return
-			}
-			compress := u.shouldCompress(first)
-			first = false
-			go func() {
-				defer close(b.ready)
-				if b.data, b.err = batch.Load(ctx); b.err == nil {
-					b.data = u.encode(feed, batch, b.data, compress)
-				}
-			}()
+		// Streams run on this goroutine.
+		if err := fault.Guard(func() error { return u.startBlocks(ctx, feed, blocks) }); err != nil {
+			failed := &block{err: err, ready: make(chan struct{})}
+			close(failed.ready)
+			blocks <- failed
 		}
 	}()
 	return blocks
+}
+
+func (u *Uploader) startBlocks(ctx context.Context, feed *pack.Feed, blocks chan<- *block) error {
+	first := true
+	for batch, err := range feed.Batches(ctx, u.buffers, false) {
+		if err != nil {
+			return err
+		}
+		b := &block{Batch: batch, ready: make(chan struct{})}
+		blocks <- b
+		compress := u.shouldCompress(first)
+		first = false
+		go func() {
+			defer close(b.ready)
+			if b.data, b.err = batch.Load(ctx); b.err == nil {
+				b.data = u.encode(feed, batch, b.data, compress)
+			}
+		}()
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ package wait
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -68,27 +69,43 @@ func Stagger(ctx context.Context, rank, world int) error {
 // SmallWorld is how many ranks may all make a request at once.
 const SmallWorld = 64
 
-// Until calls try until it reports true or fails in a lasting way. When ctx
-// ends, the error is its cause and the passing failure, if the last try had one.
-func Until(ctx context.Context, backoff Backoff, try func() (bool, error)) error {
-	var passing error
+// How long to go on trying after a [fault.Blocked] error. A credential that is
+// being renewed, say, blocks requests for a moment and then mends itself.
+const (
+	Briefly   = 3 * time.Second // when failing costs only a call
+	Patiently = time.Minute     // when a save is waiting
+	Forever   = time.Duration(math.MaxInt64)
+)
+
+// Until calls try until it reports true. It outlasts passing errors, and blocking
+// ones until they have lasted for patience. When ctx ends, the error is its cause
+// and the last try's failure.
+func Until(ctx context.Context, backoff Backoff, patience time.Duration, try func() (bool, error)) error {
+	var last error
+	var blockedSince time.Time
 	for {
 		done, err := try()
-		if err == nil && done || fault.Lasting(err) {
+		class := fault.Classify(err)
+		if class != fault.Blocked {
+			blockedSince = time.Time{}
+		} else if blockedSince.IsZero() {
+			blockedSince = time.Now()
+		}
+		if err == nil && done || class > fault.Blocked || class == fault.Blocked && time.Since(blockedSince) >= patience {
 			return err
 		}
 		if ctx.Err() == nil {
-			passing = err
+			last = err
 		}
 		if err := Sleep(ctx, backoff.Next()); err != nil {
-			return errors.Join(err, passing)
+			return errors.Join(err, last)
 		}
 	}
 }
 
 // Retry is Until for a call that is done when it succeeds.
-func Retry(ctx context.Context, try func() error) error {
-	return Until(ctx, Backoff{Min: 50 * time.Millisecond, Max: 5 * time.Second}, func() (bool, error) { return true, try() })
+func Retry(ctx context.Context, patience time.Duration, try func() error) error {
+	return Until(ctx, Backoff{Min: 50 * time.Millisecond, Max: 5 * time.Second}, patience, func() (bool, error) { return true, try() })
 }
 
 // Limit returns a context whose cause, after d, is [fault.ErrTimeout].

@@ -1,0 +1,334 @@
+package checkpoint_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+type binaryByte byte
+
+func (b *binaryByte) MarshalBinary() ([]byte, error) { return []byte{byte(*b)}, nil }
+func (b *binaryByte) UnmarshalBinary(p []byte) error { *b = binaryByte(p[0]); return nil }
+
+// versionKinds are the ways in which a rank can hold one byte of state.
+var versionKinds = map[string]func(version *byte) shard.Value{
+	"tensor": shard.Scalar[byte],
+	"binary": func(v *byte) shard.Value { return shard.Binary((*binaryByte)(v)) },
+	"stream": func(v *byte) shard.Value {
+		return shard.Stream(func(w io.Writer) error { return second(w.Write([]byte{*v})) }, func(r io.Reader) error {
+			p := make([]byte, 1)
+			defer func() { *v = p[0] }()
+			return second(io.ReadFull(r, p))
+		})
+	},
+}
+
+// versioned is a team of three whose state is a version on each rank.
+type versioned struct {
+	team
+	value func(version *byte) shard.Value
+}
+
+func forEachKind(t *testing.T, test func(m versioned, kind string)) {
+	for kind, value := range versionKinds {
+		for _, spool := range []string{testSpool, ""} {
+			t.Run(fmt.Sprintf("%s/spool %t", kind, spool != ""), func(t *testing.T) {
+				onSite(t, func(s *site) {
+					s.config.Spool = spool
+					test(versioned{s.launch(3), value}, kind)
+				})
+			})
+		}
+	}
+}
+
+func (m versioned) saveOne(ctx context.Context, rank int, step int64, version byte, pin string) (checkpoint.ID, error) {
+	return m.jobs[rank].SaveWith(ctx, step, shard.State{"v": shard.PerRank(m.value(&version))}, checkpoint.SaveOptions{Pin: pin})
+}
+
+// saveAll returns each rank's id. The call is cancelled on the ranks that fail.
+func (m versioned) saveAll(step int64, version byte, pin string, failing ...int) []checkpoint.ID {
+	m.Helper()
+	ids := make([]checkpoint.ID, len(m.jobs))
+	for rank, err := range parallel(len(ids), func(rank int) (err error) {
+		ctx, cancel := context.WithCancel(m.ctx)
+		defer cancel()
+		if slices.Contains(failing, rank) {
+			cancel()
+		}
+		ids[rank], err = m.saveOne(ctx, rank, step, version, pin)
+		return err
+	}) {
+		if slices.Contains(failing, rank) {
+			m.is(err, context.Canceled)
+		} else {
+			m.ok(err)
+		}
+	}
+	return ids
+}
+
+func (m versioned) waitAll(ids []checkpoint.ID) []error {
+	return m.each(func(job *checkpoint.Job) error { return job.Wait(m.ctx, ids[job.Rank()]) })
+}
+
+// versions returns the version of each checkpoint, and fails if any is a mix.
+func (m versioned) versions() (versions []byte) {
+	m.Helper()
+	for _, c := range m.list() {
+		got := make([]byte, c.World)
+		for rank := range got {
+			m.ok(m.open(checkpoint.WithID(c.ID)).Load(m.ctx, shard.State{"v": shard.FromRank(rank, m.value(&got[rank]))}))
+		}
+		if slices.Min(got) != slices.Max(got) {
+			m.Fatalf("%s is a mix of the versions %v", c.ID, got)
+		}
+		versions = append(versions, got[0])
+	}
+	return slices.Compact(versions)
+}
+
+func (m versioned) wantVersions(want ...byte) {
+	m.Helper()
+	if got := m.versions(); !slices.Equal(got, want) {
+		m.Fatalf("the checkpoints are of versions %v, want %v", got, want)
+	}
+}
+
+func TestARetryOnAllRanksCostsAtMostThatSave(t *testing.T) {
+	for name, tc := range map[string]struct {
+		version byte
+		pin     string
+		failing []int
+	}{
+		"same state": {1, "", []int{1}}, "new state": {2, "", []int{1}}, "pinned": {1, "final", []int{1}},
+		"rank 0 failed": {2, "", []int{0}}, "all failed": {2, "", []int{0, 1, 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			forEachKind(t, func(m versioned, _ string) {
+				m.saveAll(7, 1, "", tc.failing...)
+				m.saveAll(7, tc.version, tc.pin)
+				if ids := m.saveAll(8, 3, ""); len(slices.Compact(ids)) != 1 {
+					m.Errorf("the next step has the ids %v", ids)
+				}
+				m.saveAll(8, 4, "")
+				m.within(30*time.Second, m.close)
+				// Without a spool, a rank has no shard left to offer for the retry.
+				if got := m.versions(); m.config.Spool != "" || len(got) != 2 {
+					m.wantVersions(tc.version, 3, 4)
+				} else {
+					m.wantVersions(3, 4)
+				}
+			})
+		})
+	}
+}
+
+func TestAFinalSaveThatAllRanksRetryIsCommittedByClose(t *testing.T) {
+	for kind, value := range versionKinds {
+		t.Run(kind, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := versioned{s.launch(3), value}
+				m.saveAll(7, 1, "", 1)
+				m.saveAll(7, 2, "final")
+				m.within(20*time.Second, m.close)
+				m.wantVersions(2)
+			})
+		})
+	}
+}
+
+func TestALoneRepeatCommits(t *testing.T) {
+	for _, rank := range []int{0, 2} {
+		forEachKind(t, func(m versioned, kind string) {
+			ids := m.saveAll(7, 1, "", rank)
+			settle()
+			id, err := m.saveOne(m.ctx, rank, 7, 1, "")
+			if m.ok(err); id != ids[1] {
+				m.Errorf("the repeat is %s, and the save %s", id, ids[1])
+			}
+			if kind == "stream" { // which cannot be compared, so the others must move on
+				settle()
+				m.wantVersions()
+			} else {
+				m.ok(m.waitAll(ids)...)
+			}
+			m.ok(m.waitAll(m.saveAll(8, 2, ""))...)
+			m.wantVersions(1, 2)
+		})
+	}
+}
+
+func TestWaitDoesNotHangOnCallsThatCannotBeMatched(t *testing.T) {
+	forEachKind(t, func(m versioned, kind string) {
+		m.saveAll(7, 1, "", 1)
+		ids := m.saveAll(7, 2, "")
+		var errs []error
+		m.within(20*time.Second, func() { errs = m.waitAll(ids) })
+		if kind == "tensor" { // its change shows that this is a new save
+			m.ok(errs...)
+		} else {
+			m.all(errs, checkpoint.ErrAbandoned)
+		}
+		m.ok(m.waitAll(m.saveAll(8, 3, ""))...)
+		m.close()
+		m.versions()
+	})
+}
+
+// Rank 1's second call is a lone repeat, and its third is the others' second.
+func TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep(t *testing.T) {
+	forEachKind(t, func(m versioned, _ string) {
+		m.saveAll(7, 1, "", 1)
+		m.ok(second(m.saveOne(m.ctx, 0, 7, 2, "")), second(m.saveOne(m.ctx, 2, 7, 2, "")), second(m.saveOne(m.ctx, 1, 7, 1, "")))
+		settle()
+		m.ok(second(m.saveOne(m.ctx, 1, 7, 2, "")))
+		m.close()
+		if got := m.versions(); got[len(got)-1] != 2 {
+			m.Errorf("the checkpoints are of versions %v", got)
+		}
+	})
+}
+
+func TestSavesMadeBeforeTheRanksHearOfARetryAreKept(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		t.Run(fmt.Sprint("crash ", crash), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.config.SpoolSaves = 6
+				m := versioned{s.launch(3), versionKinds["binary"]}
+				s.fail(errOutage, everything)
+				m.saveAll(7, 1, "", 1)
+				m.saveAll(7, 2, "")
+				m.saveAll(8, 3, "paper")
+				ids := m.saveAll(9, 4, "")
+				if ids[0] == ids[1] {
+					s.Fatalf("the ranks agree on %v without the store", ids)
+				}
+				if crash {
+					m.crash()
+					s.heal()
+					s.launch(3)
+					m.wantVersions(3, 4)
+					return
+				}
+				s.heal()
+				s.ok(m.waitAll(ids)...)
+				m.wantVersions(2, 3, 4)
+			})
+		})
+	}
+}
+
+// Rank 1 is two ids behind when it comes back to step 8, which the others have
+// given that id on their first visit.
+func TestTwoVisitsToAStepAreNotMixed(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.SpoolSaves = 8
+		m := versioned{s.launch(3), versionKinds["binary"]}
+		s.fail(errOutage, func(_ int, op memstore.Op) bool { return strings.Contains(op.Name, "/notes-") })
+		m.saveAll(7, 1, "", 1)
+		m.saveAll(7, 1, "", 1)
+		m.saveAll(7, 1, "")
+		for i, step := range []int64{8, 7, 8} {
+			m.saveAll(step, byte(2+i), "")
+		}
+		settle()
+		m.wantVersions(1)
+	})
+}
+
+func TestARankThatLeftOutASaveCatchesUp(t *testing.T) {
+	for _, localEvery := range []int64{1, 2} {
+		for _, forgetful := range []int{0, 1} {
+			t.Run(fmt.Sprint(localEvery, forgetful), func(t *testing.T) {
+				onSite(t, func(s *site) {
+					m := s.launch(2)
+					for step := int64(1); step <= 8; step++ {
+						for rank, job := range m.jobs {
+							if step != 1 || rank != forgetful {
+								_, err := s.saveOn(job, step, checkpoint.SaveOptions{LocalOnly: step%localEvery != 0})
+								if err != nil {
+									s.is(err, checkpoint.ErrRefused)
+								}
+							}
+						}
+						time.Sleep(10 * time.Second)
+					}
+					m.close()
+					if steps := s.steps(); !slices.Contains(steps, 4) {
+						s.Errorf("the checkpoints are of steps %v", steps)
+					}
+					s.launch(2).restore(8)
+				})
+			})
+		}
+	}
+}
+
+func TestAnIdThatWaitCalledAbandonedNeverCommits(t *testing.T) {
+	for _, world := range []int{1, 2} {
+		t.Run(fmt.Sprint(world), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := s.launch(world)
+				id := m.failOn(0, 1)
+				s.all(m.wait(id), checkpoint.ErrAbandoned, "out of space")
+				m.commit(1)
+				s.all(m.wait(id), checkpoint.ErrAbandoned)
+				if stats := m.jobs[world-1].Stats(); stats.Skipped != 1 || !strings.Contains(stats.LastLoss, "out of space") {
+					s.Errorf("the stats are %+v", stats)
+				}
+			})
+		})
+	}
+}
+
+func TestWaitDoesNotCallAbandonedWhatLandedAfterAll(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Spool = ""
+		m := s.launch(2)
+		var landed atomic.Bool
+		s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
+			if rank == 1 && landed.Load() {
+				return errOutage
+			}
+			err := do(ctx)
+			if rank == 1 && isUpload(rank, op) {
+				landed.Store(true)
+				return errOutage
+			}
+			return err
+		})
+		id, _ := s.saveOn(m.jobs[1], 1, checkpoint.SaveOptions{})
+		if err := m.jobs[1].Wait(s.ctx, id); !errors.Is(err, errOutage) || errors.Is(err, checkpoint.ErrAbandoned) {
+			s.Errorf("got %v", err)
+		}
+		s.ok(second(s.saveOn(m.jobs[0], 1, checkpoint.SaveOptions{})), m.jobs[0].Wait(s.ctx, id))
+	})
+}
+
+func TestARepeatThatAddsAPinIsKept(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		s.fail(errOutage, isUpload)
+		m.save(1, 2)
+		m.failOn(0, 3)
+		m.saveWith(3, checkpoint.SaveOptions{Pin: "paper"})
+		m.save(4, 5, 6)
+		s.heal()
+		m.close()
+		if steps := s.steps(); !slices.Contains(steps, 3) {
+			s.Errorf("the checkpoints are of steps %v", steps)
+		}
+	})
+}

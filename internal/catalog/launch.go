@@ -1,0 +1,100 @@
+package catalog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/format"
+)
+
+// Launch describes one start of a job, or of a tool that writes.
+type Launch struct {
+	// Token is the launch's identity. A run and a generation are not enough for
+	// that: a copy of a store has the same run, and goes on to the same generations.
+	Token   uuid.UUID `json:"token"`
+	ID      string    `json:"id,omitempty"`
+	World   int       `json:"world"`
+	Tool    bool      `json:"tool,omitempty"`
+	Started time.Time `json:"started"`
+}
+
+// tokenVersion is the UUID version of the tokens of launches that label what they
+// write. The first release's are of version 4. The mark is in the token because
+// that release drops the fields that it does not know.
+const tokenVersion = 7
+
+// NewLaunch returns a new launch of a job.
+func NewLaunch(id string, world int) Launch {
+	// It fails only if crypto/rand does, which never returns an error.
+	return Launch{Token: uuid.Must(uuid.NewV7()), ID: id, World: world, Started: time.Now().UTC()}
+}
+
+// ToolLaunch returns a new launch of a tool. A tool that is started again under
+// the same id, unless it is empty, carries on in the same generation.
+func ToolLaunch(id string) Launch {
+	launch := NewLaunch(id, 1)
+	launch.Tool = true
+	return launch
+}
+
+// Term is a launch's generation of a run: the right to commit.
+type Term struct {
+	Run        uuid.UUID
+	Generation int64
+	Launch     uuid.UUID // its token
+}
+
+// Labelled reports whether the launch is known to put its token on its spool
+// files, messages and shards.
+func (t Term) Labelled() bool { return t.Launch.Version() == tokenVersion }
+
+// Ancestor is an earlier launch that got as far as running.
+type Ancestor struct {
+	Generation int64     `json:"generation"`
+	Token      uuid.UUID `json:"token"`
+	Tool       bool      `json:"tool,omitempty"`
+	Floor      format.ID `json:"floor"` // when the next launch began
+}
+
+// Term returns the current term.
+func (c *Catalog) Term() Term { return Term{c.Run, c.Generation, c.Launch.Token} }
+
+// Line returns the terms that led to this catalog, oldest first, as far as they
+// are remembered. The last is the current one.
+func (c *Catalog) Line() []Term {
+	var line []Term
+	for _, a := range c.Ancestors {
+		line = append(line, Term{c.Run, a.Generation, a.Token})
+	}
+	return append(line, c.Term())
+}
+
+// Descends reports whether t is of this catalog's line.
+func (c *Catalog) Descends(t Term) bool { return slices.Contains(c.Line(), t) }
+
+// replaces reports whether another line of launches has taken the place of an
+// earlier catalog's, as when a store is reset from a copy. Its floor may be lower.
+func (c *Catalog) replaces(earlier *Catalog) bool {
+	return c.Generation >= earlier.Generation && !c.Descends(earlier.Term())
+}
+
+// Saver returns the term of the last launch that got as far as running, which is
+// the only one whose saves may be unsettled. Its Launch is zero if the first
+// release has rewritten the catalog since the next launch began to form.
+func (c *Catalog) Saver() Term {
+	for _, t := range c.Line() {
+		if t.Generation == c.Floor.Generation {
+			return t
+		}
+	}
+	return Term{Run: c.Run, Generation: c.Floor.Generation}
+}
+
+// Spooled reports whether the Saver may have left saves in a spool. A tool has none.
+func (c *Catalog) Spooled() bool {
+	isToolSaver := func(a Ancestor) bool { return a.Tool && a.Generation == c.Floor.Generation }
+	current := Ancestor{Generation: c.Generation, Tool: c.Launch.Tool}
+	return c.Floor.Generation > 0 && !isToolSaver(current) && !slices.ContainsFunc(c.Ancestors, isToolSaver)
+}

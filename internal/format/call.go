@@ -1,0 +1,51 @@
+package format
+
+import (
+	"slices"
+
+	"github.com/google/uuid"
+)
+
+// Call says which call to Save a shard comes from, so that shards of different
+// states are never committed together. The first release's shards have none.
+type Call struct {
+	// Launch is the token of the launch that made the shard.
+	Launch uuid.UUID `json:"launch"`
+	// Pass counts the times that the job has restored, or gone back to a lower
+	// step. With the step, it names a series of consecutive saves of one step.
+	Pass int64 `json:"pass,omitempty"`
+	// First and Last bound the saves of that series, counted from 1, whose state on
+	// this rank the shard is known to hold. They are zero if there is none.
+	First int64 `json:"first,omitempty"`
+	Last  int64 `json:"last,omitempty"`
+	// Unsure says that the rank may have numbered its saves unlike the others,
+	// because it has lately made a call that they may not have made.
+	Unsure bool `json:"unsure,omitempty"`
+}
+
+// callPiece marks the witness that holds a Call.
+const callPiece = "CAIRN.CALL......"
+
+// appendTo returns witnesses with the call as the last. It leaves them unchanged.
+func (c Call) appendTo(witnesses []Witness) []Witness {
+	if c == (Call{}) {
+		return witnesses
+	}
+	var name encoder
+	name.uints([]int{int(c.Pass), int(c.First), int(c.Last)})
+	name.bool(c.Unsure)
+	return append(slices.Clip(witnesses), Witness{Name: string(name), Piece: Sum([]byte(callPiece)), Sum: Sum(c.Launch)})
+}
+
+// cutCall is the inverse of appendTo.
+func (d *decoder) cutCall(witnesses []Witness) ([]Witness, Call) {
+	last := len(witnesses) - 1
+	if last < 0 || string(witnesses[last].Piece[:]) != callPiece {
+		return witnesses, Call{}
+	}
+	name := &decoder{rest: witnesses[last].Name}
+	number := func() int64 { return int64(name.uint(maxNumber)) }
+	c := Call{Launch: uuid.UUID(witnesses[last].Sum), Pass: number(), First: number(), Last: number(), Unsure: name.bool()}
+	d.require(name.err == nil, "the call that it comes from is malformed")
+	return witnesses[:last], c
+}
