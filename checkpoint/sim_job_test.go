@@ -2,10 +2,10 @@ package checkpoint_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,176 +13,45 @@ import (
 	"github.com/cairnckpt/cairn/internal/vfs/memfs"
 )
 
-const simMostRanks = 5
-
-// simLaunch is one start of a job.
-type simLaunch struct {
-	*sim
-	rng        *simRand
-	number     int
-	world      int
-	ranks      []*simRank // and any twin
-	cfg        checkpoint.Config
-	steps      []simStep
-	stepTime   time.Duration
-	lockstep   bool // the ranks meet in a collective at each step
-	generation atomic.Int64
-
-	over    context.Context // ends when every rank has exited
-	broken  context.Context // ends when one has failed
-	breakUp context.CancelFunc
-
-	mu       sync.Mutex
-	agreed   map[string]string
-	meetings map[int]*simMeeting
-}
-
-// simStep is what all ranks do at one step.
-type simStep struct {
-	opts    checkpoint.SaveOptions
-	restore bool // first
-}
-
-type simMeeting struct {
-	arrived int
-	all     chan struct{}
-}
-
 // simRank is a trainer's process.
 type simRank struct {
 	*simClient
-	rng    *simRand
-	rank   int
-	node   *simNode
-	stopAt int // the step at which it is told to stop, if not 0
+	rng     *simRand
+	rank    int
+	node    *simNode
+	stopAt  int // the step at which it is told to stop, if not 0
+	stopped time.Time
 
-	disk      *memfs.FS
-	wipes     int
-	job       *checkpoint.Job
-	state     *simState
-	lastBound simID // its last save that was not local-only
-}
+	disk     *memfs.FS
+	wipes    int64
+	spoolDir atomic.Pointer[string] // where its shards go
+	writing  atomic.Bool            // a save may be on its way to the spool
+	inherits atomic.Bool            // an earlier launch's shard may count against its budget
+	job      *checkpoint.Job
+	state    *simState
 
-func (s *sim) newLaunch() *simLaunch {
-	return s.newLaunchOf(simPick(s.rng, 1, 1, 2, 2, 2, 3, 3, 4, simMostRanks))
-}
-
-func (s *sim) newLaunchOf(world int) *simLaunch {
-	s.launches++
-	rng := s.rng.fork()
-	l := &simLaunch{
-		sim: s, rng: rng, number: s.launches, world: world, lockstep: rng.chance(0.7),
-		stepTime: simPick(rng, s.latency, 4*s.latency, 12*s.latency), agreed: map[string]string{}, meetings: map[int]*simMeeting{},
-	}
-	l.cfg = checkpoint.Config{
-		World: world, LaunchID: fmt.Sprint(l.number), Keep: s.keep,
-		SpoolSaves: 3 + rng.IntN(2), BlockWhenFull: rng.chance(0.3), CheckReplicas: rng.chance(0.2),
-		Timeout: 60 * s.latency, DrainTimeout: 100 * s.latency, CommitTimeout: 60 * s.latency,
-		Transfer: checkpoint.Transfer{Compression: checkpoint.CompressOff, CPUs: 1, FullUploads: rng.chance(0.1)},
-		Schedule: checkpoint.Schedule{EverySteps: simPick[int64](rng, 1, 1, 2)},
-	}
-	if rng.chance(0.03) {
-		l.cfg.Transfer.Compression = simPick(rng, checkpoint.CompressOn, checkpoint.CompressAuto)
-	}
-	if rng.chance(0.15) {
-		l.cfg.Schedule = checkpoint.Schedule{Every: 2 * l.stepTime}
-	}
-	if rng.chance(0.7) {
-		l.cfg.Spool, l.cfg.Schedule.LocalEverySteps = simSpool, rng.Int64N(2)
-	}
-	for range 2 + rng.IntN(6) {
-		step := simStep{opts: checkpoint.SaveOptions{Mode: simPick(rng, checkpoint.ModeSync, checkpoint.ModeSync, checkpoint.ModeCopy, checkpoint.ModeBorrow)}, restore: rng.chance(0.04)}
-		if rng.chance(0.07) {
-			step.opts.Pin = "saved"
-		}
-		l.steps = append(l.steps, step)
-	}
-	for rank := range world {
-		l.addRank(rank)
-	}
-	if rng.chance(0.2) {
-		simPick(rng, l.ranks...).stopAt = 1 + rng.IntN(len(l.steps))
-	}
-	return l
-}
-
-func (l *simLaunch) addRank(rank int) {
-	c := l.newClient(l.rng, fmt.Sprintf("launch %d rank %d", l.number, rank))
-	c.launch, c.policy = l, l.keep
-	l.ranks = append(l.ranks, &simRank{simClient: c, rng: l.rng.fork(), rank: rank, node: simPick(l.rng, l.nodes...), state: newSimState(rank, l.world)})
-}
-
-func (l *simLaunch) start() {
-	l.tracef("launch %d: %d steps of %s, lockstep %t, %+v", l.number, len(l.steps), l.stepTime, l.lockstep, l.cfg)
-	var end context.CancelFunc
-	l.over, end = context.WithCancel(context.Background())
-	l.broken, l.breakUp = context.WithCancel(l.over)
-	stoppable := false
-	for _, r := range l.ranks {
-		stoppable = stoppable || r.stopAt > 0
-	}
-	var ranks sync.WaitGroup
-	for _, r := range l.ranks {
-		l.spawn(&ranks, func() { r.run(stoppable) })
-	}
-	// A launcher is in no hurry to kill the ranks that outlive a failure.
-	patience := l.rng.between(0, 40*l.latency)
-	l.running.Go(func() {
-		if <-l.broken.Done(); simSleep(l.over, patience) && !l.ranks[0].mustSucceed {
-			for _, r := range l.ranks {
-				r.kill()
-			}
-		}
-	})
-	l.running.Go(func() {
-		ranks.Wait()
-		end()
-	})
-}
-
-// agree fails the simulation unless every rank gives one value for a question.
-func (l *simLaunch) agree(question string, n int, value string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	key := fmt.Sprint(question, " ", n)
-	if first, ok := l.agreed[key]; ok && first != value {
-		l.failf("launch %d disagrees on %s: %s and %s", l.number, key, first, value)
-	}
-	l.agreed[key] = value
-}
-
-// meet is a collective. It reports false if a rank will never come.
-func (l *simLaunch) meet(n int) bool {
-	l.mu.Lock()
-	m := l.meetings[n]
-	if m == nil {
-		m = &simMeeting{all: make(chan struct{})}
-		l.meetings[n] = m
-	}
-	if m.arrived++; m.arrived == l.world {
-		close(m.all)
-	}
-	l.mu.Unlock()
-	select {
-	case <-m.all:
-	case <-l.broken.Done():
-	}
-	return l.broken.Err() == nil
+	calls  map[int64]int  // to Save, by step
+	failed map[int64]bool // whether any of those gave an error
+	bound  []simCall      // the calls that were not local-only
+	seen   []time.Time    // by when it had heard of each of its launch's commits; the sim's lock guards it
 }
 
 func (r *simRank) run(stoppable bool) {
 	defer r.kill()
 	l, cfg, stop := r.launch, r.launch.cfg, make(chan struct{})
-	if cfg.Rank, cfg.Store, cfg.Logger = r.rank, r.connect(r.main), r.logger(); stoppable {
-		cfg.Schedule.Stop, cfg.Schedule.Grace = stop, 40*r.latency
+	cfg.Rank, cfg.Store, cfg.Logger = r.rank, r.connect(r.store), r.logger()
+	if stoppable {
+		cfg.Schedule.Stop, cfg.Schedule.Grace = stop, l.grace
 	}
 	simSleep(r.life, r.rng.between(0, 8*r.latency))
-	view, disk, wipes := r.node.attach(r.simClient)
+	view, disk, wipes := r.node.attach(r.simClient, r.watchSpool)
 	r.disk, r.wipes = disk, wipes
 	cfg.SetSeams(view, simChunk, simBlock)
 
-	_, since := r.main.now()
+	_, since := r.store.now()
+	start := time.Now()
 	job, err := checkpoint.Join(r.life, cfg)
+	r.checkDeadline("Join", start, 3*cfg.Timeout+cfg.DrainTimeout)
 	if !r.outcome("join", err) {
 		if len(l.ranks) == l.world || r.rank != l.ranks[l.world].rank { // a twin may lose its seat
 			l.breakUp()
@@ -193,15 +62,17 @@ func (r *simRank) run(stoppable bool) {
 	}
 	r.job = job
 	defer job.Crash()
+	cat, _ := r.store.now()
+	r.inherits.Store(len(cat.Rows) > 0)
 	l.agree("which process has the seat", r.rank, fmt.Sprint(r.salt))
-	if !r.train(since, stop) {
+	finished := r.train(since, stop)
+	l.leaving.Store(true)
+	if !finished {
 		l.breakUp()
 	}
 	if r.life.Err() == nil {
 		defer context.AfterFunc(r.life, job.Crash)()
-		if r.outcome("close", job.Close()) && r.lastBound != (simID{}) && !r.main.hasCommitted(r.lastBound) {
-			r.failf("%s: Close succeeded, and %s never committed", r.name, r.lastBound)
-		}
+		r.close()
 	}
 }
 
@@ -211,50 +82,92 @@ func (r *simRank) train(since int, stop chan<- struct{}) bool {
 	step, ok := r.restore(0, since)
 	for i := 1; ok && i <= len(l.steps); i++ {
 		if l.steps[i-1].restore {
-			_, since := r.main.now()
-			if !l.meet(-i) {
+			_, since := r.store.now()
+			if !l.meet("restore", i) {
 				return false
 			}
-			if step, ok = r.restore(i, since); !ok {
+			step, ok = r.restore(i, since)
+			if !ok {
 				return false
 			}
 		}
 		if i == r.stopAt {
-			close(stop)
+			r.stop(stop)
 		}
-		if !simSleep(r.life, r.rng.between(l.stepTime/2, l.stepTime*3/2)) || l.lockstep && !l.meet(i) {
+		if !simSleep(r.life, r.rng.between(l.stepTime/2, l.stepTime*3/2)) || l.lockstep && !l.meet("step", i) {
 			return false
 		}
 		step++
-		due, err := r.job.Due(r.life, step)
-		if !r.outcome("due", err) {
+		due, answered := r.due(step)
+		if !answered {
 			return false
 		}
 		l.agree("what is due at step", i, fmt.Sprint(due))
 		if due.Save && !due.Stop && !due.LocalOnly && l.cfg.Schedule.Every > 0 {
 			r.count("due: timed")
 		}
-		ok = !due.Save || r.save(i, step, due.LocalOnly)
+		ok = !due.Save || r.saveStep(i, step, due.LocalOnly)
 		if due.Stop {
 			r.count("due: stop")
+			l.countBacklog()
 			break
 		}
 	}
 	return ok
 }
 
+func (r *simRank) stop(signal chan<- struct{}) {
+	r.tracef("%s: is told to stop", r.name)
+	r.stopped = time.Now()
+	r.launch.mu.Lock()
+	defer r.launch.mu.Unlock()
+	r.launch.stopped = r.stopped
+	close(signal)
+}
+
+// due asks again after an error, for as long as nothing but a passing fault can
+// be its cause. It must then get an answer soon after the fault has passed.
+func (r *simRank) due(step int64) (checkpoint.Due, bool) {
+	const recovery = 20 * time.Second // several of the longest pauses between retries
+	l, first := r.launch, time.Now()
+	for {
+		start := time.Now()
+		due, err := r.job.Due(r.life, step)
+		r.checkDeadline("Due", start, r.orGrace(start, l.cfg.Timeout))
+		if r.outcome("due", err) {
+			return due, true
+		}
+		dead := slices.ContainsFunc(l.ranks, func(other *simRank) bool { return other.life.Err() != nil })
+		if dead || l.flaky || l.leaving.Load() || l.isFenced() || l.graceHasPassed() {
+			return due, false
+		}
+		if min(start.Sub(first), start.Sub(l.healthy)) > recovery {
+			r.failf("%s: Due still fails on a healthy store: %v", r.name, err)
+			return due, false
+		}
+		r.count("due: repeated")
+		simSleep(r.life, time.Second)
+	}
+}
+
 func (r *simRank) restore(n, since int) (step int64, ok bool) {
-	l := r.launch
+	l, start, loads := r.launch, time.Now(), 0
 	from, found, err := r.job.RestoreFunc(r.life, func(ctx context.Context, s *checkpoint.Snapshot) error {
+		loads++
 		return r.load(ctx, s, r.rank, l.world)
 	})
+	// It waits for its saves, for a choice, and for a vote on each that it tries.
+	r.checkDeadline("Restore", start, l.cfg.DrainTimeout+time.Duration(2+loads+len(from.Skipped))*l.cfg.Timeout)
 	if !r.outcome("restore", err) {
 		return 0, false
 	}
 	l.agree("restore", n, fmt.Sprint(from.ID, found))
+	passedArchive := len(from.Skipped) > 0 && r.store.hasArchived()
 	switch {
-	case !r.main.wasLatest(simID(from.ID), since) && r.rank == 0 || found != (from.ID != checkpoint.ID{}):
+	case !r.store.wasLatest(simID(from.ID), since) && r.rank == 0 && !passedArchive || found != (from.ID != checkpoint.ID{}):
 		r.failf("%s restored %s (found: %t), which was not the latest", r.name, from.ID, found)
+	case found && !r.store.hasListed(simID(from.ID), simVersion(from.Checkpoint)):
+		r.failf("%s restored %s as version %d, which its store never listed", r.name, from.ID, simVersion(from.Checkpoint))
 	case !found:
 		r.count("restore: fresh")
 	case len(from.Skipped) > 0:
@@ -265,53 +178,55 @@ func (r *simRank) restore(n, since int) (step int64, ok bool) {
 	return from.Step, true
 }
 
-// save reports whether the job can go on.
-func (r *simRank) save(i int, step int64, localOnly bool) bool {
-	l, version := r.launch, 1000*r.launch.number+i
-	opts := l.steps[i-1].opts
-	if opts.LocalOnly, opts.Metrics = localOnly, map[string]float64{"version": float64(version)}; localOnly {
-		opts.Pin = ""
+func (r *simRank) close() {
+	start := time.Now()
+	err := r.job.Close()
+	r.checkDeadline("Close", start, r.launch.cfg.DrainTimeout)
+	if !r.outcome("close", err) || len(r.bound) == 0 {
+		return
 	}
-	r.noteBegun(version, &simSave{launch: l, step: step, world: l.world, opts: opts})
-
-	var id checkpoint.ID
-	var err error
-	for try := 0; try == 0 || err != nil && try < 3 && r.rng.chance(0.5); try++ {
-		if try > 0 {
-			r.count("save: retried")
-		}
-		id, err = r.job.SaveWith(r.life, step, r.state.set(version).all(), opts)
-		if id != (checkpoint.ID{}) {
-			l.agree("the id of save", i, id.String())
-			if !localOnly {
-				r.lastBound = simID(id)
-			}
-		}
-		written := opts.Mode == checkpoint.ModeSync
-		if opts.Mode == checkpoint.ModeBorrow || opts.Mode == checkpoint.ModeCopy && r.rng.chance(0.3) {
-			err, written = errors.Join(err, r.job.WaitLocal(r.life)), true
-		}
-		if r.outcome("save", err); errors.Is(err, checkpoint.ErrFenced) || r.life.Err() != nil {
-			return false
-		}
-		r.state.set(0) // the buffers are the trainer's again
-		if written && err == nil {
-			r.noteWritten(version, simID(id), r)
-		}
+	stats := r.job.Stats()
+	r.noteSeen(stats.Commits)
+	// A stop may rush a later, local-only save past the last one bound for the store.
+	if last := r.bound[len(r.bound)-1]; !r.launch.graceHasBegun() || stats.CommittedStep <= last.save.step {
+		r.checkCommitted("Close", last)
 	}
-	r.checkBudget(id.Generation)
-	if !r.mustSucceed && r.rng.chance(0.1) && r.outcome("wait", r.job.Wait(r.life, id)) && !r.main.hasCommitted(simID(id)) {
-		r.failf("%s: Wait succeeded, and %s never committed", r.name, id)
-	}
-	return true
+	r.checkSkipped(stats.Skipped, r.bound)
 }
 
-func (r *simRank) checkBudget(generation int64) {
-	prefix, infix := fmt.Sprintf("/%d-", generation), fmt.Sprintf(".rank-%d.", r.rank)
+// watchSpool tells the model when this rank skips a save as the spool's
+// documentation allows: at its budget, to make room for another. It goes by the
+// attempt, since the save is given up even if the disk then fails.
+func (r *simRank) watchSpool(op memfs.Op) {
+	if _, ok := simShardID(op.NewPath); ok {
+		r.spoolDir.Store(new(filepath.Dir(op.NewPath)))
+	}
+	if op.Kind != memfs.OpRename && op.Kind != memfs.OpRemove || !r.writing.Load() {
+		return
+	}
+	id, ok := simShardID(op.Path)
+	if !ok || !strings.Contains(op.Path, fmt.Sprintf(".rank-%d.", r.rank)) {
+		return
+	}
+	files := r.filesOf(r.simClient)
+	if r.inherits.Load() {
+		files++
+	}
+	if files >= r.launch.cfg.SpoolSaves {
+		r.noteSkipped(id)
+	}
+}
+
+func (r *simRank) checkBudget() {
+	dir := r.spoolDir.Load()
+	if dir == nil {
+		return
+	}
+	prefix, infix := fmt.Sprintf("%s/%d-", *dir, r.launch.generation.Load()), fmt.Sprintf(".rank-%d.", r.rank)
 	var own []string
 	for _, path := range r.disk.Files() {
-		if name := path[strings.LastIndexByte(path, '/'):]; strings.HasPrefix(name, prefix) && strings.Contains(name, infix) && !strings.HasSuffix(name, ".cache") {
-			own = append(own, name[1:])
+		if strings.HasPrefix(path, prefix) && strings.Contains(path, infix) && !strings.HasSuffix(path, ".cache") {
+			own = append(own, filepath.Base(path))
 		}
 	}
 	if len(own) > r.launch.cfg.SpoolSaves {

@@ -9,82 +9,9 @@ import (
 	"github.com/cairnckpt/cairn/retention"
 )
 
-// simSave is what the trainers know of a save.
-type simSave struct {
-	launch *simLaunch
-	step   int64
-	world  int
-	opts   checkpoint.SaveOptions
-
-	id      simID
-	holders [simMostRanks]*simRank // that were told it is synced, and have not dropped it
-}
-
-func (s *sim) noteBegun(version int, save *simSave) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.saves[version] == nil {
-		s.saves[version] = save
-	}
-}
-
-func (s *sim) noteWritten(version int, id simID, by *simRank) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	save := s.saves[version]
-	save.id, save.holders[by.rank] = id, by
-}
-
-func (s *sim) noteDropped(id simID, rank int) {
-	cat, _ := s.main.now()
-	if id.After(cat.Floor) {
-		s.count("spool: dropped a waiting save")
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, save := range s.saves {
-		if save.id == id {
-			save.holders[rank] = nil
-		}
-	}
-}
-
-func (s *sim) save(version int) simSave {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if save := s.saves[version]; save != nil {
-		return *save
-	}
-	return simSave{launch: &simLaunch{}}
-}
-
-// salvageable looks at the unsettled saves that every rank was told are synced,
-// and that no rank has dropped or lost since. Nothing may be running.
-func (s *sim) salvageable() (newest simID, pinned []simID) {
-	cat, _ := s.main.now()
-	for _, save := range s.saves {
-		lost := slices.ContainsFunc(save.holders[:save.world], func(r *simRank) bool {
-			return r == nil || save.launch.cfg.Spool != "" && r.wipes != r.node.wipes
-		})
-		if lost || !save.id.After(cat.Floor) {
-			continue
-		}
-		if _, bad := s.main.badBase(cat, save.id, save.world); bad {
-			continue
-		}
-		if save.id.After(newest) {
-			newest = save.id
-		}
-		if save.opts.Pin != "" {
-			pinned = append(pinned, save.id)
-		}
-	}
-	return newest, pinned
-}
-
 // calm makes a launch one in which no call has an excuse to fail.
 func (l *simLaunch) calm() {
-	l.cfg.Timeout, l.cfg.DrainTimeout, l.cfg.CommitTimeout, l.cfg.BlockWhenFull = 0, 0, 0, true
+	l.cfg.Timeout, l.cfg.DrainTimeout, l.cfg.CommitTimeout, l.cfg.BlockWhenFull = 5*time.Minute, 15*time.Minute, 30*time.Minute, true
 	for _, r := range l.ranks {
 		r.mustSucceed = true
 	}
@@ -105,7 +32,7 @@ func (l *simLaunch) plain(steps int) {
 func TestSimCalm(t *testing.T) {
 	simulate(t, max(*simSeeds/10, 1), nil, func(s *sim) {
 		for range 2 {
-			l := s.newLaunch()
+			l := s.newLaunch(s.stores[0])
 			l.calm()
 			for _, r := range l.ranks {
 				r.uploadTime = s.rng.between(0, simPick(s.rng, s.latency, 30*s.latency))
@@ -117,25 +44,38 @@ func TestSimCalm(t *testing.T) {
 	})
 }
 
-// resume runs a job without faults on every node. It must salvage what can be,
-// restore, save and close.
-func (s *sim) resume() {
-	want, pinned := s.salvageable()
-	l := s.newLaunchOf(len(s.nodes))
+// resume runs a job without faults on every node. It must restore, save and
+// close, and the model holds it to salvaging all that is whole.
+func (s *sim) resume(store *simStore) {
+	if s.rng.chance(0.12) {
+		s.heal(store)
+		return
+	}
+	l := s.newLaunchOf(store, len(s.nodes))
 	l.plain(1)
 	l.start()
 	s.running.Wait()
-	if want == (simID{}) || s.main.hasRotted() {
-		return
+}
+
+// heal is resume with a first save that fails on one rank. However the ranks
+// then retry it, their later saves must commit.
+func (s *sim) heal(store *simStore) {
+	const laterSteps = 5
+	l := s.newLaunchOf(store, max(len(s.nodes), 2))
+	l.plain(1 + laterSteps)
+	l.healing, l.stepTime = true, time.Second
+	l.failSave(0)
+	l.steps[1+s.rng.IntN(laterSteps)].twice = simPick(s.rng, simNoSecond, simNewState)
+	l.start()
+	s.running.Wait()
+
+	later := s.savesWhere(func(v *simSave) bool { return v.launch == l && v.version >= simVersionOf(l.number, 2) })
+	if len(later) == 0 {
+		return // it had nothing sound to restore
 	}
-	s.count("salvage: required")
-	if !slices.ContainsFunc(s.main.latest, func(id simID) bool { return !want.After(id) && id.Generation < l.generation.Load() }) {
-		s.failf("%s was whole on the disks and in the store, and was not salvaged", want)
-	}
-	for _, id := range pinned {
-		if !s.main.hasCommitted(id) {
-			s.failf("%s was pinned and whole, and was not salvaged", id)
-		}
+	s.count("healing: required")
+	if !slices.ContainsFunc(later, func(v simSave) bool { return store.hasState(&v) }) {
+		s.failf("launch %d did not heal: after one failed save, none of its next %d steps committed", l.number, laterSteps)
 	}
 }
 
@@ -151,25 +91,26 @@ func TestSimLiveness(t *testing.T) {
 			longestGap = 3 * upload
 		)
 		s.keep, s.latency = retention.Policy{Last: 2}, 10*time.Millisecond
-		l := s.newLaunchOf(2 + s.rng.IntN(simMostRanks-1))
+		l := s.newLaunchOf(s.stores[0], 2+s.rng.IntN(simMostRanks-1))
 		l.plain(steps)
 		l.stepTime = upload / 10
 		from := time.Now().Add(s.rng.between(3*upload, 5*upload))
 		to := from.Add(s.rng.between(0, 2*upload))
 		slowest, outage := s.rng.IntN(l.world), simPick(s.rng, 0, 0.5, 1)
 		for _, r := range l.ranks {
-			if r.uploadTime = s.rng.between(upload/10, upload); r.rank == slowest {
+			r.uploadTime = s.rng.between(upload/10, upload)
+			if r.rank == slowest {
 				r.uploadTime = upload
 			}
 			if s.rng.chance(outage) {
-				r.outageFrom, r.outageTo = from, to
+				r.outage = simSpell{from, to}
 			}
 		}
 		l.start()
 		s.running.Wait()
 
 		last := s.began
-		for _, commit := range append(s.main.commits, time.Now()) {
+		for _, commit := range append(l.store.commits, time.Now()) {
 			limit := last.Add(longestGap)
 			if outage > 0 && last.Before(to) && commit.After(from) {
 				limit = to.Add(to.Sub(from) + longestGap) // retries back off for about as long as it lasted

@@ -10,10 +10,8 @@ package checkpoint_test
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"runtime"
@@ -26,7 +24,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/vfs/memfs"
 	"github.com/cairnckpt/cairn/retention"
 )
@@ -38,50 +35,6 @@ var (
 	simSeed  = flag.Int("sim.seed", 0, "simulate only this seed, with a trace")
 )
 
-// TestSimSafety has launches crash, overlap and lose their disks beside an
-// operator. Then all is calm, and one more job must find everything in order.
-func TestSimSafety(t *testing.T) {
-	simulate(t, *simSeeds, []string{
-		"fault: crash of one rank", "fault: crash of all ranks", "fault: lost request", "fault: lost reply", "fault: late write",
-		"fault: outage", "fault: zombie", "fault: twin rank", "fault: lost disk", "fault: power cut", "fault: disk error", "fault: rot",
-		"commit", "commit: borrows", "commit: salvaged", "commit: drained", "commit: local-only", "row: removed", "row: rejected",
-		"row: damaged", "restore: fresh", "restore: resharded", "due: stop", "due: timed", "save: retried", "save: fenced",
-		"spool: dropped a waiting save", "wait: ok", "wait: abandoned", "close: ok", "copy: ok", "read: ok", "salvage: required",
-	}, func(s *sim) {
-		var operator sync.WaitGroup
-		ctx, dismiss := context.WithCancel(context.Background())
-		for range s.rng.IntN(3) {
-			o := &simOperator{sim: s, rng: s.rng.fork()}
-			s.spawn(&operator, func() { o.work(ctx) })
-		}
-		var last *simLaunch
-		overlapped := false
-		for range 1 + s.rng.IntN(3) {
-			l := s.newLaunch()
-			if last != nil && !overlapped && s.rng.chance(0.5) { // only launches that overlap need ids of their own
-				l.cfg.LaunchID = last.cfg.LaunchID
-			}
-			last = l
-			l.addFaults()
-			l.start()
-			if s.rng.chance(0.3) {
-				simSleep(l.over, s.rng.between(0, 3*time.Second))
-				if l.over.Err() == nil {
-					s.count("fault: zombie")
-					overlapped = true
-				}
-			} else {
-				<-l.over.Done()
-			}
-		}
-		dismiss()
-		operator.Wait()
-		s.running.Wait()
-		s.resume()
-		s.audit()
-	})
-}
-
 // sim is the world of one seed.
 type sim struct {
 	t       *testing.T
@@ -89,25 +42,30 @@ type sim struct {
 	began   time.Time
 	running sync.WaitGroup // ranks, and requests that are still on their way
 
-	keep         retention.Policy
-	latency      time.Duration
-	mayRot       bool
-	main, mirror *simStore
-	nodes        []*simNode
-	launches     int
+	keep      retention.Policy
+	latency   time.Duration
+	mayRot    bool
+	mirror    *simStore   // what operators copy checkpoints to
+	stores    []*simStore // the run's own, and then any fork of it
+	nodes     []*simNode
+	launches  int
+	operators int
+	rotted    atomic.Bool // in any store
 
-	mu       sync.Mutex
-	saves    map[int]*simSave // by version
-	disks    []*memfs.FS      // all that there have been
-	tally    map[string]int
-	failures []string
+	mu        sync.Mutex
+	saves     map[int]*simSave // by version
+	files     map[simPath]simFile
+	hindsight []func()    // checks that need to know how the seed ends
+	disks     []*memfs.FS // all that there have been
+	tally     map[string]int
+	failures  []string
 }
 
 func newSim(t *testing.T, seed int) *sim {
-	s := &sim{t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(), saves: map[int]*simSave{}, tally: map[string]int{}}
+	s := &sim{t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(), saves: map[int]*simSave{}, files: map[simPath]simFile{}, tally: map[string]int{}}
 	s.keep = simPick(s.rng, retention.Policy{}, retention.Policy{Last: 1}, retention.Policy{Last: 1}, retention.Policy{Last: 2, EverySteps: 4})
 	s.latency, s.mayRot = s.rng.between(5*time.Millisecond, 50*time.Millisecond), s.rng.chance(0.2)
-	s.main, s.mirror = newSimStore(s), newSimStore(s)
+	s.stores, s.mirror = []*simStore{s.newStore("original")}, s.newStore("mirror")
 	for range 1 + s.rng.IntN(3) {
 		n := &simNode{sim: s}
 		n.mount(memfs.New())
@@ -173,6 +131,9 @@ func simulateSeed(t *testing.T, seed int, scenario func(*sim)) (s *sim) {
 			panic("a wait has no deadline; rerun it with: " + rerun)
 		}).Stop()
 		scenario(s)
+		for _, check := range s.hindsight {
+			check()
+		}
 		for _, disk := range s.disks {
 			if n := disk.OpenFiles(); n > 0 {
 				s.failf("%d files were left open", n)
@@ -206,45 +167,17 @@ func (s *sim) failf(format string, args ...any) {
 	s.failures = append(s.failures, fmt.Sprintf(format, args...))
 }
 
+// checkLater runs a check when the seed has ended, and nothing else is running.
+func (s *sim) checkLater(check func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hindsight = append(s.hindsight, check)
+}
+
 func (s *sim) count(event string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tally[event]++
-}
-
-// simErrors are the errors that faults and races can explain.
-var simErrors = []struct {
-	name string
-	err  error
-}{
-	{"fenced", checkpoint.ErrFenced}, {"stalled", checkpoint.ErrStalled}, {"timeout", checkpoint.ErrTimeout},
-	{"abandoned", checkpoint.ErrAbandoned}, {"peer", checkpoint.ErrPeer}, {"spool full", checkpoint.ErrSpoolFull},
-	{"not found", checkpoint.ErrNotFound}, {"gone", checkpoint.ErrGone}, {"protected", checkpoint.ErrProtected},
-	{"busy", checkpoint.ErrBusy}, {"corrupt", checkpoint.ErrCorrupt}, {"fault", errSimFault},
-	{"killed", checkpoint.ErrClosed}, {"killed", context.Canceled}, {"timeout", context.DeadlineExceeded},
-}
-
-// outcome counts how a call ended, and reports whether it succeeded. A client
-// that meets no faults must succeed.
-func (c *simClient) outcome(call string, err error) bool {
-	c.tracef("%s: %s: %v", c.name, call, err)
-	if err == nil {
-		c.count(call + ": ok")
-		return true
-	}
-	if cat, _ := c.main.now(); c.launch != nil && c.launch.generation.Load() < cat.Generation && errors.Is(err, fs.ErrNotExist) {
-		err = checkpoint.ErrFenced // its successor has swept the spool under it
-	}
-	// No trainer here makes a mistake, and only rot damages what is stored.
-	impossible := errors.Is(err, checkpoint.ErrRefused) || errors.Is(err, checkpoint.ErrCorrupt) && !c.main.hasRotted()
-	for _, e := range simErrors {
-		if errors.Is(err, e.err) && !impossible && (!c.mustSucceed || errors.Is(err, checkpoint.ErrCorrupt)) {
-			c.count(call + ": " + e.name)
-			return false
-		}
-	}
-	c.failf("%s: %s gave an error that nothing explains: %v", c.name, call, err)
-	return false
 }
 
 type simRand struct{ *rand.Rand }

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 type simID = format.ID
@@ -24,19 +26,43 @@ type simID = format.ID
 // if no object changes and none that the load read is deleted.
 type simStore struct {
 	*sim
-	objects *memstore.Store
+	objects  *memstore.Store
+	location string
+	replaced atomic.Bool // by another in the same location
 
 	mu         sync.Mutex // makes a write and its check one step
 	cat        *catalog.Catalog
-	reads      map[simID][]string // by every checkpoint that was ever listed
-	latest     []simID            // after each swap
+	lost       *catalog.Catalog       // what the catalog was, until a repair
+	created    map[string]simCreation // by object
+	reads      map[simID][]string     // by every checkpoint that was ever listed
+	versions   map[simID]int          // of those
+	states     map[simContent]bool    // of those
+	newest     simID                  // of those
+	latest     []simID                // after each swap
 	commits    []time.Time
-	rolledBack int64 // the generation that the last rollback began
+	line       map[*simLaunch]int // the launches whose saves may commit, and how many have
+	inherited  map[*simLaunch]int // that line as it was when this store was copied
+	rolledBack int64              // the generation that the last rollback began
 	rotten     map[simID]bool
+	archived   bool // anything, ever
+	thawed     bool // a rehydration has been asked for
 }
 
-func newSimStore(s *sim) *simStore {
-	return &simStore{sim: s, objects: memstore.New(), cat: &catalog.Catalog{}, reads: map[simID][]string{}, latest: []simID{{}}, rotten: map[simID]bool{}}
+// simCreation is who stored an object, and when.
+type simCreation struct {
+	by *simClient
+	at time.Time
+}
+
+func (s *sim) newStore(location string) *simStore {
+	objects := memstore.New()
+	objects.SetLocation(location)
+	objects.SetRehydration(10 * s.latency)
+	return &simStore{
+		sim: s, objects: objects, location: location, cat: &catalog.Catalog{}, latest: []simID{{}},
+		created: map[string]simCreation{}, reads: map[simID][]string{}, versions: map[simID]int{}, states: map[simContent]bool{},
+		line: map[*simLaunch]int{}, rotten: map[simID]bool{},
+	}
 }
 
 // apply lands a request, and judges what it did.
@@ -54,12 +80,14 @@ func (m *simStore) apply(c *simClient, op memstore.Op, do func(context.Context) 
 	switch {
 	case op.Kind == memstore.OpSwap:
 		m.checkSwap(c)
-	case op.Kind == memstore.OpRemove && existed && !m.isGarbage(op.Name):
+	case op.Kind == memstore.OpRemove && existed && !m.isGarbage(op.Name) && !m.makesRoom(op.Name):
 		m.failf("%s deleted %s, which is still needed", c.name, op.Name)
 	case op.Kind == memstore.OpCreate && existed:
 		if now, _ := m.objects.Get(op.Name); !slices.Equal(now, old) {
 			m.failf("%s changed the stored object %s", c.name, op.Name)
 		}
+	case op.Kind == memstore.OpCreate:
+		m.created[op.Name] = simCreation{c, time.Now()}
 	}
 	return nil
 }
@@ -79,7 +107,15 @@ func (m *simStore) isGarbage(name string) bool {
 	})
 }
 
+// makesRoom reports whether a name is of a message of a generation that has closed.
+// Those are deleted early when a store is full.
+func (m *simStore) makesRoom(name string) bool {
+	return m.cat.Phase == catalog.Closed && strings.HasPrefix(name, "group/")
+}
+
 func simGood(row *catalog.Row) bool { return row.Damage == "" && !row.Rejected }
+
+func simOffline(row *catalog.Row) bool { return row.Class == tier.Archive || row.Thawing }
 
 func simNewestGood(cat *catalog.Catalog) simID {
 	if row := cat.Newest(simGood); row != nil {
@@ -97,17 +133,23 @@ func (m *simStore) checkSwap(c *simClient) {
 	}
 	m.cat, m.latest = after, append(m.latest, simNewestGood(after))
 	m.tracef("%s: generation %d, %s, floor %s, %d rows, latest %s", c.name, after.Generation, after.Phase, after.Floor, len(after.Rows), simNewestGood(after))
+	if m.lost != nil {
+		m.checkRepair(c)
+		return
+	}
 	if before.Floor.After(after.Floor) || before.Generation > after.Generation {
 		m.failf("%s lowered the floor from %s to %s, or the generation from %d to %d", c.name, before.Floor, after.Floor, before.Generation, after.Generation)
 	}
 	if c.launch != nil && after.Generation > before.Generation {
 		c.launch.generation.Store(after.Generation)
+		c.launch.began, m.line[c.launch] = time.Now(), 0
 	}
 	if c.launch != nil && after.Floor != before.Floor && c.launch.generation.Load() != after.Generation {
 		m.failf("%s of the fenced generation %d settled %s in generation %d", c.name, c.launch.generation.Load(), after.Floor, after.Generation)
 	}
 	if c.rollsBack != (simID{}) {
-		if m.rolledBack = after.Generation; simNewestGood(after) != c.rollsBack || after.Generation == before.Generation {
+		m.rolledBack = after.Generation
+		if simNewestGood(after) != c.rollsBack || after.Generation == before.Generation {
 			m.failf("a rollback to %s left %s as the latest, in generation %d", c.rollsBack, simNewestGood(after), after.Generation)
 		}
 	}
@@ -117,19 +159,44 @@ func (m *simStore) checkSwap(c *simClient) {
 		case was == nil:
 			m.checkCommit(c, before, row)
 		case was.Rejected != row.Rejected:
-			if m.count("row: rejected"); was.Rejected || c.rollsBack == (simID{}) {
+			m.count("row: rejected")
+			if was.Rejected || c.rollsBack == (simID{}) {
 				m.failf("%s changed whether %s is rolled back", c.name, row.ID)
 			}
 		case was.Damage == "" && row.Damage != "":
-			if m.count("row: damaged"); !m.touchesRot(row) {
+			m.count("row: damaged")
+			if !m.touchesRot(row) {
 				m.failf("%s marked the sound checkpoint %s as damaged: %s", c.name, row.ID, row.Damage)
 			}
+		case was.Class != row.Class || was.Thawing != row.Thawing:
+			m.checkMove(c, was, row)
 		}
 	}
 	for i := range before.Rows {
 		if row := &before.Rows[i]; after.Row(row.ID) == nil {
 			m.checkRemoval(c, row)
 		}
+	}
+	if after.Floor.After(before.Floor) {
+		m.checkLosses(c, before)
+	}
+}
+
+// checkMove judges a change of a row's access tier.
+func (m *simStore) checkMove(c *simClient, was, row *catalog.Row) {
+	switch {
+	case row.Class == tier.Archive:
+		m.count("row: archived")
+		m.archived = true
+		if row.ID == simNewestGood(m.cat) {
+			m.failf("%s archived %s, which is the newest good checkpoint", c.name, row.ID)
+		}
+	case row.Thawing:
+		m.thawed = true
+	case was.Thawing:
+		m.count("row: rehydrated")
+	default:
+		m.count("row: cooled")
 	}
 }
 
@@ -142,24 +209,38 @@ func (m *simStore) checkCommit(c *simClient, before *catalog.Catalog, row *catal
 	if save.step != row.Step || save.world != row.World {
 		m.failf("%s is listed as step %d of %d ranks, and was saved as step %d of %d", row.ID, row.Step, row.World, save.step, save.world)
 	}
-	if m == m.main && (save.launch.generation.Load() != row.ID.Generation || save.opts.Pin != "" && !row.Pins.Has(save.opts.Pin) || simNewestGood(m.cat) != row.ID) {
-		m.failf("%s has the wrong generation, lacks its pin or is not the latest", row.ID)
+	if m != m.mirror {
+		m.checkLine(c, row, &save)
+		if save.isPinned() && !row.Pins.Has(save.opts.Pin) || simNewestGood(m.cat) != row.ID {
+			m.failf("%s lacks its pin or is not the latest", row.ID)
+		}
 	}
 	if base, ok := m.badBase(before, row.ID, row.World); ok {
 		m.failf("%s committed, and its base %s was not listed as good", row.ID, base)
 	}
-	var err error
-	if m.reads[row.ID], err = m.restore(row); err != nil {
-		m.failf("%s committed and does not restore: %v", row.ID, err)
-	}
+	m.noteListed(row)
 	for event, happened := range map[string]bool{
 		"commit": true, "commit: borrows": len(row.Borrows) > 0, "commit: local-only": save.opts.LocalOnly,
-		"commit: salvaged": c.launch != nil && c.launch != save.launch, "commit: drained": c.launch == nil && m == m.main,
+		"commit: salvaged": c.launch != nil && c.launch != save.launch, "commit: imported": save.launch == nil,
+		"commit: drained": c.launch == nil && save.launch != nil && m != m.mirror,
+		"commit: binary":  save.values.binary, "commit: stream": save.values.stream, "commit: device": save.values.device,
+		"commit: second state of a step": save.values.content(save.version).objects%10 != 0,
 	} {
 		if happened {
 			m.count(event)
 		}
 	}
+}
+
+// noteListed loads a row that has just been listed, and remembers it.
+func (m *simStore) noteListed(row *catalog.Row) {
+	version := int(row.Metrics["version"])
+	reads, err := m.restore(row)
+	if err != nil {
+		m.failf("%s committed and does not restore: %v", row.ID, err)
+	}
+	m.reads[row.ID], m.versions[row.ID], m.newest = reads, version, row.ID
+	m.states[m.save(version).values.content(version)] = true
 }
 
 // badBase returns a checkpoint that a stored shard of a save borrowed from, and
@@ -172,7 +253,7 @@ func (m *simStore) badBase(cat *catalog.Catalog, id simID, world int) (simID, bo
 			continue
 		}
 		if info, err := r.Info(); err == nil && len(info.Sources) > 0 {
-			if base := cat.Row(info.Base); base == nil || !simGood(base) {
+			if base := cat.Row(info.Base); base == nil || !simGood(base) || simOffline(base) {
 				return info.Base, true
 			}
 		}
@@ -199,7 +280,9 @@ func (m *simStore) restore(row *catalog.Row) (reads []string, err error) {
 	if err == nil {
 		err = errors.Join(m.load(ctx, snapshot, 0, 1), snapshot.Close())
 	}
-	if errors.Is(err, checkpoint.ErrCorrupt) && m.touchesRot(row) {
+	// A move to the archive that is slow to land can undo a rehydration.
+	offline := errors.Is(err, checkpoint.ErrArchived) && (simOffline(row) || m.thawed)
+	if offline || errors.Is(err, checkpoint.ErrCorrupt) && m.touchesRot(row) {
 		for _, b := range row.Borrows {
 			for rank := range simMostRanks {
 				if b.Ranks.Contains(rank) {
@@ -239,8 +322,8 @@ func (m *simStore) checkRemoval(c *simClient, row *catalog.Row) {
 // touchesRot reports whether a row may have a flipped bit. A copy that the
 // store made may have the original's.
 func (m *simStore) touchesRot(row *catalog.Row) bool {
-	if m != m.main {
-		return m.mayRot
+	if m == m.mirror {
+		return m.rotted.Load()
 	}
 	return m.rotten[row.ID] || slices.ContainsFunc(row.Borrows, func(b catalog.Borrow) bool { return m.rotten[b.Save] })
 }
@@ -257,6 +340,7 @@ func (m *simStore) rot(rng *simRand) {
 			data[rng.IntN(len(data))] ^= 1
 			m.objects.Put(name, data)
 			m.rotten[row.ID] = true
+			m.rotted.Store(true)
 		}
 	}
 }
@@ -290,4 +374,32 @@ func (m *simStore) hasCommitted(id simID) bool {
 	defer m.mu.Unlock()
 	_, ok := m.reads[id]
 	return ok
+}
+
+func (m *simStore) hasListed(id simID, version int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.versions[id] == version
+}
+
+// hasState reports whether a save's state has committed, under any id.
+func (m *simStore) hasState(save *simSave) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.states[save.values.content(save.version)]
+}
+
+func (m *simStore) hasArchived() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.archived
+}
+
+func (m *simStore) lastCommit() time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.commits) == 0 {
+		return time.Time{}
+	}
+	return m.commits[len(m.commits)-1]
 }
