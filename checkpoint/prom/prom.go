@@ -50,7 +50,10 @@ type sample struct {
 
 func samples(s checkpoint.Stats) []sample {
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
-	var failing float64
+	var failing, differ float64
+	if s.DifferingReplicas != "" {
+		differ = 1
+	}
 	if s.Err != nil {
 		failing = 1
 	}
@@ -58,6 +61,8 @@ func samples(s checkpoint.Stats) []sample {
 		{"saves_total", "Saves written on this rank.", counter, float64(s.Saves), true},
 		{"commits_total", "Saves that have committed.", counter, float64(s.Commits), true},
 		{"skipped_saves_total", "Saves bound for the store that never committed.", counter, float64(s.Skipped), true},
+		{"unsalvaged_saves", "Saves of the last job that were given up as incomplete or bad.", gauge, float64(s.Unsalvaged), true},
+		{"replicas_differ", "1 if copies of a replicated tensor differed in the last commit.", gauge, differ, true},
 		{"local_step", "Step of the last save written.", gauge, float64(s.LocalStep), s.Saves > 0},
 		{"committed_step", "Step of the last save committed.", gauge, float64(s.CommittedStep), s.Commits > 0},
 		{"last_stall_seconds", "Time that training waited for the last save.", gauge, s.LastStall.Seconds(), s.Saves > 0},
