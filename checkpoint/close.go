@@ -15,8 +15,7 @@ import (
 const partingTime = time.Second
 
 // Close waits for the last save that is not local-only, and returns nil only if
-// it committed, or a later one did at a stop. Then it stops the background work.
-// It takes no context, since a
+// it committed. Then it stops the background work. It takes no context, since a
 // trainer's is often cancelled by now, and waits for [Config.DrainTimeout] at
 // most: [Job.Abort] ends it sooner. It does not wait for a save that is known to
 // have failed on some rank. What has not committed stays in the spool for the

@@ -79,6 +79,8 @@ func (c *simClient) mayFailInCalm(call string, err error) bool {
 		return true
 	case l == nil:
 		return false
+	case l.graceHasBegun() && call == "close" && errors.Is(err, checkpoint.ErrAbandoned):
+		return l.cfg.Schedule.LocalEverySteps > 0 // the stop may have rushed a later, local-only save
 	case l.graceHasPassed():
 		return errors.Is(err, checkpoint.ErrTimeout) || errors.Is(err, checkpoint.ErrPeer)
 	default:

@@ -187,10 +187,7 @@ func (r *simRank) close() {
 	}
 	stats := r.job.Stats()
 	r.noteSeen(stats.Commits)
-	// A stop may rush a later, local-only save past the last one bound for the store.
-	if last := r.bound[len(r.bound)-1]; !r.launch.graceHasBegun() || stats.CommittedStep <= last.save.step {
-		r.checkCommitted("Close", last)
-	}
+	r.checkCommitted("Close", r.bound[len(r.bound)-1])
 	r.checkSkipped(stats.Skipped, r.bound)
 }
 

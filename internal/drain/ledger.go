@@ -70,18 +70,17 @@ type Ledger struct {
 	counting
 	stopping
 
-	committed  map[int64]bool
-	lastCommit int64
-	reasons    map[int64]error // why recent saves did not commit
-	skip       catalog.Skip    // the last that was seen
-	skips      int             // how often saves have been abandoned since the last commit
-	left       []departure     // of the ranks that have closed; the one that held least is first
-	waiters    int             // calls to Wait
-	fatal      error
-	refusal    catalog.Refusal // the last that the caller was told of
-	waiting    time.Time       // since when a save has wanted a commit
-	troubles   [tasks]trouble
-	stats      Stats
+	committed map[int64]bool
+	reasons   map[int64]error // why recent saves did not commit
+	skip      catalog.Skip    // the last that was seen
+	skips     int             // how often saves have been abandoned since the last commit
+	left      []departure     // of the ranks that have closed; the one that held least is first
+	waiters   int             // calls to Wait
+	fatal     error
+	refusal   catalog.Refusal // the last that the caller was told of
+	waiting   time.Time       // since when a save has wanted a commit
+	troubles  [tasks]trouble
+	stats     Stats
 }
 
 // NewLedger starts the record of a generation that has just begun to run.
@@ -215,7 +214,7 @@ func (l *Ledger) settle() {
 }
 
 func (l *Ledger) noteCommit(e *entry) {
-	l.committed[e.ID.Seq], l.lastCommit = true, e.ID.Seq
+	l.committed[e.ID.Seq] = true
 	l.stats.Commits, l.stats.CommittedStep = l.stats.Commits+1, e.series.Step
 	l.waiting, l.skips = time.Time{}, 0
 	l.forgetBefore(e.series)

@@ -166,13 +166,9 @@ func (d *Drainer) flush(ctx context.Context, patience time.Duration, hasty bool)
 	}
 	return d.wait(ctx, func() (format.ID, bool) {
 		hopeful := func(e *entry) bool { return e.state != lost && l.hopeless(e) == nil }
-		return l.newestDue(), (hasty || len(l.left) > 0) && !slices.ContainsFunc(l.queue, hopeful)
+		return l.lastBound.ID, (hasty || len(l.left) > 0) && !slices.ContainsFunc(l.queue, hopeful)
 	}, patience)
 }
-
-// newestDue returns the last save that is bound for the store, or a later one if
-// that has been rushed past it and has committed.
-func (l *Ledger) newestDue() format.ID { return l.id(max(l.lastBound.ID.Seq, l.lastCommit)) }
 
 // Settle is Flush for a restore, which every rank calls and which must see the
 // very last save, even a local-only one. A save that was abandoned is no error.
@@ -207,7 +203,7 @@ func (l *Ledger) Idle() bool {
 func (l *Ledger) Uncommitted() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.lastBound != nil && !l.committed[l.newestDue().Seq]
+	return l.lastBound != nil && !l.committed[l.lastBound.ID.Seq]
 }
 
 // AwaitEnd returns once there is no point in waiting for other ranks, because the
