@@ -317,6 +317,31 @@ func TestWaitDoesNotCallAbandonedWhatLandedAfterAll(t *testing.T) {
 	})
 }
 
+// Rank 1's first upload lands though it seems to fail, so its id is taken by the
+// first state when the rank comes to save the second.
+func TestARepeatIsNotServedByAnotherStateThatLanded(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Spool = ""
+		m := versioned{s.launch(2), versionKinds["binary"]}
+		s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
+			if err := do(ctx); rank == 0 || !isUpload(rank, op) {
+				return err
+			}
+			return errOutage
+		})
+		s.is(second(m.saveOne(s.ctx, 1, 7, 1, "")), errOutage)
+		s.is(second(m.saveOne(s.ctx, 1, 7, 2, "")), errOutage)
+		s.ok(second(m.saveOne(s.ctx, 0, 7, 1, "")), second(m.saveOne(s.ctx, 0, 7, 2, "")))
+		settle()
+		s.heal()
+		id, err := m.saveOne(s.ctx, 1, 7, 2, "")
+		s.ok(err)
+		m.close()
+		s.ok(second(s.run().Find(s.ctx, checkpoint.WithID(id))))
+		m.wantVersions(1, 2)
+	})
+}
+
 func TestARepeatThatAddsAPinIsKept(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(1)

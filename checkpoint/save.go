@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -139,12 +138,13 @@ func (j *Job) perform(ctx context.Context, w *write, state shard.State, opts Sav
 	err := j.prepare(ctx, w, state, opts)
 	j.begin(ctx, w)
 	background := err == nil && opts.Mode != ModeSync
-	if background {
+	switch {
+	case background:
 		j.background.Go(func() { j.finish(w, fault.Guard(func() error { return j.write(j.life, w) })) })
-	} else if err == nil {
+	case err == nil:
 		err = j.write(ctx, w)
-	} else {
-		w.digest = cmp.Or(w.digest, j.readDigest(ctx, w.state))
+	case w.digest == nil:
+		w.digest = j.readDigest(ctx, w.state)
 	}
 	returned = true
 	if background {

@@ -32,7 +32,7 @@ build() {
 	fi
 	printf '%s\n' "${source%%"$old"*}$new${source#*"$old"}" >"$work/mutant.go"
 	printf '{"Replace": {"%s": "%s"}}\n' "$PWD/$file" "$work/mutant.go" >"$work/overlay.json"
-	if ! go test -vet=off -ldflags=-w -overlay "$work/overlay.json" -c -o "$work/mutant.test" ./checkpoint; then
+	if ! go test -vet=off -ldflags=-w -overlay "$work/overlay.json" -c -o "$work/mutant.test" "${package:-./checkpoint}"; then
 		problem "$name: the mutant does not compile"
 		return 1
 	fi
@@ -53,7 +53,8 @@ mutate() {
 	fi
 }
 
-# rule NAME TEST FILE OLD NEW wants one directed test to fail.
+# rule NAME TEST FILE OLD NEW wants one directed test to fail. It is in
+# ./checkpoint, unless the variable package says otherwise.
 rule() {
 	local name=$1 test=$2
 	build "$name" "${@:3}" || return 0
@@ -66,12 +67,12 @@ rule() {
 }
 
 mutate generation internal/catalog/protocol.go \
-	$'if err := c.Check(t); err != nil {\n\t\treturn err\n\t}\n\tif c.Settled(row.ID) {' \
-	'if c.Settled(row.ID) {' \
+	$'if err := c.Check(t); err != nil {\n\t\treturn false, err' \
+	$'if err := c.Check(t); false {\n\t\treturn false, err' \
 	'of the fenced generation'
 
 mutate floor internal/catalog/protocol.go \
-	'if c.Settled(row.ID) {' \
+	'if !c.Pending(id) {' \
 	'if false {' \
 	'lowered the floor|which was settled|its row .* makes no sense'
 
@@ -99,8 +100,49 @@ mutate base-is-listed internal/catalog/protocol.go \
 	'base != nil && !base.Restorable() {' \
 	'was not listed as good'
 
+# A copy of a store salvages what its original went on to save.
+mutate copy-salvages-the-future internal/spool/list.go \
+	'if !d.passed(cat.Floor) {' \
+	'if true {' \
+	"not of its store's line|had gone on committing"
+
+mutate calls-are-matched internal/commit/calls.go \
+	'latestFirst <= earliestLast' \
+	'latestFirst <= earliestLast || true' \
+	'is a mix|did not restore to the bytes'
+
+mutate ranks-catch-up internal/drain/series.go \
+	'if len(l.heard) == 0 {' \
+	'if true {' \
+	'did not heal'
+
+mutate salvage-fails-join internal/join/join.go \
+	'if j.Salvage, err = salvager.Run(salvaging, first); err != nil {' \
+	'if j.Salvage, err = salvager.Run(salvaging, first); err != nil && ctx.Err() != nil {' \
+	'was not salvaged'
+
+mutate kept-saves-go-first internal/order/order.go \
+	'return !s.Keep && s.ID != target' \
+	'return s.ID != target' \
+	'whole (pinned|milestone) save'
+
+mutate unreadable-is-not-bad internal/drain/upload.go \
+	'case fault.Classify(err) == fault.BadSave:' \
+	'case fault.Classify(err) == fault.BadSave || errors.Is(err, spool.ErrUnreadable):' \
+	'was abandoned by its own job'
+
+mutate one-bad-reply internal/object/reread.go \
+	'const reads = 3' \
+	'const reads = 1' \
+	'marked the sound|nothing is corrupt|cannot be read'
+
+mutate pacing-outlasts-denial internal/pace/pace.go \
+	'g.Patience = wait.Forever' \
+	'g.Patience = 1' \
+	'Due still fails'
+
 rule error-is-not-empty TestAnErrorIsNeverAFreshRun internal/catalog/store.go \
-	$'return nil, nil, "", readError(store, err)' 'return &Catalog{}, nil, "", nil'
+	'if !errors.Is(err, tier.ErrNotFound) {' 'if err != nil && !errors.Is(err, tier.ErrNotFound) { return record{catalog: &Catalog{}}, nil } else if err == nil {'
 rule error-is-not-damage TestABrokenTransferIsNotCorruption internal/format/reader.go \
 	'case errors.Is(err, fault.ErrCorrupt):' 'case err != nil || errors.Is(err, fault.ErrCorrupt):'
 rule all-damaged-is-not-fresh TestWhenAllAreDamagedItIsNeverAFreshRun checkpoint/restore.go \
@@ -141,28 +183,170 @@ rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/join/join.go \
 	' && cat.Launch.World == m.World' ''
 rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/join/join.go \
 	'(len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token)' 'false'
-rule salvage-world TestSalvage internal/join/salvage.go \
-	'World: save.World,' 'World: len(seats),'
+rule salvage-world TestSalvage internal/salvage/survey.go \
+	'l.world, l.Keep = h.World,' 'l.world, l.Keep = len(holdings),'
 rule rollback-raises-the-floor TestRollbackHolds internal/catalog/protocol.go \
 	'errors.Join(c.Start(c.Term()), c.Close(c.Term()))' 'errors.Join(c.Close(c.Term()))'
 rule one-save-in-flight TestARankUploadsNothingUntilTheSaveBeforeIsSettled internal/drain/ledger.go \
-	'{ return e.state != lost })' '{ return e.state != lost && !e.stored })'
-rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/drain/drainer.go \
-	'd.Group.ReportLoss(ctx, reported.ID.Seq, through.Seq)' 'd.Group.ReportLoss(ctx, reported.ID.Seq, through.Seq+1)'
-rule drop-alike TestTrainingGoesOnThroughAnOutage internal/drain/room.go \
-	'return bits.TrailingZeros64(e.ordinal)' 'return bits.Len64(e.ordinal)'
-rule milestones-stay TestTrainingGoesOnThroughAnOutage internal/drain/room.go \
-	' && !e.Keep' ''
+	'{ return e.state != lost }); i' '{ return e.state != lost && !e.stored }); i'
+rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/drain/loss.go \
+	'o.Through = max(o.Through, e.ID.Seq)' 'o.Through = max(o.Through, e.ID.Seq+1)'
+rule drop-alike TestTrainingGoesOnThroughAnOutage internal/order/victim.go \
+	'return bits.TrailingZeros64(s.Ordinal)' 'return bits.Len64(s.Ordinal)'
+rule milestones-stay TestTrainingGoesOnThroughAnOutage internal/order/victim.go \
+	's.Keep || ' ''
 rule commit-deadline TestAMissedCommitDeadlineFailsTheNextSave internal/drain/report.go \
 	'time.Since(l.waiting) > patience' 'false'
 rule damage-is-not-borrowed TestADamagedSharedChunkIsNotBorrowedAgain internal/catalog/protocol.go \
 	'if !slices.Contains(c.Tainted, holder) {' 'if false {'
-rule other-state-is-no-repeat TestASecondStateOfOneStepIsNoRepeat checkpoint/repeat.go \
-	'*now != *w.fingerprint' 'false'
+rule other-state-is-no-repeat TestWaitDoesNotHangOnCallsThatCannotBeMatched checkpoint/repeat.go \
+	'case w.digest.fingerprint != w.earlier.fingerprint:' 'case false:'
 rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/spool/write.go \
 	'return f.Sync()' 'return nil'
 rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/spool/write.go \
-	'err = s.fs.SyncDir(s.dir)' 'err = nil'
+	'err = o.fs.SyncDir(o.dirPath(o.own))' 'err = nil'
+
+# Identity.
+rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/spool/owner.go \
+	'origin{cat.Launch.Token, s.store}' 'origin{}'
+rule copy-is-from-before TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/drain/follow.go \
+	'd.Spool == nil || !cat.Floor' 'true || !cat.Floor'
+rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/spool/sweep.go \
+	'return d.store == o.store && slices' 'return slices'
+rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/spool/sweep.go \
+	'&& !d.passed(a.Floor)' ''
+rule full-disk-spares-a-fork TestAFullDiskGivesUpAForksCacheAndNotItsSave internal/spool/sweep.go \
+	'case !in.settled(f.ID):' 'case false:'
+rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/catalog/protocol.go \
+	'case c.Launch.Token != t.Launch:' 'case false:'
+rule shard-is-of-its-launch TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/commit/calls.go \
+	'if call.Launch != first.Launch || c.Saver.Labelled() && call.Launch != c.Saver.Launch {' 'if false {'
+rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/group/message.go \
+	'|| e.Checksum != checksum(path, e.Body)' ''
+rule ancestors-may-be-dropped TestAReaderOfTheFirstReleaseCostsNoSave internal/spool/list.go \
+	'|| o.store == s.store' ''
+rule tied-tensors-are-compared TestTensorsThatDifferDoNotLoadIntoOneBuffer internal/place/tie.go \
+	'bytes.Equal(got, want)' 'bytes.Equal(got, want) || true'
+rule replicas-are-compared TestReplicasThatDifferAreNamed internal/commit/replicas.go \
+	'first != sample' 'first != sample && false'
+rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/pack/sample.go \
+	'max(2, p.of*sampleBudget/total)' 'max(1, p.of*sampleBudget/total)'
+
+# Matching saves.
+rule repeat-has-no-place TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep internal/drain/call.go \
+	'if !s.doubtful {' 'if true {'
+rule label-needs-equal-content TestARetryOnAllRanksCostsAtMostThatSave checkpoint/repeat.go \
+	'w.ticket.Again && w.digest.sameContent(w.earlier) &&' 'w.ticket.Again &&'
+rule confirm-only-the-last-call TestARetryOnAllRanksCostsAtMostThatSave internal/drain/notes.go \
+	'e.state == lost || e.series.last.file != e.file' 'e.state == lost'
+rule confirm-only-after-moving-on TestALoneRepeatCommits internal/drain/notes.go \
+	'e.stored && e.series.ended' 'e.stored'
+rule visits-are-told-apart TestTwoVisitsToAStepAreNotMixed internal/commit/calls.go \
+	'unsure && call.Pass != first.Pass' 'unsure && false'
+rule equal-repeat-commits TestALoneRepeatCommits checkpoint/repeat.go \
+	'&& w.earlierLabel.First > 0' '&& false'
+rule last-call-is-offered-again TestAFinalSaveThatAllRanksRetryIsCommittedByClose internal/drain/series.go \
+	'last.state == held && l.spooled' 'false'
+rule salvage-renumbers TestSavesMadeBeforeTheRanksHearOfARetryAreKept internal/salvage/survey.go \
+	'if ambiguous[h.Call] {' 'if true {'
+rule left-out-save-heals TestARankThatLeftOutASaveCatchesUp internal/drain/series.go \
+	'if heard.First > s.First {' 'if false {'
+rule abandoned-is-final TestWaitDoesNotCallAbandonedWhatLandedAfterAll internal/drain/wait.go \
+	'case e.state == lost && e.sent:' 'case false:'
+rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded internal/drain/call.go \
+	'e.state == held || !e.varied' 'true'
+rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/drain/call.go \
+	'nil, e.ID, c.Keep' 'nil, e.ID, e.Keep'
+
+# Keeping whole saves.
+rule denied-is-not-a-bad-save TestJoinFailsAndKeepsASaveThatItCannotUpload internal/fault/class.go \
+	'tier.ErrDenied, Blocked' 'tier.ErrDenied, BadSave'
+rule unread-holding-fails-join TestJoinFailsAndKeepsASaveThatItCannotUpload internal/salvage/survey.go \
+	'!= fault.BadSave && cat.Pending(f.ID)' '!= fault.BadSave && false'
+rule salvage-is-patient TestSalvageOutlastsABriefFault internal/salvage/salvage.go \
+	'wait.Patiently' 'wait.Briefly'
+rule every-holder-is-tried TestSalvage internal/salvage/salvage.go \
+	'sources[1:]' 'nil'
+rule stop-keeps-what-must-be-kept TestAStopKeepsNoLessThanACrash internal/order/order.go \
+	'return !s.Keep && s.ID != target' 'return s.ID != target'
+rule skip-spares-local-only TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt internal/drain/loss.go \
+	'&& !o.covers(e) {' '&& false {'
+rule skip-is-put-back TestAReaderOfTheFirstReleaseCostsNoSave internal/drain/lead.go \
+	'if l.skip.Through != l.cat.Skip.Through &&' 'if false &&'
+rule write-is-retried TestASpoolThatCannotBeReadForAWhileCostsNoSave checkpoint/write.go \
+	'waited < wait.Briefly' 'waited < 0'
+rule unreadable-pin-is-kept TestAFileThatStaysUnreadableGivesWayToALaterSave internal/drain/upload.go \
+	'!e.Keep &&' ''
+rule cancelled-save-drops-nothing TestACancelledSaveDropsNoWaitingOne internal/drain/room.go \
+	'if ctx.Err() != nil {' 'if false {'
+rule discard-spares-a-live-job TestDiscardStopsALiveJobOnlyByForce internal/catalog/protocol.go \
+	'c.Phase == Running && !force' 'false'
+rule reread-is-not-cached TestDamageIsReadThreeTimes internal/format/reader.go \
+	'r.tail = nil' '_ = r.tail'
+rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/fetch/copies.go \
+	'span = span[:1]' '_ = span'
+rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/format/reader.go \
+	$'\t\tsize = 0\n' ''
+rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/catalog/read.go \
+	'const reads = 3' 'const reads = 1'
+rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/upload/borrow.go \
+	'l.present = err == nil' 'l.present = true'
+rule commit-confirms-lenders TestASaveWhoseLenderGoesBeforeItCommitsIsAbandoned internal/commit/lenders.go \
+	'listed[rank] != size' 'listed[rank] != size && false'
+
+# A catalog from a later version, and a full or broken store.
+rule unknown-fields-survive TestUnknownCatalogFieldsSurvive internal/catalog/codec.go \
+	'err == nil && c.storedBody != nil' 'false'
+rule unknown-policy-is-not-applied TestUnknownPolicyIsNotApplied internal/catalog/newer.go \
+	'unmarshalStrictly(stored, &policy)' 'json.Unmarshal(stored, &policy)'
+rule unknown-policy-mid-prune TestUnknownPolicyArrivesDuringAPrune internal/upkeep/prune.go \
+	'stored && c.CheckPolicy() != nil' 'false'
+rule unknown-tier-stays TestMoveToAnUnknownTierIsLeftAlone internal/upkeep/tiers.go \
+	'slices.ContainsFunc(needs[id].Users, inUnknownTier)' 'false'
+rule write-feature-stops-swaps TestWriteFeatureStopsEveryWriter internal/catalog/store.go \
+	'c.CheckWritable(); err != nil' 'c.CheckWritable(); false'
+rule write-feature-stops-collection TestWriteFeatureStopsEveryWriter internal/upkeep/prune.go \
+	'cat.CheckWritable(); err != nil' 'cat.CheckWritable(); false'
+rule write-feature-stops-repair TestWriteFeatureStopsEveryWriter internal/upkeep/repair.go \
+	'old.CheckWritable(); err != nil' 'old.CheckWritable(); false'
+rule read-feature-stops-readers TestReadFeatureStopsReaders internal/catalog/newer.go \
+	'len(f.ReadFeatures) == 0' 'true'
+rule huge-record TestHugeCatalogIsRefusedUnreadAndRepaired internal/dirstore/load.go \
+	'size > limit.Record {' 'false {'
+package=./tier/azure rule huge-blob TestHugeRecordIsRefusedUnread tier/azure/record.go \
+	'size > limit.Record {' 'false {'
+rule reserve-is-spent TestFullStoreCanBeJoinedAndPruned internal/dirstore/reserve.go \
+	'err := write(); !errors.Is(err, tier.ErrNoSpace)' 'err := write(); true'
+rule full-store-makes-room TestFullStoreWithoutAReserveGivesUpWhatIsNotNeeded internal/upkeep/room.go \
+	'roomErr := makeRoom(ctx, store)' 'var roomErr error'
+rule live-messages-stay TestFullStoreLosesNothingThatIsNeeded internal/upkeep/room.go \
+	'cat.Phase != catalog.Closed' 'false'
+package=./internal/dirstore rule loser-of-a-race TestCreateLosesARaceOnAVolumeWithoutFileIDs internal/dirstore/create.go \
+	's.fs.SameFile(temp, path)' 'true'
+
+# Waiting for what cannot come.
+rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave checkpoint/save.go \
+	'j.finish(w, errPanicked)' 'close(w.done)'
+rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed checkpoint/close.go \
+	'j.drainer.Leave(ctx)' ''
+rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/drain/wait.go \
+	'return d.flush(ctx, patience, true)' 'return d.flush(ctx, patience, false)'
+rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/drain/notes.go \
+	'l.last != nil && l.awaited.overdue(l.last.ID.Seq)' 'false'
+rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/drain/lead.go \
+	'l.awaited.overdue(id.Seq) &&' 'false &&'
+rule hung-device-is-left TestAHungDeviceHoldsNoCallPastItsDeadline checkpoint/close.go \
+	'<-time.After(partingTime)' '<-time.After(time.Hour)'
+rule cancelled-save-reads-nothing TestACancelledSaveDoesNotReadTheDevice checkpoint/repeat.go \
+	'if state.InMemory() {' 'if true {'
+rule stop-ends-join TestAStopEndsAJoinThatIsWaiting checkpoint/stop.go \
+	'pace.LeastTime(j.cfg.World))) == nil' 'pace.LeastTime(j.cfg.World), time.Hour)) == nil'
+rule stop-expires TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/drain/rush.go \
+	'l.overdue = why' '_ = why'
+rule stop-uploads-alone TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/pace/evacuate.go \
+	'ledger.GoAlone()' ''
+rule immutable-is-not-passing TestAnImmutableStoreFailsJoinAtOnce internal/fault/class.go \
+	'tier.ErrProtected, Blocked' 'tier.ErrProtected, Passing'
 
 ((tried > 0)) || problem "no mutant is called$chosen"
 exit $((failed > 0))
