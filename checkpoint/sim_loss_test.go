@@ -74,15 +74,19 @@ func (s *sim) savesWhere(match func(*simSave) bool) []simSave {
 	return saves
 }
 
+func (l *simLaunch) noteRepeated(step int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.repeated[step] = true
+}
+
 func (r *simRank) noteReturned(call simCall) {
 	l, save := r.launch, call.save
 	r.calls[save.step]++
 	// The failure of a write in the background is reported by the call after it.
 	r.failed[save.step] = r.failed[save.step] || call.err != nil
 	if r.calls[save.step] > 1 && r.failed[save.step] {
-		l.mu.Lock()
-		l.repeated[save.step] = true
-		l.mu.Unlock()
+		l.noteRepeated(save.step)
 	}
 	if call.id == (simID{}) {
 		return

@@ -48,6 +48,7 @@ func (r *simRank) saveStep(i int, step int64, localOnly bool) bool {
 			return false
 		}
 		if anyFailed {
+			l.noteRepeated(step) // even if the rank that failed dies before it calls again
 			second, event = plan.retry, "save: retried by all with "
 		}
 	}
