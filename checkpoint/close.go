@@ -23,7 +23,14 @@ const partingTime = time.Second
 //
 // If a device or a stream hangs, Close leaves that call behind, and borrowed
 // buffers are free only once [Job.WaitLocal] has returned.
-func (j *Job) Close() error { return j.close() }
+func (j *Job) Close() error {
+	err := j.close()
+	// This is outside close, since the function may call Abort.
+	if j.cfg.OnProgress != nil && j.progressDue.CompareAndSwap(true, false) {
+		j.cfg.OnProgress(j.Stats())
+	}
+	return err
+}
 
 // Abort ends the job at once, as a crash would, but tells the other ranks so that
 // they do not wait for it. It waits for no write, upload or commit. Saves that
@@ -33,7 +40,7 @@ func (j *Job) Close() error { return j.close() }
 // returns at once, with nil only if there was nothing left to commit.
 func (j *Job) Abort() {
 	j.abort(ErrClosed)
-	_ = j.close() // Close returns it
+	_ = j.Close() // a later Close returns it
 }
 
 func (j *Job) shutDown() error {
@@ -43,7 +50,7 @@ func (j *Job) shutDown() error {
 	switch {
 	case err == nil:
 		defer release()
-		err = errors.Join(j.lastWrite().takeError(), j.drainer.Flush(ctx, -1))
+		err = errors.Join(j.lastWrite().takeError(), j.drainer.Flush(ctx))
 		if err == nil && j.janitor != nil {
 			err = j.signOff(ctx)
 		}
@@ -64,9 +71,7 @@ func (j *Job) shutDown() error {
 	if release != nil && stopped && j.drainer.Spool != nil {
 		j.drainer.Sweep(spool.Reusable)
 	}
-	if stopped && j.cfg.OnProgress != nil {
-		j.cfg.OnProgress(j.Stats())
-	}
+	j.progressDue.Store(stopped)
 	if err != nil {
 		return fmt.Errorf("close: %w", err)
 	}
@@ -78,7 +83,7 @@ func (j *Job) shutDown() error {
 func (j *Job) awaitBackground(ctx context.Context) bool {
 	stopped := make(chan struct{})
 	go func() {
-		j.background.Wait()
+		j.awaitStopped()
 		close(stopped)
 	}()
 	select {
@@ -91,6 +96,13 @@ func (j *Job) awaitBackground(ctx context.Context) bool {
 		return true
 	case <-time.After(partingTime):
 		return false
+	}
+}
+
+func (j *Job) awaitStopped() {
+	j.background.Wait()
+	if w := j.lastWrite(); w != nil {
+		<-w.done
 	}
 }
 

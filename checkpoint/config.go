@@ -65,7 +65,7 @@ type Config struct {
 	// CommitTimeout is how long saves may go without any commit before Save and
 	// Wait give [ErrStalled]. The default is 30 minutes; a negative one is for
 	// ever. A cause that will not pass, such as an expired credential, is
-	// reported after a minute.
+	// reported after a minute, and Close then no longer waits for it to be mended.
 	CommitTimeout time.Duration
 
 	// Transfer tunes uploads and downloads.

@@ -15,5 +15,5 @@ func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 // Crash stops a job's background work without the courtesies of Close.
 func (j *Job) Crash() {
 	j.end(ErrClosed)
-	j.background.Wait()
+	j.awaitStopped()
 }

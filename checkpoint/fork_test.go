@@ -193,3 +193,19 @@ func TestAFullDiskGivesUpAForksCacheAndNotItsSave(t *testing.T) {
 		a.launch(1).restore(2)
 	})
 }
+
+func TestAFullDiskGivesUpTheSavesOfALaunchThatIsLongForgotten(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		m.saveWith(1, checkpoint.SaveOptions{LocalOnly: true})
+		m.crash()
+		away := s.disks[0]
+		s.loseDisks()
+		for range 33 {
+			s.launch(1).close()
+		}
+		s.disks[0] = away
+		away.SetCapacity(away.Usage() + 100)
+		s.launch(1).commit(2)
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/join"
 	"github.com/cairnckpt/cairn/internal/pace"
 	"github.com/cairnckpt/cairn/internal/pool"
+	"github.com/cairnckpt/cairn/internal/salvage"
 	"github.com/cairnckpt/cairn/internal/spool"
 	"github.com/cairnckpt/cairn/internal/upkeep"
 	"github.com/cairnckpt/cairn/internal/upload"
@@ -33,13 +34,14 @@ type Job struct {
 	buffers *pool.Pool
 	stalls  stalls
 
-	unsalvaged []string // why each of those saves of the last job was
+	salvaged salvage.Report
 
-	unaborted  context.Context // ends with Abort
-	life       context.Context // ends with that, or with Close
-	abort, end context.CancelCauseFunc
-	background sync.WaitGroup
-	close      func() error
+	unaborted   context.Context // ends with Abort
+	life        context.Context // ends with that, or with Close
+	abort, end  context.CancelCauseFunc
+	background  sync.WaitGroup
+	close       func() error
+	progressDue atomic.Bool // the last call to OnProgress
 
 	mu       sync.Mutex
 	maySave  bool
@@ -117,7 +119,7 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 // start sets the background work of a running generation going.
 func (j *Job) start(joined join.Joined, uploader *upload.Uploader) {
 	cfg, n, cat := &j.cfg, j.node, joined.Catalog
-	j.maySave, j.unsalvaged = len(cat.Rows) == 0, joined.Salvage.Left
+	j.maySave, j.salvaged = len(cat.Rows) == 0, joined.Salvage
 	j.group = group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World}
 	j.ledger = drain.NewLedger(cat, cfg.Spool != "", n.log)
 	j.drainer = &drain.Drainer{

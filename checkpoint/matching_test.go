@@ -357,3 +357,134 @@ func TestARepeatThatAddsAPinIsKept(t *testing.T) {
 		}
 	})
 }
+
+// Rank 1 can never learn whether its second call was the others' second too.
+func TestAJobThatKeepsSavingAnUnmatchedStepIsTold(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := versioned{s.launch(3), versionKinds["tensor"]}
+		m.saveAll(7, 1, "", 1)
+		s.ok(second(m.saveOne(s.ctx, 1, 7, 1, "")))
+		for version := byte(2); version <= 5; version++ {
+			m.saveAll(7, version, "")
+			settle()
+		}
+		s.all(parallel(3, func(rank int) error { return second(m.saveOne(s.ctx, rank, 8, 6, "")) }), checkpoint.ErrRefused, "another step than 7")
+		m.close()
+		m.wantVersions(1, 5, 6)
+	})
+}
+
+func TestWaitEndsOnARepeatThatCameTooLate(t *testing.T) {
+	forEachKind(t, func(m versioned, _ string) {
+		ids := m.saveAll(7, 1, "", 1)
+		m.is(m.jobs[0].Wait(m.ctx, ids[0]), checkpoint.ErrAbandoned)
+		settle()
+		late, err := m.saveOne(m.ctx, 1, 7, 1, "")
+		m.ok(err)
+		m.within(promptly, func() { m.is(m.jobs[1].Wait(m.ctx, late), checkpoint.ErrRefused) })
+		m.ok(m.waitAll(m.saveAll(8, 2, ""))...)
+	})
+}
+
+func TestAWaitDoesNotHurryRanksThatHaveMovedOn(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := versioned{s.launch(3), versionKinds["stream"]}
+		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 2 && strings.Contains(op.Name, "/confirm-") })
+		time.AfterFunc(time.Minute, s.heal)
+		m.saveAll(7, 1, "paper", 1)
+		s.ok(second(m.saveOne(s.ctx, 1, 7, 1, "paper")))
+		s.ok(m.waitAll(m.saveAll(8, 2, ""))...)
+		m.wantVersions(1, 2)
+	})
+}
+
+func TestARankThatCannotReadTheNotesKeepsItsSavesUntilItCan(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := versioned{s.launch(3), versionKinds["tensor"]}
+		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 1 && strings.Contains(op.Name, "/notes-") })
+		m.saveAll(7, 1, "", 1)
+		m.saveAll(7, 1, "")
+		m.saveAll(8, 2, "paper")
+		settle()
+		s.heal()
+		m.close()
+		m.wantVersions(1, 2)
+	})
+}
+
+func TestARetryDoesNotFillTheSmallestSpool(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.SpoolSaves = 3
+		m := versioned{s.launch(3), versionKinds["tensor"]}
+		s.fail(errOutage, isUpload)
+		m.saveAll(6, 1, "")
+		m.saveAll(7, 2, "", 1)
+		m.saveAll(7, 2, "")
+		for step := int64(8); step <= 13; step++ {
+			m.saveAll(step, byte(step), "")
+		}
+		m.crash()
+		s.heal()
+		s.launch(3)
+		m.wantVersions(13)
+	})
+}
+
+func TestARestoreThatTimesOutOnOneRankStillCounts(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := versioned{s.launch(2), versionKinds["tensor"]}
+		load := func(context.Context, *checkpoint.Snapshot) error { return nil }
+		s.ok(m.each(func(job *checkpoint.Job) error {
+			slow := shard.Stream(func(io.Writer) error { time.Sleep(time.Duration(job.Rank()) * time.Minute); return nil }, nil)
+			s.ok(second(job.SaveWith(s.ctx, 1, shard.State{"v": shard.PerRank(slow)}, checkpoint.SaveOptions{Mode: checkpoint.ModeBorrow})))
+			ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+			defer cancel()
+			_, _, err := job.RestoreFunc(ctx, load)
+			s.is(err, context.DeadlineExceeded)
+			_, _, err = job.RestoreFunc(s.ctx, load)
+			return err
+		})...)
+		ids := m.saveAll(2, 2, "", 1)
+		s.ok(second(m.saveOne(s.ctx, 1, 2, 2, "")))
+		s.ok(m.waitAll(ids)...)
+	})
+}
+
+func TestARetryThatAddsAPinDoesNotCommitWithoutIt(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Spool = ""
+		m := s.launch(2)
+		s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
+			if err := do(ctx); rank == 0 || !isUpload(rank, op) {
+				return err
+			}
+			return errOutage
+		})
+		s.is(second(s.saveOn(m.jobs[1], 1, checkpoint.SaveOptions{})), errOutage)
+		s.heal()
+		id, err := s.saveOn(m.jobs[1], 1, checkpoint.SaveOptions{Pin: "final"})
+		s.ok(err, second(s.saveOn(m.jobs[0], 1, checkpoint.SaveOptions{})), second(s.saveOn(m.jobs[0], 1, checkpoint.SaveOptions{Pin: "final"})))
+		m.close()
+		if c, err := s.run().Find(s.ctx, checkpoint.WithID(id)); err != nil || len(c.Pins) != 1 {
+			s.Errorf("got %+v, %v", c, err)
+		}
+	})
+}
+
+// The retry is rank 1's first save of the step, so its local-only one gets the id
+// that the others are uploading the retry under.
+func TestAnIdThatIsLocalOnlyOnOneRankHoldsNobodyUp(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2)
+		m.failOn(1, 1)
+		m.failOn(1, 1)
+		s.ok(m.each(func(job *checkpoint.Job) error {
+			return second(s.saveOn(job, 1, checkpoint.SaveOptions{LocalOnly: true}))
+		})...)
+		s.fail(errOutage, func(_ int, op memstore.Op) bool { return op.Kind == memstore.OpSwap })
+		m.save(2)
+		s.heal()
+		s.within(time.Minute, m.close)
+		s.launch(2).restore(2)
+	})
+}

@@ -80,7 +80,7 @@ func (w *write) hasOptionsOf(other *write) bool {
 // its place is known, and those of the call before, if it has the same content.
 func (w *write) label() format.Call {
 	label := w.ticket.Label
-	if w.ticket.Again && w.digest.sameContent(w.earlier) && w.earlierLabel.First > 0 {
+	if w.ticket.Follows && w.digest.sameContent(w.earlier) && w.earlierLabel.First > 0 {
 		label.First, label.Last = w.earlierLabel.First, max(label.Last, w.earlierLabel.Last)
 	}
 	return label

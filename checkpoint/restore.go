@@ -48,6 +48,7 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 	defer done()
 	// Every call must count, or a rank would take an earlier round's answer.
 	round := fmt.Sprintf("restore-%d", j.restores.Add(1))
+	j.ledger.CountRestore()
 	release, err := j.takeTurn(ctx)
 	if err != nil {
 		return Restored{}, false, fmt.Errorf("restore: %w", err)
@@ -93,7 +94,7 @@ type verdict struct {
 
 func (j *Job) restore(ctx context.Context, round string, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
 	settling, cancel := wait.Limit(ctx, j.cfg.DrainTimeout)
-	unsettled := j.drainer.Settle(settling, j.cfg.CommitTimeout, time.Now().Add(j.cfg.DrainTimeout))
+	unsettled := j.drainer.Settle(settling, round+"-local", j.cfg.CommitTimeout)
 	cancel()
 
 	choosing, cancel := wait.Limit(ctx, j.cfg.Timeout)

@@ -197,6 +197,9 @@ func TestJoinFailsAndKeepsASaveThatItCannotUpload(t *testing.T) {
 							s.Errorf("after %s: %v", took, errs)
 						}
 					}
+					if status, err := s.run().Status(s.ctx); err != nil || !strings.Contains(status.Ranks[1].Error, tc.cause.Error()) {
+						s.Errorf("the status is %+v, %v", status, err)
+					}
 					s.prune(s.config.Keep)
 					if way == "discarded" {
 						s.ok(s.run().Discard(s.ctx, checkpoint.DiscardOptions{}))
@@ -318,5 +321,57 @@ func TestACancelledSaveDropsNoWaitingOne(t *testing.T) {
 		s.heal()
 		s.is(m.jobs[0].Close(), checkpoint.ErrAbandoned, "1-5")
 		s.wantSteps(1, 2, 3, 4)
+	})
+}
+
+func TestARestoreFindsTheSaveThatASalvageWould(t *testing.T) {
+	for name, last := range map[string]checkpoint.SaveOptions{"bound": {}, "local-only": {LocalOnly: true}} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := s.launch(2)
+				m.commit(1)
+				m.saveWith(5, checkpoint.SaveOptions{LocalOnly: true})
+				s.disks[1].SetCapacity(1)
+				for range 2 {
+					s.ok(second(s.saveOn(m.jobs[0], 6, last)))
+					s.is(second(s.saveOn(m.jobs[1], 6, last)), checkpoint.ErrNoSpace)
+				}
+				s.within(time.Minute, func() { m.restore(5) })
+			})
+		})
+	}
+}
+
+func TestDrainGoesByTheIdsThatAreInTheStore(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := versioned{s.launch(2), versionKinds["binary"]}
+		s.fail(errOutage, everything)
+		m.saveAll(7, 1, "", 1)
+		m.saveAll(7, 2, "")
+		m.saveAll(8, 3, "")
+		m.crash()
+		s.heal()
+		for _, disk := range s.disks[:2] {
+			s.ok(second(s.run(func(o *checkpoint.RunOptions) {
+				o.Spool = testSpool
+				o.SetSeams(disk, testChunk, testBlock)
+			}).Drain(s.ctx)))
+		}
+		m.wantVersions(3)
+	})
+}
+
+func TestAJobOnAnotherSpoolSaysWhatItMayHaveLost(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(2, 1)
+		m := s.launch(2, func(c *checkpoint.Config) { c.Spool = "/after-a-clean-close" }).restore(1)
+		if loss := m.jobs[1].Stats().LastLoss; loss != "" {
+			s.Errorf("after a clean close: %s", loss)
+		}
+		m.saveWith(2, checkpoint.SaveOptions{LocalOnly: true})
+		m.crash()
+		if loss := s.launch(2).restore(1).jobs[1].Stats().LastLoss; !strings.Contains(loss, "Spool") {
+			s.Errorf("after a crash: %q", loss)
+		}
 	})
 }

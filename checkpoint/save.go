@@ -140,7 +140,7 @@ func (j *Job) perform(ctx context.Context, w *write, state shard.State, opts Sav
 	background := err == nil && opts.Mode != ModeSync
 	switch {
 	case background:
-		j.background.Go(func() { j.finish(w, fault.Guard(func() error { return j.write(j.life, w) })) })
+		go func() { j.finish(w, fault.Guard(func() error { return j.write(j.life, w) })) }()
 	case err == nil:
 		err = j.write(ctx, w)
 	case w.digest == nil:

@@ -22,7 +22,7 @@ func (m *simStore) copyTo(location string) *simStore {
 		sim: m.sim, objects: objects, location: location, cat: m.cat, latest: slices.Clone(m.latest), newest: m.newest,
 		created: maps.Clone(m.created), reads: maps.Clone(m.reads), versions: maps.Clone(m.versions), states: maps.Clone(m.states),
 		line: maps.Clone(m.line), inherited: maps.Clone(m.line), rolledBack: m.rolledBack,
-		rotten: maps.Clone(m.rotten), archived: m.archived, thawed: m.thawed,
+		rotten: maps.Clone(m.rotten), retired: maps.Clone(m.retired), archived: m.archived, thawed: m.thawed,
 	}
 }
 

@@ -163,7 +163,7 @@ func (m *simStore) checkLosses(c *simClient, before *catalog.Catalog) {
 			}
 			continue
 		}
-		_, badBase := m.badBase(before, id, save.world)
+		_, badBase := m.badBase(before, id, save.world, m.retired)
 		overtaken := m.newest.After(id)
 		if badBase || len(m.rotten) > 0 || !m.isWithinReach(c, &save) || !save.mustBeKept() && (overtaken || save.skipped) {
 			continue

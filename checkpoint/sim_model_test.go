@@ -44,8 +44,9 @@ type simStore struct {
 	inherited  map[*simLaunch]int // that line as it was when this store was copied
 	rolledBack int64              // the generation that the last rollback began
 	rotten     map[simID]bool
-	archived   bool // anything, ever
-	thawed     bool // a rehydration has been asked for
+	retired    map[simID]bool // checkpoints that have been damaged or archived at some time
+	archived   bool           // anything, ever
+	thawed     bool           // a rehydration has been asked for
 }
 
 // simCreation is who stored an object, and when.
@@ -61,7 +62,7 @@ func (s *sim) newStore(location string) *simStore {
 	return &simStore{
 		sim: s, objects: objects, location: location, cat: &catalog.Catalog{}, latest: []simID{{}},
 		created: map[string]simCreation{}, reads: map[simID][]string{}, versions: map[simID]int{}, states: map[simContent]bool{},
-		line: map[*simLaunch]int{}, rotten: map[simID]bool{},
+		line: map[*simLaunch]int{}, rotten: map[simID]bool{}, retired: map[simID]bool{},
 	}
 }
 
@@ -155,6 +156,9 @@ func (m *simStore) checkSwap(c *simClient) {
 	}
 	for i := range after.Rows {
 		row := &after.Rows[i]
+		if !simGood(row) || simOffline(row) {
+			m.retired[row.ID] = true
+		}
 		switch was := before.Row(row.ID); {
 		case was == nil:
 			m.checkCommit(c, before, row)
@@ -215,7 +219,7 @@ func (m *simStore) checkCommit(c *simClient, before *catalog.Catalog, row *catal
 			m.failf("%s lacks its pin or is not the latest", row.ID)
 		}
 	}
-	if base, ok := m.badBase(before, row.ID, row.World); ok {
+	if base, ok := m.badBase(before, row.ID, row.World, nil); ok {
 		m.failf("%s committed, and its base %s was not listed as good", row.ID, base)
 	}
 	m.noteListed(row)
@@ -245,7 +249,7 @@ func (m *simStore) noteListed(row *catalog.Row) {
 
 // badBase returns a checkpoint that a stored shard of a save borrowed from, and
 // that a catalog does not list as good.
-func (m *simStore) badBase(cat *catalog.Catalog, id simID, world int) (simID, bool) {
+func (m *simStore) badBase(cat *catalog.Catalog, id simID, world int, alsoBad map[simID]bool) (simID, bool) {
 	for rank := range world {
 		data, _ := m.objects.Get(cat.Save(id).Shard(rank))
 		r, err := format.OpenStored(context.Background(), m.objects, cat.Save(id), rank, int64(len(data)))
@@ -253,7 +257,7 @@ func (m *simStore) badBase(cat *catalog.Catalog, id simID, world int) (simID, bo
 			continue
 		}
 		if info, err := r.Info(); err == nil && len(info.Sources) > 0 {
-			if base := cat.Row(info.Base); base == nil || !simGood(base) || simOffline(base) {
+			if base := cat.Row(info.Base); base == nil || !simGood(base) || simOffline(base) || alsoBad[base.ID] {
 				return info.Base, true
 			}
 		}

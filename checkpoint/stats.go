@@ -18,7 +18,8 @@ type Stats struct {
 	// up as incomplete or bad, though they were newer than the latest checkpoint or
 	// had to be kept. A crash in the middle of a save leaves one.
 	Unsalvaged int64
-	// LastLoss says why the last save that was skipped or unsalvaged was.
+	// LastLoss says why the last save that was skipped or unsalvaged was. It also
+	// tells if the last job did not close, and no rank has its spool.
 	LastLoss string
 	// DifferingReplicas lists the [Checkpoint.DifferingReplicas] of the last commit.
 	DifferingReplicas string
@@ -50,9 +51,9 @@ func (j *Job) Stats() Stats {
 		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Trouble,
 		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(),
 	}
-	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(j.unsalvaged)), l.LastLoss, l.DifferingReplicas
+	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(j.salvaged.Left)), l.LastLoss, l.DifferingReplicas
 	if s.LastLoss == "" {
-		s.LastLoss = strings.Join(j.unsalvaged, "\n")
+		s.LastLoss = strings.Join(j.salvaged.Losses(), "\n")
 	}
 	s.LastStall, s.TotalStall = j.stalls.read()
 	if r, ok := j.cfg.Store.(tier.Retrier); ok {

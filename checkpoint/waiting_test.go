@@ -280,3 +280,44 @@ func TestOneBadReplyCannotChangeWhatARankRestores(t *testing.T) {
 		}
 	})
 }
+
+func TestOnProgressMayAbort(t *testing.T) {
+	s := newSite(t) // in real time, where a wait for a lock can be seen to end
+	var job atomic.Pointer[checkpoint.Job]
+	s.config.OnProgress = func(checkpoint.Stats) {
+		if job := job.Load(); job != nil {
+			job.Abort()
+		}
+	}
+	job.Store(s.launch(1).jobs[0])
+	s.ok(job.Load().Close())
+}
+
+func TestARankThatOnlySavesHearsThatAnotherHasClosed(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2)
+		m.jobs[1].Abort()
+		s.ok(second(s.saveOn(m.jobs[0], 1, checkpoint.SaveOptions{})))
+		time.Sleep(promptly)
+		s.is(m.jobs[0].Stats().Err, checkpoint.ErrPeer, "rank 1 has closed")
+	})
+}
+
+func TestCloseWaitsForADeniedStoreUnlessTheCallerKnows(t *testing.T) {
+	for _, told := range []bool{false, true} {
+		t.Run(fmt.Sprint(told), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := s.launch(1)
+				s.fail(tier.ErrDenied, isUpload)
+				defer time.AfterFunc(5*time.Minute, s.heal).Stop()
+				id := m.save(1)
+				if !told {
+					m.close()
+					return
+				}
+				s.all(m.wait(id), checkpoint.ErrStalled)
+				s.within(promptly, func() { s.is(m.jobs[0].Close(), tier.ErrDenied) })
+			})
+		})
+	}
+}

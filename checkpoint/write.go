@@ -57,12 +57,12 @@ func (j *Job) begin(ctx context.Context, w *write) {
 		w.earlier, w.earlierLabel = previous.digest, previous.label()
 	}
 	repeat := j.compare(ctx, w, previous)
-	if previous != nil && previous.header.Step != w.header.Step && j.ledger.InDoubt() {
+	if previous != nil && previous.header.Step != w.header.Step && j.ledger.HasUncountedCall() {
 		j.compareCounts(ctx)
 	}
-	w.ticket = j.ledger.Begin(drain.Call{Step: w.header.Step, LocalOnly: w.localOnly, Keep: w.header.Keep, Repeat: repeat})
+	w.ticket = j.ledger.Begin(drain.Call{Step: w.header.Step, LocalOnly: w.localOnly, Keep: w.header.Keep, Pin: w.labels.Pin, Repeat: repeat})
 	w.header.ID = w.ticket.ID
-	if w.ticket.Again && repeat == drain.NoRepeat {
+	if w.ticket.Follows && repeat == drain.NoRepeat {
 		j.compareCounts(ctx)
 	}
 }

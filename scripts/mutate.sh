@@ -220,7 +220,7 @@ rule full-disk-spares-a-fork TestAFullDiskGivesUpAForksCacheAndNotItsSave intern
 rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/catalog/protocol.go \
 	'case c.Launch.Token != t.Launch:' 'case false:'
 rule shard-is-of-its-launch TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/commit/calls.go \
-	'if call.Launch != first.Launch || c.Saver.Labelled() && call.Launch != c.Saver.Launch {' 'if false {'
+	'if call.Launch != first.Launch || c.Saver.Signs() && call.Launch != c.Saver.Launch {' 'if false {'
 rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/group/message.go \
 	'|| e.Checksum != checksum(path, e.Body)' ''
 rule ancestors-may-be-dropped TestAReaderOfTheFirstReleaseCostsNoSave internal/spool/list.go \
@@ -236,11 +236,11 @@ rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/
 rule repeat-has-no-place TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep internal/drain/call.go \
 	'if !s.doubtful {' 'if true {'
 rule label-needs-equal-content TestARetryOnAllRanksCostsAtMostThatSave checkpoint/repeat.go \
-	'w.ticket.Again && w.digest.sameContent(w.earlier) &&' 'w.ticket.Again &&'
+	'w.ticket.Follows && w.digest.sameContent(w.earlier) &&' 'w.ticket.Follows &&'
 rule confirm-only-the-last-call TestARetryOnAllRanksCostsAtMostThatSave internal/drain/notes.go \
 	'e.state == lost || e.series.last.file != e.file' 'e.state == lost'
 rule confirm-only-after-moving-on TestALoneRepeatCommits internal/drain/notes.go \
-	'e.stored && e.series.ended' 'e.stored'
+	'case !e.series.ended:' 'case false:'
 rule visits-are-told-apart TestTwoVisitsToAStepAreNotMixed internal/commit/calls.go \
 	'unsure && call.Pass != first.Pass' 'unsure && false'
 rule equal-repeat-commits TestALoneRepeatCommits checkpoint/repeat.go \
@@ -257,6 +257,20 @@ rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded
 	'e.state == held || !e.varied' 'true'
 rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/drain/call.go \
 	'nil, e.ID, c.Keep' 'nil, e.ID, e.Keep'
+rule endless-step-is-refused TestAJobThatKeepsSavingAnUnmatchedStepIsTold internal/drain/lead.go \
+	'd.denials < tolerated' 'true'
+rule late-repeat-is-not-awaited TestWaitEndsOnARepeatThatCameTooLate internal/drain/wait.go \
+	'cmp.Or(l.hopeless(id), d.unshared(id))' 'l.hopeless(id)'
+rule notes-come-before-a-skip TestARankThatCannotReadTheNotesKeepsItsSavesUntilItCan internal/drain/notes.go \
+	'append(errs, err), !a.urgent' 'append(errs, err), true'
+rule retry-keeps-its-pin TestARetryThatAddsAPinDoesNotCommitWithoutIt internal/drain/call.go \
+	' && (!e.sent || e.pin == c.Pin)' ''
+rule local-only-id-is-vacated TestAnIdThatIsLocalOnlyOnOneRankHoldsNobodyUp internal/drain/notes.go \
+	'if n.Stalled > 0 {' 'if false {'
+rule drain-renumbers TestDrainGoesByTheIdsThatAreInTheStore internal/salvage/survey.go \
+	'storedCalls[call] = id' '_ = call'
+rule restore-sees-local-only TestARestoreFindsTheSaveThatASalvageWould internal/drain/settle.go \
+	'if !madeLocal {' 'if !madeLocal || true {'
 
 # Keeping whole saves.
 rule denied-is-not-a-bad-save TestJoinFailsAndKeepsASaveThatItCannotUpload internal/fault/class.go \
@@ -330,11 +344,11 @@ rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave checkpoint/save.
 rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed checkpoint/close.go \
 	'j.drainer.Leave(ctx)' ''
 rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/drain/wait.go \
-	'return d.flush(ctx, patience, true)' 'return d.flush(ctx, patience, false)'
+	$'return nil\n\t\t}\n\t\treturn l.hopeless(id)' $'return nil\n\t\t}\n\t\treturn nil'
 rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/drain/notes.go \
 	'l.last != nil && l.awaited.overdue(l.last.ID.Seq)' 'false'
-rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/drain/lead.go \
-	'l.awaited.overdue(id.Seq) &&' 'false &&'
+rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/drain/notes.go \
+	'l.awaited.overdue(seq) &&' 'false &&'
 rule hung-device-is-left TestAHungDeviceHoldsNoCallPastItsDeadline checkpoint/close.go \
 	'<-time.After(partingTime)' '<-time.After(time.Hour)'
 rule cancelled-save-reads-nothing TestACancelledSaveDoesNotReadTheDevice checkpoint/repeat.go \

@@ -68,6 +68,8 @@ type Skip struct {
 	Through format.ID     `json:"through"`          // no save up to this one can commit any more,
 	Spared  []format.ID   `json:"spared,omitempty"` // but for these, oldest first
 	Why     *fault.Remote `json:"why,omitempty"`
+	// Routine says that the saves were only dropped from a full spool.
+	Routine bool `json:"routine,omitempty"`
 }
 
 // Save locates one of the run's saves.

@@ -17,10 +17,11 @@ type Launch struct {
 	ID      string    `json:"id,omitempty"`
 	World   int       `json:"world"`
 	Tool    bool      `json:"tool,omitempty"`
+	Spool   bool      `json:"spool,omitempty"` // its rank 0 has one
 	Started time.Time `json:"started"`
 }
 
-// tokenVersion is the UUID version of the tokens of launches that label what they
+// tokenVersion is the UUID version of the tokens of launches that sign what they
 // write. The first release's are of version 4. The mark is in the token because
 // that release drops the fields that it does not know.
 const tokenVersion = 7
@@ -46,16 +47,24 @@ type Term struct {
 	Launch     uuid.UUID // its token
 }
 
-// Labelled reports whether the launch is known to put its token on its spool
-// files, messages and shards.
-func (t Term) Labelled() bool { return t.Launch.Version() == tokenVersion }
+// Signs reports whether the launch is known to sign its spool files, messages and
+// shards with its token.
+func (t Term) Signs() bool { return t.Launch.Version() == tokenVersion }
 
 // Ancestor is an earlier launch that got as far as running.
 type Ancestor struct {
 	Generation int64     `json:"generation"`
 	Token      uuid.UUID `json:"token"`
 	Tool       bool      `json:"tool,omitempty"`
-	Floor      format.ID `json:"floor"` // when the next launch began
+	Undrained  bool      `json:"undrained,omitempty"` // it had a spool, and did not close with all its saves settled
+	Floor      format.ID `json:"floor"`               // when the next launch began
+}
+
+const mostAncestors = 32
+
+// Forgot reports whether a generation is older than the launches that are remembered.
+func (c *Catalog) Forgot(generation int64) bool {
+	return len(c.Ancestors) == mostAncestors && generation < c.Ancestors[0].Generation
 }
 
 // Term returns the current term.
@@ -97,4 +106,10 @@ func (c *Catalog) Spooled() bool {
 	isToolSaver := func(a Ancestor) bool { return a.Tool && a.Generation == c.Floor.Generation }
 	current := Ancestor{Generation: c.Generation, Tool: c.Launch.Tool}
 	return c.Floor.Generation > 0 && !isToolSaver(current) && !slices.ContainsFunc(c.Ancestors, isToolSaver)
+}
+
+// Undrained reports whether a forming launch follows one that may well have left
+// saves in its spools.
+func (c *Catalog) Undrained() bool {
+	return slices.ContainsFunc(c.Ancestors, func(a Ancestor) bool { return a.Undrained && a.Generation == c.Floor.Generation })
 }

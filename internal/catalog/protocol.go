@@ -26,8 +26,9 @@ func (c *Catalog) Begin(launch Launch) {
 		c.Run = uuid.New()
 	}
 	if c.Generation > 0 && c.Floor.Generation == c.Generation {
-		const remembered = 32
-		c.Ancestors = append(c.Ancestors[max(len(c.Ancestors)-remembered+1, 0):], Ancestor{c.Generation, c.Launch.Token, c.Launch.Tool, c.Floor})
+		c.Ancestors = append(c.Ancestors[max(len(c.Ancestors)-mostAncestors+1, 0):], Ancestor{
+			Generation: c.Generation, Token: c.Launch.Token, Tool: c.Launch.Tool, Undrained: c.Launch.Spool && c.Phase != Closed, Floor: c.Floor,
+		})
 	}
 	c.Generation++
 	c.Launch, c.Phase, c.Commits, c.Refusal = launch, Forming, nil, Refusal{}

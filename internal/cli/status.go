@@ -130,9 +130,10 @@ func diagnose(s checkpoint.JobStatus) string {
 		return "An import or a copy is under way, or was interrupted. If it was, run it again."
 	case s.Phase == checkpoint.PhaseForming && len(behind) > 0:
 		return fmt.Sprintf("The job is waiting for %s to join. Check that every rank was started, with the same store, world size and launch id.", behind.Named())
+	case len(failing) > 0 && s.Phase == checkpoint.PhaseForming:
+		return "The job could not commit a save that the last one left. Mend the cause and start it again, or run `cairn discard` to give that save up. " + firstError(s.Ranks)
 	case len(failing) > 0:
-		first := s.Ranks[slices.IndexFunc(s.Ranks, func(r checkpoint.RankStatus) bool { return r.Error != "" })]
-		return fmt.Sprintf("Saves are failing on %s, and a commit needs every rank. Rank %d on %s says: %s", failing.Named(), first.Rank, first.Host, first.Error)
+		return fmt.Sprintf("Saves are failing on %s, and a commit needs every rank. %s", failing.Named(), firstError(s.Ranks))
 	case s.Phase == checkpoint.PhaseForming:
 		return "Every rank has joined, and the job is salvaging what the last one left. If it has died, restart it."
 	case s.Refusal != "":
@@ -143,4 +144,9 @@ func diagnose(s checkpoint.JobStatus) string {
 		return fmt.Sprintf("Save %s is waiting for %s, which may be slow, stuck or cut off from the store. %s", s.Pending, behind.Named(), ifDead)
 	}
 	return fmt.Sprintf("Every shard of save %s is stored, and rank 0 has yet to commit it. %s", s.Pending, ifDead)
+}
+
+func firstError(ranks []checkpoint.RankStatus) string {
+	first := ranks[slices.IndexFunc(ranks, func(r checkpoint.RankStatus) bool { return r.Error != "" })]
+	return fmt.Sprintf("Rank %d on %s says: %s", first.Rank, first.Host, first.Error)
 }

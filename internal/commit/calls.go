@@ -24,7 +24,7 @@ func (c *Committer) checkCalls(shards []stored) error {
 	latestFirst, earliestLast := max(first.First, 1), first.Last
 	for _, s := range shards {
 		call := s.info.Call
-		if call.Launch != first.Launch || c.Saver.Labelled() && call.Launch != c.Saver.Launch {
+		if call.Launch != first.Launch || c.Saver.Signs() && call.Launch != c.Saver.Launch {
 			return refuse(fmt.Errorf("the shard of rank %d was written by a job on another copy of this store", s.Rank))
 		}
 		// While no rank is unsure, equal ids already mean equal calls.

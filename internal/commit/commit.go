@@ -54,11 +54,11 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 		return err
 	}
 	if world == 0 {
-		header, err := HeaderOf(ctx, c.Store, save, sizes)
+		first, err := OpenFirst(ctx, c.Store, save, sizes)
 		if err != nil {
 			return c.explainDamage(ctx, id, err)
 		}
-		world = header.World
+		world = first.World
 	}
 	if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {
 		return fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, id, missing.Named())
@@ -94,17 +94,13 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	return err
 }
 
-// HeaderOf returns what a save's first stored shard says of it.
-func HeaderOf(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (format.Header, error) {
+// OpenFirst opens the stored shard of a save's lowest rank, given a listing of them.
+func OpenFirst(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (*format.Reader, error) {
 	if len(sizes) == 0 {
-		return format.Header{}, fmt.Errorf("%w: %s has none", fault.ErrIncomplete, save.ID)
+		return nil, fmt.Errorf("%w: %s has none", fault.ErrIncomplete, save.ID)
 	}
 	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
-	r, err := format.OpenListed(ctx, store, save, rank, sizes[rank])
-	if err != nil {
-		return format.Header{}, err
-	}
-	return r.Header, nil
+	return format.OpenListed(ctx, store, save, rank, sizes[rank])
 }
 
 func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }

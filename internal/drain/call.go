@@ -27,6 +27,7 @@ type Call struct {
 	Step      int64
 	LocalOnly bool
 	Keep      bool // never dropped from a full spool
+	Pin       string
 	Repeat    Repeat
 }
 
@@ -36,8 +37,8 @@ type Ticket struct {
 	// Label is for the shard. Its First and Last are the call's place in its series,
 	// if this rank is sure of that.
 	Label format.Call
-	// Again says that the call is not the first of its series.
-	Again bool
+	// Follows says that the call is not the first of its series.
+	Follows bool
 	// Written says that an earlier call has done the work, so Finish is not due.
 	Written bool
 
@@ -50,12 +51,13 @@ func (l *Ledger) Begin(c Call) (t Ticket) {
 	l.update(func() {
 		s := l.seriesOf(c.Step)
 		s.calls++
-		t.Again = s.calls > 1
-		repeat := t.Again && c.Repeat != NoRepeat
+		l.madeLocal = l.madeLocal || c.LocalOnly
+		t.Follows = s.calls > 1
+		repeat := t.Follows && c.Repeat != NoRepeat
 		if repeat {
-			s.doubtful, l.doubt = true, s
+			s.doubtful, l.lastDoubtful = true, s
 		}
-		t.Label = format.Call{Launch: l.term.Launch, Pass: s.Pass, Unsure: l.doubt != nil}
+		t.Label = format.Call{Launch: l.term.Launch, Pass: s.Pass, Unsure: l.lastDoubtful != nil}
 		if !s.doubtful {
 			t.Label.First, t.Label.Last = s.calls, s.calls
 		}
@@ -63,14 +65,15 @@ func (l *Ledger) Begin(c Call) (t Ticket) {
 		switch e := s.last; {
 		case repeat && c.Repeat == SameAgain && l.serves(e):
 			t.Written = true
-		case repeat && e.state == failed && l.cat.Pending(e.ID) && e.LocalOnly == c.LocalOnly:
+		case repeat && l.mayRetry(e, c):
 			e.state, e.why, e.file, e.Keep = writing, nil, e.ID, c.Keep
 			e.varied = e.varied || c.Repeat != SameAgain
 		default:
 			l.add(s, c)
+			s.overcounted = s.overcounted || repeat
 		}
 		l.last, t.entry, t.ID = s.last, s.last, s.last.ID
-		s.last.sent = s.last.sent || !l.spooled
+		s.last.given, s.last.pin, s.last.sent = true, c.Pin, s.last.sent || !l.spooled
 	})
 	return t
 }
@@ -83,6 +86,12 @@ func (l *Ledger) serves(e *entry) bool {
 		return e.state == held || !e.varied
 	}
 	return e.state == held && l.cat.Pending(e.ID)
+}
+
+// mayRetry reports whether a call may take over the id of a save that failed. If an
+// upload of that one has landed, it has the pin that it had.
+func (l *Ledger) mayRetry(e *entry, c Call) bool {
+	return e.state == failed && l.cat.Pending(e.ID) && e.LocalOnly == c.LocalOnly && (!e.sent || e.pin == c.Pin)
 }
 
 // add gives a series one more save.

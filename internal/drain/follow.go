@@ -38,8 +38,9 @@ func (d *Drainer) follow(ctx context.Context) {
 		l.mu.Unlock()
 		cat, err := follower.Load(ctx)
 		var notesErr error
+		ready := false
 		if err == nil {
-			notesErr = notes.run(ctx, cat)
+			ready, notesErr = notes.run(ctx, cat)
 			noted = d.noteFloor(cat, noted)
 		}
 		if ctx.Err() != nil {
@@ -49,7 +50,7 @@ func (d *Drainer) follow(ctx context.Context) {
 			d.pollsEnded++
 			l.setTrouble(following, err)
 			l.setTrouble(exchanging, notesErr)
-			if err == nil && l.fatal == nil {
+			if ready && l.fatal == nil {
 				l.observe(cat)
 			}
 			delay = wait.Jitter(idle)

@@ -20,34 +20,35 @@ type leader struct {
 	losses        group.Board[loss]
 	confirmations group.Board[bool]
 	unmatched     format.ID // the last save that needed confirming
+	denials       int       // how many saves in a row have not been confirmed
 }
 
-// job is the leader's next piece of work, as the ledger stood at one moment.
-type job struct {
+// work is what the leader has to do next, as the ledger stood at one moment.
+type work struct {
 	next    *entry // for comparing only; it is the ledger's
 	save    entry
 	loss    loss // rank 0's own, if save is lost
 	cat     *catalog.Catalog
-	mending catalog.Skip // that the catalog has lost, if any
+	dropped catalog.Skip // that has gone from the catalog, and must be put back
 }
 
-func (l *Ledger) nextJob(world int) (job, bool) {
-	j := job{next: l.next(), cat: l.cat}
+func (l *Ledger) nextWork(world int) (work, bool) {
+	w := work{next: l.next(), cat: l.cat}
 	// The first release drops the fields that it does not know, even to pin.
 	if l.skip.Through != l.cat.Skip.Through && !l.cat.Settled(l.skip.Through) {
-		j.mending = l.skip
-		return j, l.fatal == nil
+		w.dropped = l.skip
+		return w, l.fatal == nil
 	}
-	if j.next == nil || l.fatal != nil {
-		return j, false
+	if w.next == nil || l.fatal != nil {
+		return w, false
 	}
-	j.save = *j.next
-	j.loss, _ = l.nextLoss(0)
-	return j, world > 1 || j.save.stored || j.save.state == lost
+	w.save = *w.next
+	w.loss, _ = l.nextLoss(0)
+	return w, world > 1 || w.save.stored || w.save.state == lost
 }
 
-func (j job) same(other job) bool {
-	return j.next == other.next && j.save.ID == other.save.ID && j.save.state == other.save.state && j.save.stored == other.save.stored
+func (w work) same(other work) bool {
+	return w.next == other.next && w.save.ID == other.save.ID && w.save.state == other.save.state && w.save.stored == other.save.stored
 }
 
 func (d *Drainer) lead(ctx context.Context) {
@@ -55,19 +56,19 @@ func (d *Drainer) lead(ctx context.Context) {
 	lead := leader{Drainer: d}
 	lead.losses.Group, lead.confirmations.Group = d.Group, d.Group
 	polls, backoff := wait.Crowd(1+world/16), retries()
-	var was job
+	var was work
 	for {
-		var j job
-		if l.await(ctx, func() (ready bool) { j, ready = l.nextJob(world); return ready }) != nil {
+		var w work
+		if l.await(ctx, func() (ready bool) { w, ready = l.nextWork(world); return ready }) != nil {
 			return
 		}
-		if !j.same(was) {
-			was = j
+		if !w.same(was) {
+			was = w
 			polls.Reset()
 		}
 
-		d.Committer.Floor = j.cat.Floor
-		settled, err := lead.trySettle(ctx, j)
+		d.Committer.Floor = w.cat.Floor
+		settled, err := lead.trySettle(ctx, w)
 		if ctx.Err() != nil {
 			return
 		}
@@ -77,7 +78,7 @@ func (d *Drainer) lead(ctx context.Context) {
 			backoff.Reset()
 			delay = polls.Next()
 		}
-		if !j.save.stored { // only a loss can settle it yet
+		if !w.save.stored { // only a loss can settle it yet
 			delay = max(delay, 200*time.Millisecond)
 		}
 		if settled || errors.Is(err, fault.ErrFenced) {
@@ -85,31 +86,31 @@ func (d *Drainer) lead(ctx context.Context) {
 			delay = time.Second
 		}
 		pause, cancel := context.WithTimeout(ctx, delay)
-		_ = l.await(pause, func() bool { now, _ := l.nextJob(world); return !now.same(j) }) // a pause, cut short by news
+		_ = l.await(pause, func() bool { now, _ := l.nextWork(world); return !now.same(w) }) // a pause, cut short by news
 		cancel()
 	}
 }
 
 // trySettle commits the next save if it is whole, and abandons it if it never can be.
-func (d *leader) trySettle(ctx context.Context, j job) (bool, error) {
+func (d *leader) trySettle(ctx context.Context, w work) (bool, error) {
 	switch {
-	case j.mending.Why != nil:
-		return d.change(ctx, (*catalog.Catalog).SkipSaves, j.mending)
-	case j.save.state == lost:
-		return d.skip(ctx, j.loss)
-	case j.save.stored:
-		if settled, err := d.tryCommit(ctx, j); settled || err != nil {
+	case w.dropped.Why != nil:
+		return d.change(ctx, (*catalog.Catalog).SkipSaves, w.dropped)
+	case w.save.state == lost:
+		return d.skip(ctx, w.loss)
+	case w.save.stored:
+		if settled, err := d.tryCommit(ctx, w); settled || err != nil {
 			return settled, err
 		}
 	}
-	d.losses.Turn(lossDir(j.cat))
+	d.losses.Turn(lossDir(w.cat))
 	if err := d.losses.Refresh(ctx); err != nil {
 		return false, err
 	}
 	// Only a loss of the very next save counts. A later one waits for its turn.
 	var longest loss
 	for _, o := range d.losses.Notes {
-		if o.covers(&j.save) && o.Through > longest.Through {
+		if o.covers(&w.save) && o.Through > longest.Through {
 			longest = o
 		}
 	}
@@ -120,12 +121,12 @@ func (d *leader) trySettle(ctx context.Context, j job) (bool, error) {
 }
 
 // tryCommit settles a save that rank 0 has stored, unless it must wait for others.
-func (d *leader) tryCommit(ctx context.Context, j job) (bool, error) {
-	e, committer := &j.save, d.Committer
+func (d *leader) tryCommit(ctx context.Context, w work) (bool, error) {
+	e, committer := &w.save, d.Committer
 	if e.ID == d.unmatched {
 		switch confirmed, err := d.confirm(ctx, e.ID); {
 		case errors.Is(err, commit.ErrUnmatched):
-			return d.skip(ctx, lossOf(e, err))
+			return d.skipUnmatched(ctx, e, err)
 		case !confirmed:
 			return false, err
 		}
@@ -138,8 +139,12 @@ func (d *leader) tryCommit(ctx context.Context, j job) (bool, error) {
 		committer.Also = nil
 	}
 	err := committer.Commit(ctx, e.ID, d.Group.World)
+	if errors.Is(err, commit.ErrMisnumbered) {
+		d.readNotes(ctx)
+	}
 	switch {
 	case err == nil:
+		d.denials = 0
 		return true, nil
 	case fault.Classify(err) != fault.BadSave:
 		return false, err
@@ -147,10 +152,10 @@ func (d *leader) tryCommit(ctx context.Context, j job) (bool, error) {
 		return false, nil
 	case errors.Is(err, commit.ErrUnmatched):
 		d.unmatched = e.ID
-		d.Ledger.update(func() { d.Ledger.asked.raise(e.ID.Seq) })
+		d.Ledger.update(func() { d.Ledger.ask(e.ID.Seq) })
 		d.Poke()
 		return false, nil
-	case errors.Is(err, commit.ErrMisnumbered) && d.afterRepeat(ctx), !errors.Is(err, fault.ErrRefused):
+	case errors.Is(err, commit.ErrMisnumbered) && d.Ledger.knowsOfRepeat(), !errors.Is(err, fault.ErrRefused):
 		d.Ledger.log.Warn("save cannot commit", "id", e.ID, "step", e.series.Step, "error", err)
 		return d.skip(ctx, lossOf(e, err))
 	}
@@ -158,19 +163,31 @@ func (d *leader) tryCommit(ctx context.Context, j job) (bool, error) {
 	return d.change(ctx, (*catalog.Catalog).Refuse, d.Ledger.skipFor(lossOf(e, err)))
 }
 
-// afterRepeat reports whether the ranks' ids have parted because some rank repeated
-// a call. That mends itself, and is no mistake of the caller's.
-func (d *leader) afterRepeat(ctx context.Context) bool {
+// readNotes has this rank hear how the others have counted their saves.
+func (d *leader) readNotes(ctx context.Context) {
 	l := d.Ledger
 	l.update(func() { l.misnumbered = true })
 	d.Refresh()(ctx)
 	l.update(func() { l.misnumbered = false })
-	return l.explained()
+}
+
+// skipUnmatched abandons a save that a rank would not confirm. If the job keeps
+// saving that step, none of those saves can be matched, and the caller is told.
+func (d *leader) skipUnmatched(ctx context.Context, e *entry, why error) (bool, error) {
+	const tolerated = 2
+	if d.denials < tolerated {
+		settled, err := d.skip(ctx, lossOf(e, why))
+		if settled {
+			d.denials++
+		}
+		return settled, err
+	}
+	why = fmt.Errorf("%w; give the next save another step than %d, and it will commit", why, e.series.Step)
+	return d.change(ctx, (*catalog.Catalog).Refuse, d.Ledger.skipFor(lossOf(e, why)))
 }
 
 // confirm reports whether every rank has said that its shard of a save is of its
-// last call for that step. It gives [commit.ErrUnmatched] if one has denied it, or
-// if a call to Wait keeps a rank from moving on and finding out.
+// last call for that step. It gives [commit.ErrUnmatched] if one will not.
 func (d *leader) confirm(ctx context.Context, id format.ID) (bool, error) {
 	d.confirmations.Turn(confirmationsDir(id.Seq))
 	if err := d.confirmations.Refresh(ctx); err != nil {
@@ -178,19 +195,10 @@ func (d *leader) confirm(ctx context.Context, id format.ID) (bool, error) {
 	}
 	for rank, isLast := range d.confirmations.Notes {
 		if !isLast {
-			return false, fmt.Errorf("%w: rank %s has saved the step again since", commit.ErrUnmatched, rank)
+			return false, fmt.Errorf("%w: rank %s has saved the step again, or had not gone on to another when a Wait needed to know", commit.ErrUnmatched, rank)
 		}
 	}
-	if len(d.confirmations.Notes) == d.Group.World {
-		return true, nil
-	}
-	l := d.Ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.awaited.overdue(id.Seq) && l.asked.overdue(id.Seq) {
-		return false, fmt.Errorf("%w until every rank has gone on to another step, and one is waiting for it", commit.ErrUnmatched)
-	}
-	return false, nil
+	return len(d.confirmations.Notes) == d.Group.World, nil
 }
 
 func (d *leader) skip(ctx context.Context, o loss) (bool, error) {

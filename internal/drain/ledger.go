@@ -40,16 +40,19 @@ type entry struct {
 	// file is the id under which the shard was written. The save's own is higher if
 	// this rank has since learned that the others had counted further.
 	file format.ID
+	pin  string
+
+	given  bool // the caller has been given its present id
+	varied bool // it has been tried with states that may differ
 
 	state  state
 	why    error // it failed or was lost
 	size   int64
-	varied bool      // it has been tried with states that may differ
 	sent   bool      // an upload has begun, so the store may have the shard
 	stored bool      // the store has it
 	since  time.Time // when it was stored or lost
 
-	unreadable time.Time // since when its file has been
+	unreadable time.Time // since when its file could not be read
 }
 
 func (e *entry) lose(why error) { e.state, e.why, e.since = lost, why, time.Now() }
@@ -67,27 +70,29 @@ type Ledger struct {
 	queue     []*entry // those of open that are to commit, in their order
 	last      *entry   // the last call's
 	lastBound *entry   // the last that is bound for the store
+	madeLocal bool     // some call has been local-only
 	counting
 	stopping
 
-	committed map[int64]bool
-	reasons   map[int64]error // why recent saves did not commit
-	skip      catalog.Skip    // the last that was seen
-	skips     int             // how often saves have been abandoned since the last commit
-	left      []departure     // of the ranks that have closed; the one that held least is first
-	waiters   int             // calls to Wait
-	fatal     error
-	refusal   catalog.Refusal // the last that the caller was told of
-	waiting   time.Time       // since when a save has wanted a commit
-	troubles  [tasks]trouble
-	stats     Stats
+	committed   map[int64]bool
+	reasons     map[int64]error // why recent saves did not commit
+	skip        catalog.Skip    // the last that was seen
+	skips       int             // how often saves have been abandoned since the last commit
+	left        []departure     // of the ranks that have closed; the one that held least is first
+	waiters     int             // calls to Wait
+	fatal       error
+	refusal     catalog.Refusal // the last that the caller was told of
+	waiting     time.Time       // since when a save has wanted a commit
+	toldOfStall bool            // the caller has been, since the last commit
+	troubles    [tasks]trouble
+	stats       Stats
 }
 
 // NewLedger starts the record of a generation that has just begun to run.
 func NewLedger(cat *catalog.Catalog, spooled bool, log *slog.Logger) *Ledger {
 	return &Ledger{
 		term: cat.Term(), spooled: spooled, log: log, cat: cat, committed: map[int64]bool{}, reasons: map[int64]error{},
-		counting: counting{heard: map[seriesKey]count{}, moved: map[int64]int64{}},
+		counting: counting{heard: map[seriesKey]count{}, shared: map[seriesKey]int64{}, moved: map[int64]int64{}},
 	}
 }
 
@@ -216,7 +221,7 @@ func (l *Ledger) settle() {
 func (l *Ledger) noteCommit(e *entry) {
 	l.committed[e.ID.Seq] = true
 	l.stats.Commits, l.stats.CommittedStep = l.stats.Commits+1, e.series.Step
-	l.waiting, l.skips = time.Time{}, 0
+	l.waiting, l.skips, l.toldOfStall = time.Time{}, 0, false
 	l.forgetBefore(e.series)
 	l.log.Info("checkpoint committed", "id", e.ID, "step", e.series.Step)
 	if row := l.cat.Row(e.ID); row != nil {

@@ -2,6 +2,7 @@ package drain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/catalog"
@@ -17,10 +18,11 @@ type loss struct {
 	// LocalOnly says that it covers local-only saves too.
 	LocalOnly bool          `json:"local_only,omitempty"`
 	Why       *fault.Remote `json:"why"`
+	Routine   bool          `json:"routine,omitempty"` // as in catalog.Skip
 }
 
 func lossOf(e *entry, why error) loss {
-	return loss{From: e.ID.Seq, Through: e.ID.Seq, LocalOnly: e.LocalOnly, Why: fault.Export(why)}
+	return loss{From: e.ID.Seq, Through: e.ID.Seq, LocalOnly: e.LocalOnly, Why: fault.Export(why), Routine: errors.Is(why, errDropped)}
 }
 
 func (o loss) covers(e *entry) bool {
@@ -64,7 +66,7 @@ func (l *Ledger) nextLoss(rank int) (loss, bool) {
 func (l *Ledger) skipFor(o loss) catalog.Skip {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	skip := catalog.Skip{Through: l.id(min(o.Through, l.lastSeq())), Why: o.Why}
+	skip := catalog.Skip{Through: l.id(min(o.Through, l.lastSeq())), Why: o.Why, Routine: o.Routine}
 	for _, e := range l.open {
 		if !e.ID.After(skip.Through) && e.state != lost && !o.covers(e) {
 			skip.Spared = append(skip.Spared, e.ID)

@@ -18,11 +18,12 @@ const (
 	committing
 	following
 	exchanging
+	peers
 	tasks
 )
 
 func (t task) String() string {
-	return [...]string{"save", "upload", "commit", "read the catalog", "exchange notes with the other ranks"}[t]
+	return [...]string{"save", "upload", "commit", "read the catalog", "exchange notes with the other ranks", "commit with every rank"}[t]
 }
 
 type trouble struct {
@@ -90,6 +91,7 @@ func (l *Ledger) News(patience time.Duration) error {
 		return refusalError(r)
 	}
 	if err := l.stalled(patience); err != nil {
+		l.toldOfStall = true
 		return errors.Join(err, l.obstacles())
 	}
 	return nil

@@ -63,11 +63,14 @@ func (d *Drainer) victim(budget int) (spool.File, bool) {
 		return spool.File{}, true
 	}
 	cache := holding(spool.Cached)
-	backlog := order.Backlog{Saves: saves(l.held()), HasCache: cache >= 0, Skips: l.skips}
-	for i, e := range l.held() {
-		// A file that is offered for two saves is no use to drop for one of them.
-		shared := slices.ContainsFunc(l.held(), func(other *entry) bool { return other != e && other.file == e.file })
-		backlog.Saves[i].Keep = e.Keep || shared || e.ID == l.target()
+	held := l.held()
+	backlog := order.Backlog{Saves: saves(held), HasCache: cache >= 0, Skips: l.skips}
+	for i, e := range held {
+		// A file may be offered for two saves, and then stays if either needs it to.
+		backlog.Saves[i].Keep = slices.ContainsFunc(held, func(user *entry) bool {
+			protected := user.Keep || user.ID == l.target() || user != e && (user == l.inFlight() || user == held[len(held)-1])
+			return user.file == e.file && protected
+		})
 	}
 	if e := l.inFlight(); e != nil {
 		backlog.InFlight = e.ID

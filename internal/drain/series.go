@@ -41,22 +41,24 @@ func (c count) end() int64 { return c.First + c.Saves - 1 }
 // series is consecutive calls to Save for one step. Nearly all have one call.
 type series struct {
 	count
-	calls    int64
-	doubtful bool // one of the calls may have been this rank's alone
-	ended    bool
-	last     *entry // that has the last call's shard
+	calls       int64
+	doubtful    bool // one of the calls may have been this rank's alone
+	overcounted bool // one such call has been given an id of its own
+	ended       bool
+	last        *entry // that has the last call's shard
 }
 
 // counting is the part of the ledger that numbers saves.
 type counting struct {
-	pass    int64
-	ordinal uint64
-	recent  []*series           // from that of the last commit on
-	doubt   *series             // the last doubtful one, until a later one has committed
-	heard   map[seriesKey]count // the highest that any rank has told of
-	moved   map[int64]int64     // from the number that the caller was given to the save's
-	awaited request             // the last save that some rank's Wait is held up by
-	asked   request             // the last save whose ranks rank 0 has asked to confirm it
+	pass         int64
+	ordinal      uint64
+	recent       []*series           // from that of the last commit on
+	lastDoubtful *series             // until a later one has committed
+	heard        map[seriesKey]count // the highest that any rank has told of
+	shared       map[seriesKey]int64 // the most saves that some other rank is known to have made
+	moved        map[int64]int64     // from the number that the caller was given to the save's
+	awaited      request             // the last save that some rank's Wait is held up by
+	asked        request             // the last save whose ranks rank 0 has asked to confirm it
 	// misnumbered says that rank 0 has found shards of different calls under one id.
 	misnumbered bool
 }
@@ -80,11 +82,11 @@ func (l *Ledger) lastSeq() int64 {
 
 // seriesOf returns the series to which a call belongs, and starts it if need be.
 func (l *Ledger) seriesOf(step int64) *series {
-	if s := l.current(); s != nil && !s.ended {
-		if s.Step == step {
+	if s := l.current(); s != nil {
+		if s.seriesKey == (seriesKey{l.pass, step}) && !s.ended {
 			return s
 		}
-		if step < s.Step {
+		if s.Pass == l.pass && step <= s.Step {
 			l.pass++
 		}
 		l.endSeries()
@@ -104,24 +106,19 @@ func (l *Ledger) endSeries() {
 	l.catchUp()
 }
 
-// EndPass says that the next call to Save repeats no earlier one, because the job
-// is restoring or closing.
-func (l *Ledger) EndPass() {
-	l.update(func() {
-		l.endSeries()
-		l.pass++
-	})
-}
+// CountRestore says that the next call to Save repeats no earlier one. Every call to
+// Restore must be counted, whatever becomes of it, or the ranks' passes would part.
+func (l *Ledger) CountRestore() { l.update(func() { l.pass++ }) }
 
-// InDoubt reports whether the other ranks may have counted one of this rank's last
-// calls, which it has not.
-func (l *Ledger) InDoubt() bool {
+// HasUncountedCall reports whether this rank has left one of its last calls out of
+// its count, which the other ranks may have in theirs.
+func (l *Ledger) HasUncountedCall() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.inDoubt()
+	return l.hasUncountedCall()
 }
 
-func (l *Ledger) inDoubt() bool {
+func (l *Ledger) hasUncountedCall() bool {
 	s := l.current()
 	return s != nil && s.calls > s.Saves
 }
@@ -132,8 +129,9 @@ func (l *Ledger) forgetBefore(committed *series) {
 	older := func(k seriesKey) bool { return k.compare(committed.seriesKey) < 0 }
 	l.recent = slices.DeleteFunc(l.recent, func(s *series) bool { return older(s.seriesKey) })
 	maps.DeleteFunc(l.heard, func(k seriesKey, _ count) bool { return older(k) })
-	if l.doubt != nil && older(l.doubt.seriesKey) {
-		l.doubt = nil
+	maps.DeleteFunc(l.shared, func(k seriesKey, _ int64) bool { return older(k) })
+	if l.lastDoubtful != nil && older(l.lastDoubtful.seriesKey) {
+		l.lastDoubtful = nil
 	}
 }
 
@@ -184,8 +182,8 @@ func (l *Ledger) shift(i int, n int64, ordinals uint64) {
 		if e.ID.Seq < from {
 			continue
 		}
-		if e.file == e.ID {
-			l.moved[e.file.Seq] = e.ID.Seq + n
+		if e.given {
+			l.moved[e.ID.Seq], e.given = e.ID.Seq+n, false
 		}
 		e.ID.Seq, e.Ordinal, e.sent, e.stored = e.ID.Seq+n, e.Ordinal+ordinals, false, false
 		if e.state == held && !l.spooled { // the store has it under the old id
@@ -199,7 +197,9 @@ func (l *Ledger) shift(i int, n int64, ordinals uint64) {
 // every rank's last call, so this rank offers that call's shard for it too.
 func (l *Ledger) extend(i int, saves int64) {
 	s := l.recent[i]
-	l.giveUpIn(s)
+	if s.last == l.last {
+		l.giveUp()
+	}
 	last, from := s.last, s.end()+1
 	added := saves - s.Saves
 	if i+1 < len(l.recent) {
@@ -214,7 +214,7 @@ func (l *Ledger) extend(i int, saves int64) {
 	} else if added > 0 {
 		l.shift(i+1, added, ordinals)
 	}
-	s.Saves = saves
+	s.Saves, s.overcounted = saves, s.overcounted || !s.ended
 	if last.state == held && l.spooled {
 		again := order.Save{ID: l.id(s.end()), LocalOnly: last.LocalOnly, Keep: last.Keep, Ordinal: last.Ordinal + ordinals}
 		s.last = &entry{Save: again, series: s, file: last.file, state: held, size: last.size}
@@ -223,14 +223,9 @@ func (l *Ledger) extend(i int, saves int64) {
 	l.fillGaps(from)
 }
 
-func (l *Ledger) giveUpIn(s *series) {
-	if s.last == l.last {
-		l.giveUp()
-	}
-}
-
 // fillGaps marks the numbers from one on that this rank has no save for, so that
-// rank 0 is told not to wait for them. One lost entry at the end of a gap is enough.
+// rank 0 is told not to wait for them. One lost entry at the end of a gap is enough,
+// because the report of a loss reaches back to the last save that this rank holds.
 func (l *Ledger) fillGaps(from int64) {
 	ends := []int64{l.lastSeq()}
 	for _, e := range l.open {
@@ -238,9 +233,22 @@ func (l *Ledger) fillGaps(from int64) {
 	}
 	for _, seq := range ends {
 		if seq >= from && l.find(l.id(seq)) == nil {
-			gap := &entry{Save: order.Save{ID: l.id(seq)}}
-			gap.lose(errors.New("the other ranks made a save that this rank did not"))
-			l.insert(gap)
+			l.insertGap(seq)
 		}
+	}
+}
+
+func (l *Ledger) insertGap(seq int64) {
+	gap := &entry{Save: order.Save{ID: l.id(seq)}}
+	gap.lose(errors.New("the other ranks made a save that this rank did not"))
+	l.insert(gap)
+}
+
+// vacate gives up a number that another rank is uploading, if this rank has given
+// it to a local-only save of the same series. Nobody would ever upload that one.
+func (l *Ledger) vacate(c count, seq int64) {
+	i := slices.IndexFunc(l.recent, func(s *series) bool { return s.seriesKey == c.seriesKey && s.First == c.First })
+	if e := l.find(l.id(seq)); i >= 0 && seq <= l.recent[i].end() && (e == nil || e.LocalOnly) {
+		l.insertGap(seq)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/group"
+	"github.com/cairnckpt/cairn/internal/wait"
 )
 
 // Wait returns nil once it has seen a save commit. The floor passing it is not
@@ -27,7 +28,10 @@ func (d *Drainer) Wait(ctx context.Context, given format.ID, patience time.Durat
 		}
 	})
 	defer l.update(func() { l.waiters-- })
-	return d.wait(ctx, func() (format.ID, bool) { return l.resolve(given), true }, patience)
+	return d.wait(ctx, patience, func() (format.ID, error) {
+		id := l.resolve(given)
+		return id, cmp.Or(l.hopeless(id), d.unshared(id))
+	})
 }
 
 // resolve returns the id that a save has now.
@@ -38,30 +42,28 @@ func (l *Ledger) resolve(given format.ID) format.ID {
 	return given
 }
 
-// wait returns what became of a save. Which runs under the lock. It names the save,
-// and says whether to answer as soon as that one is known to be hopeless.
-func (d *Drainer) wait(ctx context.Context, which func() (id format.ID, hasty bool), patience time.Duration) error {
+// wait returns what became of a save. Look runs under the lock. It names the save,
+// and gives a reason, if it has one, to wait for it no longer.
+func (d *Drainer) wait(ctx context.Context, patience time.Duration, look func() (format.ID, error)) error {
 	l := d.Ledger
 	var result error
 	var id, next format.ID
 	err := l.await(ctx, func() (known bool) {
-		var hasty bool
-		id, hasty = which()
+		var reason error
+		id, reason = look()
 		if first := l.next(); first != nil {
 			next = first.ID
 		}
 		if known, result = l.outcome(id); known {
 			return true
 		}
-		if result = l.hopeless(l.find(id)); result != nil && hasty {
-			return true
-		}
-		result = cmp.Or(l.expired(), l.stalled(patience))
+		result = cmp.Or(reason, l.expired(), l.stalled(patience))
 		return result != nil
 	})
 	var obstacles error
 	l.update(func() {
 		obstacles = errors.Join(l.fatal, l.obstacles())
+		l.toldOfStall = l.toldOfStall || errors.Is(result, fault.ErrStalled)
 		if l.cat.Refusal.ID == id && errors.Is(result, fault.ErrRefused) {
 			l.refusal = l.cat.Refusal // the next Save need not tell of it again
 		}
@@ -95,8 +97,11 @@ func (l *Ledger) outcome(id format.ID) (known bool, err error) {
 // hopeless says why an open save cannot commit, if this rank knows that before the
 // catalog shows it. The error is [fault.ErrAbandoned] only if no salvage will
 // commit it either.
-func (l *Ledger) hopeless(e *entry) error {
+func (l *Ledger) hopeless(id format.ID) error {
+	e := l.find(id)
 	switch {
+	case e == nil:
+		return nil
 	case e.state == lost && time.Since(e.since) <= grace && fault.Classify(l.troubles[committing].err) == fault.Passing:
 		return nil // the catalog is about to say
 	case e.state == lost && e.sent:
@@ -104,15 +109,36 @@ func (l *Ledger) hopeless(e *entry) error {
 	case e.state == lost:
 		return fmt.Errorf("%w: %s failed on this rank: %w", fault.ErrAbandoned, e.ID, e.why)
 	}
+	return l.deserted(id)
+}
+
+// deserted fails if a rank that a save needs has closed.
+func (l *Ledger) deserted(id format.ID) error {
 	for _, d := range l.left {
-		if e.ID.Seq > d.Held {
-			return fmt.Errorf("%w: %w: rank %d has closed without making %s", fault.ErrAbandoned, fault.ErrPeer, d.Rank, e.ID)
+		if id.Seq > d.Held {
+			return fmt.Errorf("%w: %w: rank %d has closed without making %s", fault.ErrAbandoned, fault.ErrPeer, d.Rank, id)
 		}
-		if e.ID.Seq > d.Stored {
-			return fmt.Errorf("%w: rank %d has closed before %s could commit; it stays in the spools for the next Join", fault.ErrPeer, d.Rank, e.ID)
+		if id.Seq > d.Stored {
+			return fmt.Errorf("%w: rank %d has closed before %s could commit; it stays in the spools for the next Join", fault.ErrPeer, d.Rank, id)
 		}
 	}
 	return nil
+}
+
+var errUnshared = fmt.Errorf("%w: this rank repeated a call after that save had been given up or made, and the other ranks have not", fault.ErrRefused)
+
+// unshared fails for a save that this rank seems to have made alone. The others
+// will offer their shards for it once they move on, but not while it waits for them.
+func (d *Drainer) unshared(id format.ID) error {
+	l := d.Ledger
+	e := l.find(id)
+	if d.Group.World == 1 || e == nil || !e.stored || !e.series.overcounted || time.Since(e.since) <= grace+idleInterval(d.Group.World) {
+		return nil
+	}
+	if e.series.First+l.shared[e.series.seriesKey] > id.Seq {
+		return nil
+	}
+	return fmt.Errorf("save %s: %w", id, errUnshared)
 }
 
 // expired fails once a stop is overdue, and this rank has nothing left to upload.
@@ -143,52 +169,41 @@ func (d *Drainer) behind(ctx context.Context, id format.ID) string {
 // Flush waits for the last save that is bound for the store, and returns what
 // became of it. If that one is hopeless, it still waits for the earlier ones. No
 // save may be in progress, and the next is no repeat.
-func (d *Drainer) Flush(ctx context.Context, patience time.Duration) error {
-	return d.flush(ctx, patience, true)
+//
+// It outlasts a blocked store, since this may be the save's last chance, unless the
+// caller has had [fault.ErrStalled] and is closing because of that.
+func (d *Drainer) Flush(ctx context.Context) error {
+	l := d.Ledger
+	return d.flush(ctx, -1, func(id format.ID) error {
+		if err := l.stalled(wait.Forever); err != nil && l.toldOfStall {
+			return err
+		}
+		if slices.ContainsFunc(l.queue, func(e *entry) bool { return e.state != lost && l.hopeless(e.ID) == nil }) {
+			return nil
+		}
+		return l.hopeless(id)
+	})
 }
 
-// flush is Flush. Unless it is hasty, it waits for the catalog to show that a lost
-// save is abandoned, for as long as every rank is there.
-func (d *Drainer) flush(ctx context.Context, patience time.Duration, hasty bool) error {
+// flush ends the series, and waits for the last save that is bound for the store
+// unless giveUp has a reason not to.
+func (d *Drainer) flush(ctx context.Context, patience time.Duration, giveUp func(format.ID) error) error {
 	l := d.Ledger
-	l.EndPass()
+	var nothing bool
+	l.update(func() {
+		l.endSeries()
+		nothing = l.lastBound == nil
+	})
 	if d.Group.World > 1 {
 		// If the other ranks counted a repeated call, they need this one's shard for it.
-		listening, cancel := context.WithTimeout(ctx, grace)
-		_ = l.await(listening, func() bool { return !l.inDoubt() || l.fatal != nil }) // if they have not said so by now, they did not
+		listening, cancel := context.WithTimeout(ctx, max(grace, 2*idleInterval(d.Group.World)))
+		_ = l.await(listening, func() bool { return !l.hasUncountedCall() || l.fatal != nil }) // if they have not said so by then, they did not
 		cancel()
 	}
-	l.mu.Lock()
-	nothing := l.lastBound == nil
-	l.mu.Unlock()
 	if nothing {
 		return nil
 	}
-	return d.wait(ctx, func() (format.ID, bool) {
-		hopeful := func(e *entry) bool { return e.state != lost && l.hopeless(e) == nil }
-		return l.lastBound.ID, (hasty || len(l.left) > 0) && !slices.ContainsFunc(l.queue, hopeful)
-	}, patience)
-}
-
-// Settle is Flush for a restore, which every rank calls and which must see the
-// very last save, even a local-only one. A save that was abandoned is no error.
-func (d *Drainer) Settle(ctx context.Context, patience time.Duration, until time.Time) error {
-	l := d.Ledger
-	err := d.flush(ctx, patience, false)
-	var local format.ID
-	l.update(func() {
-		if s := l.current(); s != nil && s.last.LocalOnly && (err == nil || errors.Is(err, fault.ErrAbandoned)) {
-			local = s.last.ID
-			l.rushed, l.rushedUntil = local, until
-		}
-	})
-	if local != (format.ID{}) {
-		err = d.wait(ctx, func() (format.ID, bool) { return local, len(l.left) > 0 }, patience)
-	}
-	if errors.Is(err, fault.ErrAbandoned) {
-		return nil
-	}
-	return err
+	return d.wait(ctx, patience, func() (format.ID, error) { return l.lastBound.ID, giveUp(l.lastBound.ID) })
 }
 
 // Idle reports whether every save of this rank is settled.

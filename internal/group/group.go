@@ -46,7 +46,7 @@ func Dir(t catalog.Term) string {
 // path names the launch too, because a store that is reset from a copy gives a
 // generation out again, perhaps while the job that first had it is still running.
 func (g Group) path(name string) string {
-	if !g.Term.Labelled() {
+	if !g.Term.Signs() {
 		return Dir(g.Term) + "/" + name
 	}
 	return fmt.Sprintf("%s/%x/%s", Dir(g.Term), g.Term.Launch[:], name)

@@ -65,7 +65,7 @@ func (g Group) readBody(ctx context.Context, path string) ([]byte, error) {
 	if errors.Is(err, tier.ErrNotFound) {
 		return nil, nil
 	}
-	if err != nil || !g.Term.Labelled() { // the first release wrote bare bodies
+	if err != nil || !g.Term.Signs() { // the first release wrote bare bodies
 		return data, err
 	}
 	var e envelope

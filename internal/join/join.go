@@ -107,19 +107,24 @@ func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
 	return seat
 }
 
-// unsalvaged says what to do after a salvage has failed.
-func unsalvaged(err error) error {
+// unsalvaged says what to do after a salvage has failed, and leaves the cause where
+// `cairn status` finds it.
+func unsalvaged(ctx context.Context, g group.Group, err error) error {
 	if errors.Is(err, fault.ErrFenced) {
 		return err
 	}
-	return fmt.Errorf("%w: %w\nNothing was lost. Mend the cause, or raise DrainTimeout if the upload is only slow, and start the job again; "+
-		"or run `cairn discard STORE` to start without that save", fault.ErrSalvage, err)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second/2)
+	defer cancel()
+	_ = g.ReportTrouble(ctx, 1, group.Trouble{Error: fault.Brief(err), Time: time.Now().UTC()}) // the caller hears anyway
+	return fmt.Errorf("%w: %w\nThe save is kept. Mend the cause and start the job again; `cairn drain` uploads it with no time limit, "+
+		"and `cairn discard STORE` gives it up", fault.ErrSalvage, err)
 }
 
 func (m *Member) lead(ctx context.Context) (Joined, error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
 	launch := catalog.NewLaunch(m.LaunchID, m.World)
+	launch.Spool = m.Spool(uuid.Nil) != nil
 	cat, err := catalog.Audit(arrival, m.Store)
 	if err == nil {
 		cat, err = upkeep.UpdateMakingRoom(arrival, m.Store, func(c *catalog.Catalog) error {
@@ -153,7 +158,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 		err = group.Post(arrival, g, rosterName, r)
 	}
 	if planErr != nil {
-		return Joined{}, unsalvaged(planErr)
+		return Joined{}, unsalvaged(ctx, g, planErr)
 	}
 	if err != nil {
 		return Joined{}, err
@@ -179,13 +184,13 @@ func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r rost
 
 // start is every rank's part once it has its seat.
 func (m *Member) start(ctx context.Context, salvager *salvage.Salvager, first salvage.Task) (j Joined, err error) {
+	g := salvager.Group
 	salvaging, cancel := wait.Limit(ctx, m.SalvageTimeout)
 	defer cancel()
 	if j.Salvage, err = salvager.Run(salvaging, first); err != nil {
-		return Joined{}, unsalvaged(err)
+		return Joined{}, unsalvaged(ctx, g, err)
 	}
 
-	g := m.group(salvager.Catalog)
 	ctx, cancel = wait.Limit(ctx, m.Timeout)
 	defer cancel()
 	_, err = group.Broadcast(ctx, g, "start", func() (struct{}, error) {
@@ -205,8 +210,8 @@ func (m *Member) start(ctx context.Context, salvager *salvage.Salvager, first sa
 	if err != nil {
 		return Joined{}, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, err)
 	}
-	for _, why := range j.Salvage.Left {
-		m.Logger.Warn("a save of the last job could not be salvaged", "because", why)
+	for _, why := range j.Salvage.Losses() {
+		m.Logger.Warn("some of the last job's work could not be salvaged", "because", why)
 	}
 	return j, nil
 }
@@ -307,7 +312,7 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	case err != nil:
 		return Joined{}, err
 	case r.Failure != nil:
-		return Joined{}, unsalvaged(fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
+		return Joined{}, unsalvaged(ctx, g, fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
 	}
 	return m.start(ctx, m.salvager(cat), r.Salvage)
 }

@@ -54,6 +54,17 @@ type Report struct {
 	// Left says, of each save that was newer than those or had to be kept, why it did
 	// not commit.
 	Left []string `json:"left,omitempty"`
+	// Unseen says that the last job may have left saves in spools that no rank has.
+	Unseen bool `json:"unseen,omitempty"`
+}
+
+// Losses says what the salvage may have cost, a sentence for each thing.
+func (r Report) Losses() []string {
+	if !r.Unseen {
+		return r.Left
+	}
+	return append(slices.Clone(r.Left), "the last job did not close, and none of this job's spools has any of its files: "+
+		"whatever it had not uploaded is lost; if its nodes are still there, this job's Spool is not the one that it had")
 }
 
 // Task is rank 0's word on what to upload next.
@@ -73,13 +84,22 @@ func (s *Salvager) retry(ctx context.Context, try func() error) error {
 	if s.Command {
 		return try()
 	}
-	return wait.Retry(ctx, wait.Patiently, try)
+	warned := false
+	return wait.Retry(ctx, wait.Patiently, func() error {
+		err := try()
+		if err != nil && !warned && fault.Classify(err) <= fault.Blocked && ctx.Err() == nil {
+			warned = true
+			s.Logger.Warn("failed to salvage a save of the last job; trying again", "error", err)
+		}
+		return err
+	})
 }
 
 // Plan is rank 0's start, from each rank's holdings. It returns the first task.
 func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error) {
 	cat := s.Catalog
 	s.committer = commit.Committer{Store: s.Group.Store, Term: cat.Term(), Saver: cat.Saver(), Floor: cat.Floor}
+	s.report.Unseen = cat.Undrained() && len(slices.Concat(holdings...)) == 0
 	err := s.retry(ctx, func() (err error) {
 		s.leftovers, err = survey(ctx, s.Group.Store, cat, holdings)
 		return err
@@ -150,7 +170,9 @@ func (s *Salvager) advance() Task {
 	for ; s.current < len(s.leftovers); s.current++ {
 		l := s.leftovers[s.current]
 		missing := l.missing()
-		if missing != nil {
+		if l.world == 0 {
+			l.problem = errors.New("no sound shard of it is left")
+		} else if missing != nil {
 			l.problem = errors.Join(fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named()), l.problem)
 		}
 		if l.ID.After(s.committer.Floor) && l.world > 0 && (missing == nil || s.Command) {

@@ -2,7 +2,6 @@ package salvage
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -62,10 +61,15 @@ func (h *Holding) read(s *spool.Spool, f spool.File) error {
 		return err
 	}
 	h.World, h.Keep, h.Size = sh.World, sh.Keep, info.Size
-	if call := info.Call; call.Last > 0 {
-		h.Call = fmt.Sprint(call.Pass, sh.Step, call.Last)
-	}
+	h.Call = callName(sh.Step, info.Call)
 	return nil
+}
+
+func callName(step int64, call format.Call) string {
+	if call.Last == 0 {
+		return ""
+	}
+	return fmt.Sprint(call.Pass, step, call.Last)
 }
 
 // source is a copy of a shard.
@@ -93,21 +97,29 @@ func (l *leftover) missing() format.Ranks {
 // survey returns the leftovers in the store and in each rank's holdings, in the
 // order in which to try them.
 func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holdings [][]Holding) ([]*leftover, error) {
-	found := map[format.ID]*leftover{}
-	find := func(id format.ID) *leftover {
-		if found[id] == nil {
-			found[id] = &leftover{Save: order.Save{ID: id}, sources: map[int][]source{}}
-		}
-		return found[id]
-	}
-	stored, err := catalog.ListSaves(ctx, store, cat.Run)
+	ids, err := catalog.ListSaves(ctx, store, cat.Run)
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range stored {
-		find(id)
+	pending := func(id format.ID) bool { return cat.Pending(id) && id.Generation == cat.Floor.Generation }
+	found, storedCalls := map[format.ID]*leftover{}, map[string]format.ID{}
+	find := func(id format.ID) *leftover {
+		if found[id] == nil {
+			found[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]int64{}, sources: map[int][]source{}}
+		}
+		return found[id]
 	}
-	saveOf := numbering(slices.Concat(holdings...))
+	for _, id := range ids {
+		if !pending(id) {
+			continue
+		}
+		call, err := find(id).readStored(ctx, store, cat.Save(id))
+		if err != nil {
+			return nil, err
+		}
+		storedCalls[call] = id
+	}
+	saveOf := numbering(slices.Concat(holdings...), storedCalls)
 	for holder, list := range holdings {
 		for _, h := range list {
 			if l := find(saveOf(h)); h.World > 0 {
@@ -119,13 +131,10 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 
 	var saves []order.Save
 	for _, id := range slices.SortedFunc(maps.Keys(found), format.ID.Compare) {
-		if !cat.Pending(id) || id.Generation != cat.Floor.Generation {
-			continue
+		if pending(id) {
+			found[id].spreadSources()
+			saves = append(saves, found[id].Save)
 		}
-		if err := found[id].look(ctx, store, cat.Save(id)); err != nil {
-			return nil, err
-		}
-		saves = append(saves, found[id].Save)
 	}
 	var leftovers []*leftover
 	for _, s := range order.Rescue(saves) {
@@ -135,14 +144,14 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 }
 
 // numbering returns the id of the save to which each holding belongs: the highest
-// that any rank gave to its call. The job may have ended while a rank that had
-// repeated a call was still behind in its count.
-func numbering(holdings []Holding) func(Holding) format.ID {
+// that any rank gave to its call, in a spool or in the store. The job may have ended
+// while a rank that had repeated a call was still behind in its count.
+func numbering(holdings []Holding, stored map[string]format.ID) func(Holding) format.ID {
 	type rankCall struct {
 		rank int
 		call string
 	}
-	highest, own, ambiguous := map[string]format.ID{}, map[rankCall]format.ID{}, map[string]bool{"": true}
+	highest, own, ambiguous := maps.Clone(stored), map[rankCall]format.ID{}, map[string]bool{"": true}
 	for _, h := range holdings {
 		if h.ID.After(highest[h.Call]) {
 			highest[h.Call] = h.ID
@@ -160,24 +169,32 @@ func numbering(holdings []Holding) func(Holding) format.ID {
 	}
 }
 
-// look finds what the store has of a leftover.
-func (l *leftover) look(ctx context.Context, store tier.Store, save format.Save) (err error) {
+// readStored finds what the store has of a leftover, and returns the name of the
+// call that its first shard there is of.
+func (l *leftover) readStored(ctx context.Context, store tier.Store, save format.Save) (call string, err error) {
 	if l.stored, err = format.ListShards(ctx, store, save); err != nil {
-		return err
+		return "", err
 	}
+	var info format.Info
+	first, err := commit.OpenFirst(ctx, store, save, l.stored)
+	if err == nil {
+		l.world, l.Keep = first.World, first.Keep
+		info, err = first.Info()
+	}
+	if fault.Classify(err) == fault.BadSave { // the spools may have the rest
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return callName(first.Step, info.Call), nil
+}
+
+// spreadSources starts each shard at another of its holders. The ranks of a node all
+// hold the same files, and so share the work.
+func (l *leftover) spreadSources() {
 	for rank, sources := range l.sources {
-		// The ranks of a node all hold the same files, and so share the work.
 		first := rank % len(sources)
 		l.sources[rank] = slices.Concat(sources[first:], sources[:first])
 	}
-	if l.world > 0 {
-		return nil
-	}
-	header, err := commit.HeaderOf(ctx, store, save, l.stored) // no spool has any of it
-	if fault.Classify(err) == fault.BadSave {
-		l.problem = errors.Join(errors.New("no sound shard of it is left"), err)
-		return nil
-	}
-	l.world, l.Keep = header.World, header.Keep
-	return err
 }

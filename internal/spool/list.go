@@ -158,7 +158,7 @@ func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
 	saver := cat.Saver()
 	dirs, err := s.list(func(o origin) bool {
 		switch {
-		case saver.Labelled():
+		case saver.Signs():
 			return o.launch == saver.Launch // on any store, since this one may have been moved
 		case saver.Launch == uuid.Nil:
 			return o == origin{} || o.store == s.store

@@ -50,13 +50,13 @@ func (o *Owner) follows(d directory, cat *catalog.Catalog) bool {
 }
 
 // inherits reports whether a file is this job's to delete. The first release did
-// not say which store its files were for, so they are taken to be this one's,
-// unless its launches were labelled by that generation.
+// not record which store a file was for. Such a file is taken to be this store's,
+// unless a later release was running this store by the file's generation.
 func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
 	if f.origin != (origin{}) {
 		return o.follows(in, cat)
 	}
-	return !slices.ContainsFunc(cat.Line(), func(t catalog.Term) bool { return t.Labelled() && t.Generation <= f.ID.Generation })
+	return !slices.ContainsFunc(cat.Line(), func(t catalog.Term) bool { return t.Signs() && t.Generation <= f.ID.Generation })
 }
 
 // hold says why any file of the run stays.
@@ -72,6 +72,8 @@ func (o *Owner) hold(f File, in directory, v View) Hold {
 			return Cached
 		}
 		return Useless
+	case f.store == o.store && v.Catalog.Forgot(f.ID.Generation):
+		return Cached // most likely this store's, on a node that was away for long
 	case !in.settled(f.ID):
 		return Needed // another copy of the run may yet salvage it
 	case f.store == o.store && f.ID.Generation <= o.term.Generation && !v.isLatest(f.ID):
