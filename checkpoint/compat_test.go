@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
@@ -117,8 +118,24 @@ func TestReleasedRunsRestore(t *testing.T) {
 	}
 }
 
+// The first release wrote straight into the run's directory, whichever copy of the
+// store it was running.
+func TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.stranded(1, 1, 2)
+		name := s.spooled(0, "1-2")
+		data, err := s.disks[0].ReadFile(name)
+		run, _, _ := strings.Cut(name, ".")
+		s.ok(err, s.disks[0].Remove(name), s.disks[0].WriteFile(run+"/"+filepath.Base(name), data))
+		m := s.launch(1).restore(1)
+		m.commit(3)
+		m.close()
+		s.ok(second(s.disks[0].ReadFile(run + "/" + filepath.Base(name))))
+	})
+}
+
 func recordRuns(t *testing.T, into string) {
-	for _, name := range []string{"plain", "compressed", "incremental", "resharded", "undrained"} {
+	for _, name := range []string{"plain", "compressed", "incremental", "resharded", "undrained", "undrained-by-launch"} {
 		s, root := newSite(t), filepath.Join(into, name)
 		if _, err := os.Stat(root); err == nil {
 			continue
@@ -129,7 +146,7 @@ func recordRuns(t *testing.T, into string) {
 			s.config.Transfer.Compression = checkpoint.CompressOn
 		}
 		for step := int64(1); step <= 2; step++ {
-			world, stranded := 2, name == "undrained" && step == 2
+			world, stranded := 2, strings.HasPrefix(name, "undrained") && step == 2
 			if name == "resharded" {
 				world = 2 + int(step)
 			}
@@ -155,5 +172,6 @@ func recordRuns(t *testing.T, into string) {
 			s.ok(os.RemoveAll(filepath.Join(root, "spool")))
 		}
 		s.ok(os.RemoveAll(filepath.Join(root, "store", "group"))) // messages name the host
+		s.ok(os.RemoveAll(filepath.Join(root, "store", "catalog.record", "reserve")))
 	}
 }

@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -207,5 +208,22 @@ func TestAFullDiskGivesUpTheSavesOfALaunchThatIsLongForgotten(t *testing.T) {
 		s.disks[0] = away
 		away.SetCapacity(away.Usage() + 100)
 		s.launch(1).commit(2)
+	})
+}
+
+func TestAForksShardOfTheSameIdIsNoBadCopy(t *testing.T) {
+	onSite(t, func(a *site) {
+		a.history(1, 1)
+		b := a.copyTo("fork")
+		b.config.Spool = ""
+		a.launch(1).restore(1).commit(10)
+		b.launch(1).restore(1).commit(20)
+
+		var log strings.Builder
+		b.config.Spool, b.config.Logger = testSpool, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+		b.launch(1).restore(20).close()
+		if log.Len() > 0 {
+			a.Errorf("logged %s", &log)
+		}
 	})
 }

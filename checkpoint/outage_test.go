@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"bytes"
 	"context"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -209,5 +211,20 @@ func TestRollbackHolds(t *testing.T) {
 		m.commit(3)
 		m.close()
 		s.launch(1).restore(3) // it was an action, and does not rewind again
+	})
+}
+
+func TestNoSaveIsAbandonedInAnOlderCatalog(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		m.commit(1)
+		old, _ := s.store.Get("catalog")
+		m.commit(2, 3)
+		s.store.Put("catalog", old)
+		s.is(second(m.jobs[0].Save(s.ctx, 4, shard.State{"w": shard.Tensor([]int{4})})), shard.ErrInvalid)
+		s.is(m.jobs[0].Close(), checkpoint.ErrAbandoned)
+		if now, _ := s.store.Get("catalog"); !bytes.Equal(now, old) {
+			s.Errorf("raised the floor over checkpoints that the catalog does not list: %s", now)
+		}
 	})
 }

@@ -1,7 +1,6 @@
 package checkpoint_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -260,24 +259,6 @@ func TestAbortEndsAJobAtOnceAndLosesNothing(t *testing.T) {
 		m.commit(4)
 		m.jobs[0].Abort()
 		s.ok(m.jobs[0].Close())
-	})
-}
-
-func TestOneBadReplyCannotChangeWhatARankRestores(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(2, 100, 200)
-		var flipped atomic.Bool
-		m := s.launch(2, func(c *checkpoint.Config) {
-			send := func(ctx context.Context, _ memstore.Op, do func(context.Context) error) error { return do(ctx) }
-			c.Store = memstore.Tamper(c.Store, send, func(_ memstore.Op, reply []byte) {
-				if at := bytes.Index(reply, []byte(`"step":200`)); at >= 0 && bytes.Contains(reply, []byte(`"row"`)) && !flipped.Swap(true) {
-					reply[at+len(`"step":`)] ^= 1
-				}
-			})
-		})
-		if m.restore(200); !flipped.Load() {
-			s.Error("no message named the step")
-		}
 	})
 }
 

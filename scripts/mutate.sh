@@ -231,6 +231,12 @@ rule replicas-are-compared TestReplicasThatDifferAreNamed internal/commit/replic
 	'first != sample' 'first != sample && false'
 rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/pack/sample.go \
 	'max(2, p.of*sampleBudget/total)' 'max(1, p.of*sampleBudget/total)'
+rule vote-names-its-checkpoint TestARankThatLoadsAnotherCheckpointFailsTheRestore checkpoint/restore.go \
+	'if v.Tried != row.ID {' 'if false {'
+rule first-release-files-are-its-own TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs internal/spool/list.go \
+	'return o.launch == saver.Launch' 'return o == origin{} || o.launch == saver.Launch'
+rule skip-checks-the-floor TestNoSaveIsAbandonedInAnOlderCatalog internal/drain/lead.go \
+	'd.Committer.Floor); err != nil' 'd.Committer.Floor); false'
 
 # Matching saves.
 rule repeat-has-no-place TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep internal/drain/call.go \

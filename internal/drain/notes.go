@@ -153,8 +153,8 @@ func (l *Ledger) ask(seq int64) {
 }
 
 // confirmation answers rank 0: is this rank's shard of a save that of its last call
-// for the step? That is not known until the rank has moved on. It says no sooner than
-// keep a call to Wait, which may be its own, waiting for that.
+// for the step? That is not known until the rank has moved on. If some rank's Wait,
+// perhaps its own, is held up meanwhile, the answer becomes no.
 func (l *Ledger) confirmation() (seq int64, isLast, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
