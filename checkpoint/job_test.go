@@ -123,7 +123,7 @@ func TestAJobOfADeletedRunCannotTouchItsSuccessor(t *testing.T) {
 		old.commit(7)
 		s.ok(s.store.Remove(s.ctx, s.store.Names()...))
 		m := s.launch(1).restore(0) // the same generation, ids and spool, in another run
-		s.is(second(s.saveOn(old.jobs[0], 8, checkpoint.SaveOptions{})), checkpoint.ErrFenced)
+		s.is(second(s.saveOn(old.jobs[0], 8, checkpoint.SaveOptions{})), checkpoint.ErrFenced, "another run")
 		m.commit(1, 2)
 		m.restore(2)
 		s.wantSteps(1, 2)
@@ -187,7 +187,9 @@ func TestAnErrorIsNeverAFreshRun(t *testing.T) {
 		s.history(2, 1)
 		s.loseDisks()
 		for _, cause := range []error{errOutage, tier.ErrDenied, tier.ErrUnusable} {
+			run := s.run()
 			s.fail(cause, everything)
+			s.is(second(run.List(s.ctx)), cause)
 			s.all(parallel(2, func(rank int) error { return second(s.join(rank, 2)) }), cause)
 
 			s.heal()

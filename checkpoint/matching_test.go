@@ -192,12 +192,11 @@ func TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep(t *testing.T) {
 	forEachKind(t, func(m versioned, _ string) {
 		m.saveAll(7, 1, "", 1)
 		m.ok(second(m.saveOne(m.ctx, 0, 7, 2, "")), second(m.saveOne(m.ctx, 2, 7, 2, "")), second(m.saveOne(m.ctx, 1, 7, 1, "")))
-		settle()
+		m.is(m.jobs[0].Wait(m.ctx, checkpoint.ID{Generation: 1, Seq: 2}), checkpoint.ErrAbandoned)
 		m.ok(second(m.saveOne(m.ctx, 1, 7, 2, "")))
-		m.close()
-		if got := m.versions(); got[len(got)-1] != 2 {
-			m.Errorf("the checkpoints are of versions %v", got)
-		}
+		m.waitAll(m.saveAll(8, 3, "")) // which is lost if there is no spool to renumber it in
+		m.ok(m.waitAll(m.saveAll(9, 4, ""))...)
+		m.versions()
 	})
 }
 
@@ -236,7 +235,9 @@ func TestTwoVisitsToAStepAreNotMixed(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.config.SpoolSaves = 8
 		m := versioned{s.launch(3), versionKinds["binary"]}
-		s.fail(errOutage, func(_ int, op memstore.Op) bool { return strings.Contains(op.Name, "/notes-") })
+		s.fail(errOutage, func(_ int, op memstore.Op) bool {
+			return op.Kind == memstore.OpCreate && strings.Contains(op.Name, "/notes-")
+		})
 		m.saveAll(7, 1, "", 1)
 		m.saveAll(7, 1, "", 1)
 		m.saveAll(7, 1, "")

@@ -67,8 +67,8 @@ func (j *Job) Save(ctx context.Context, step int64, state shard.State) (ID, erro
 
 // SaveWith is [Job.Save] with options. It first waits for a save that is still
 // being written in the background, and reports that save's failure if
-// [Job.WaitLocal] has not. Buffers may be borrowed even when it
-// returns an error, so always call WaitLocal before changing them.
+// [Job.WaitLocal] has not. Buffers may be borrowed even when it returns an error,
+// so always call WaitLocal before changing them.
 func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts SaveOptions) (ID, error) {
 	start := time.Now()
 	ctx, done := j.call(ctx)

@@ -134,7 +134,7 @@ mutate unreadable-is-not-bad internal/drain/upload.go \
 mutate one-bad-reply internal/object/reread.go \
 	'const reads = 3' \
 	'const reads = 1' \
-	'marked the sound|nothing is corrupt|cannot be read'
+	'marked the sound|nothing is corrupt|was abandoned by its own job'
 
 mutate pacing-outlasts-denial internal/pace/pace.go \
 	'g.Patience = wait.Forever' \
@@ -291,8 +291,6 @@ rule stop-keeps-what-must-be-kept TestAStopKeepsNoLessThanACrash internal/order/
 	'return !s.Keep && s.ID != target' 'return s.ID != target'
 rule skip-spares-local-only TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt internal/drain/loss.go \
 	'&& !o.covers(e) {' '&& false {'
-rule skip-is-put-back TestAReaderOfTheFirstReleaseCostsNoSave internal/drain/lead.go \
-	'if l.skip.Through != l.cat.Skip.Through &&' 'if false &&'
 rule write-is-retried TestASpoolThatCannotBeReadForAWhileCostsNoSave checkpoint/write.go \
 	'waited < wait.Briefly' 'waited < 0'
 rule unreadable-pin-is-kept TestAFileThatStaysUnreadableGivesWayToALaterSave internal/drain/upload.go \

@@ -25,20 +25,14 @@ type leader struct {
 
 // work is what the leader has to do next, as the ledger stood at one moment.
 type work struct {
-	next    *entry // for comparing only; it is the ledger's
-	save    entry
-	loss    loss // rank 0's own, if save is lost
-	cat     *catalog.Catalog
-	dropped catalog.Skip // that has gone from the catalog, and must be put back
+	next *entry // for comparing only; it is the ledger's
+	save entry
+	loss loss // rank 0's own, if save is lost
+	cat  *catalog.Catalog
 }
 
 func (l *Ledger) nextWork(world int) (work, bool) {
 	w := work{next: l.next(), cat: l.cat}
-	// The first release drops the fields that it does not know, even to pin.
-	if l.skip.Through != l.cat.Skip.Through && !l.cat.Settled(l.skip.Through) {
-		w.dropped = l.skip
-		return w, l.fatal == nil
-	}
 	if w.next == nil || l.fatal != nil {
 		return w, false
 	}
@@ -94,8 +88,6 @@ func (d *Drainer) lead(ctx context.Context) {
 // trySettle commits the next save if it is whole, and abandons it if it never can be.
 func (d *leader) trySettle(ctx context.Context, w work) (bool, error) {
 	switch {
-	case w.dropped.Why != nil:
-		return d.change(ctx, (*catalog.Catalog).SkipSaves, w.dropped)
 	case w.save.state == lost:
 		return d.skip(ctx, w.loss)
 	case w.save.stored:

@@ -76,7 +76,6 @@ type Ledger struct {
 
 	committed   map[int64]bool
 	reasons     map[int64]error // why recent saves did not commit
-	skip        catalog.Skip    // the last that was seen
 	skips       int             // how often saves have been abandoned since the last commit
 	left        []departure     // of the ranks that have closed; the one that held least is first
 	waiters     int             // calls to Wait
@@ -184,9 +183,6 @@ func (l *Ledger) observe(cat *catalog.Catalog) {
 		l.skips++
 	}
 	l.cat = cat
-	if cat.Skip.Through.Generation == l.term.Generation {
-		l.skip = cat.Skip
-	}
 	if l.fatal == nil && cat.Phase == catalog.Closed {
 		l.fatal = fmt.Errorf("%w: rank 0 has closed the job, so nothing more can commit", fault.ErrPeer)
 	}
@@ -243,8 +239,8 @@ func (l *Ledger) noteSkip(e *entry) {
 	why := errors.New("a later save went ahead of it")
 	if e.why != nil {
 		why = e.why
-	} else if l.skip.Why != nil && !e.ID.After(l.skip.Through) {
-		why = l.skip.Why
+	} else if skip := l.cat.Skip; skip.Why != nil && !e.ID.After(skip.Through) {
+		why = skip.Why
 	}
 	const remembered = 1024
 	l.reasons[e.ID.Seq] = why

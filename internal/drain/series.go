@@ -245,7 +245,8 @@ func (l *Ledger) insertGap(seq int64) {
 }
 
 // vacate gives up a number that another rank is uploading, if this rank has given
-// it to a local-only save of the same series. Nobody would ever upload that one.
+// it to a local-only save of the same series, or has seen it skipped in a catalog that
+// the first release has since rewritten. It would never upload that one.
 func (l *Ledger) vacate(c count, seq int64) {
 	i := slices.IndexFunc(l.recent, func(s *series) bool { return s.seriesKey == c.seriesKey && s.First == c.First })
 	if e := l.find(l.id(seq)); i >= 0 && seq <= l.recent[i].end() && (e == nil || e.LocalOnly) {
