@@ -104,6 +104,9 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 		return nil, err
 	}
 	n.log.Info("joined", "store", cfg.Store.String(), "generation", joined.Catalog.Generation, "world", cfg.World)
+	for _, why := range joined.Salvage.Losses() {
+		n.log.Warn("some of the last job's work could not be salvaged", "because", why)
+	}
 	if err := joined.Catalog.CheckPolicy(); err != nil {
 		n.log.Warn("this job's first commit will replace the stored policy", "because", err)
 	}

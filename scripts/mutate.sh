@@ -117,8 +117,8 @@ mutate ranks-catch-up internal/drain/series.go \
 	'did not heal'
 
 mutate salvage-fails-join internal/join/join.go \
-	'if j.Salvage, err = salvager.Run(salvaging, first); err != nil {' \
-	'if j.Salvage, err = salvager.Run(salvaging, first); err != nil && ctx.Err() != nil {' \
+	'return report, unsalvaged(ctx, salvager.Group, err)' \
+	'return report, context.Cause(ctx)' \
 	'was not salvaged'
 
 mutate kept-saves-go-first internal/order/order.go \
@@ -177,11 +177,11 @@ rule lent-is-not-garbage TestUnchangedChunksAreBorrowed internal/upkeep/collect.
 	'isShard && !lent.Contains(rank)' 'isShard && rank >= 0'
 rule commit-not-floor TestCloseSucceedsOnTheCommitAndNotOnTheFloor internal/drain/ledger.go \
 	'case l.cat.Committed(e.ID):' 'case true:'
-rule seat-launch-id TestASeatIsOnlyForItsOwnLaunch internal/join/join.go \
+rule seat-launch-id TestASeatIsOnlyForItsOwnLaunch internal/join/follow.go \
 	' && cat.Launch.ID == m.LaunchID' ''
-rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/join/join.go \
+rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/join/follow.go \
 	' && cat.Launch.World == m.World' ''
-rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/join/join.go \
+rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/join/follow.go \
 	'(len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token)' 'false'
 rule salvage-world TestSalvage internal/salvage/survey.go \
 	'l.world, l.Keep = h.World,' 'l.world, l.Keep = len(holdings),'
