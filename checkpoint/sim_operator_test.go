@@ -41,6 +41,17 @@ func (o *simOperator) work(ctx context.Context) {
 	}
 }
 
+// archiveAndRehydrate runs the commands that take a checkpoint to the archive and
+// back, in the order that chance would seldom give.
+func (o *simOperator) archiveAndRehydrate() {
+	for _, name := range []string{"move", "rehydrate", "rehydrate", "rehydrate"} {
+		time.Sleep(12 * o.latency)
+		c := o.newClient(o.rng, "archivist", o.store)
+		o.command(c, name)
+		c.kill()
+	}
+}
+
 func (c *simClient) runOptions() checkpoint.RunOptions {
 	opts := checkpoint.RunOptions{Logger: c.logger(), Transfer: checkpoint.Transfer{Compression: checkpoint.CompressOff, CPUs: 1}}
 	opts.SetSeams(nil, simChunk, simBlock)

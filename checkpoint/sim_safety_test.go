@@ -57,6 +57,10 @@ func TestSimSafety(t *testing.T) {
 		}
 		d.quiet()
 		for _, store := range s.stores {
+			if s.rng.chance(0.15) {
+				o := &simOperator{sim: s, rng: s.rng.fork(), store: store}
+				o.archiveAndRehydrate()
+			}
 			if store.hasLeftovers() && s.rng.chance(0.6) {
 				l := s.newLaunchOf(store, len(s.nodes))
 				l.hinderSalvage()
@@ -126,9 +130,9 @@ func (d *simDirector) launch() {
 	}
 	d.started = append(d.started, l)
 	switch theme := d.rng.Float64(); {
-	case theme < 0.03:
-		l.denyWhilePacing()
 	case theme < 0.08:
+		l.denyWhilePacing()
+	case theme < 0.18:
 		l.stopWithBacklog()
 		l.addFaults()
 	default:
