@@ -334,6 +334,7 @@ func TestARepeatIsNotServedByAnotherStateThatLanded(t *testing.T) {
 		s.is(second(m.saveOne(s.ctx, 1, 7, 2, "")), errOutage)
 		s.ok(second(m.saveOne(s.ctx, 0, 7, 1, "")), second(m.saveOne(s.ctx, 0, 7, 2, "")))
 		settle()
+		s.is(m.jobs[1].Wait(s.ctx, checkpoint.ID{Generation: 1, Seq: 1}), checkpoint.ErrRefused, "earlier try")
 		s.heal()
 		id, err := m.saveOne(s.ctx, 1, 7, 2, "")
 		s.ok(err)

@@ -102,7 +102,7 @@ mutate base-is-listed internal/catalog/protocol.go \
 
 # A copy of a store salvages what its original went on to save.
 mutate copy-salvages-the-future internal/spool/list.go \
-	'if !d.passed(cat.Floor) {' \
+	'if !d.passed(cat.SaverFloor()) {' \
 	'if true {' \
 	"not of its store's line|had gone on committing"
 

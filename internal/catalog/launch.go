@@ -113,3 +113,14 @@ func (c *Catalog) Spooled() bool {
 func (c *Catalog) Undrained() bool {
 	return slices.ContainsFunc(c.Ancestors, func(a Ancestor) bool { return a.Undrained && a.Generation == c.Floor.Generation })
 }
+
+// SaverFloor returns the floor at which the Saver was replaced, or else the present
+// one. What a later launch has salvaged since is not the Saver's progress.
+func (c *Catalog) SaverFloor() format.ID {
+	for _, a := range c.Ancestors {
+		if a.Generation == c.Floor.Generation {
+			return a.Floor
+		}
+	}
+	return c.Floor
+}

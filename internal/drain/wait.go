@@ -76,6 +76,14 @@ func (d *Drainer) wait(ctx context.Context, patience time.Duration, look func() 
 
 // outcome returns what has become of a save, unless it is still in the queue.
 func (l *Ledger) outcome(id format.ID) (known bool, err error) {
+	// An earlier try may have landed and committed, with another state than the last.
+	if e := l.last; e != nil && e.ID == id && e.varied && e.state != held && l.committed[id.Seq] {
+		if e.state == writing {
+			return false, nil
+		}
+		return true, fmt.Errorf("%w: %s has committed, but perhaps with the state of an earlier try; the last one failed: %s",
+			fault.ErrRefused, id, fault.Brief(e.why))
+	}
 	switch e := l.find(id); {
 	case id.Generation == l.term.Generation && l.committed[id.Seq] || l.cat.Committed(id):
 		return true, nil

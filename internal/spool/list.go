@@ -167,7 +167,7 @@ func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
 	})
 	var files []File
 	for _, d := range dirs {
-		if !d.passed(cat.Floor) {
+		if !d.passed(cat.SaverFloor()) {
 			files = append(files, slices.DeleteFunc(d.files, func(f File) bool { return f.ID.Generation != saver.Generation || f.kind != whole })...)
 		}
 	}
