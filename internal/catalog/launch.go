@@ -101,26 +101,36 @@ func (c *Catalog) Saver() Term {
 	return Term{Run: c.Run, Generation: c.Floor.Generation}
 }
 
+// replacedSaver returns what is remembered of the Saver, if a later launch has begun.
+func (c *Catalog) replacedSaver() (Ancestor, bool) {
+	for _, a := range c.Ancestors {
+		if a.Generation == c.Floor.Generation {
+			return a, true
+		}
+	}
+	return Ancestor{}, false
+}
+
 // Spooled reports whether the Saver may have left saves in a spool. A tool has none.
 func (c *Catalog) Spooled() bool {
-	isToolSaver := func(a Ancestor) bool { return a.Tool && a.Generation == c.Floor.Generation }
-	current := Ancestor{Generation: c.Generation, Tool: c.Launch.Tool}
-	return c.Floor.Generation > 0 && !isToolSaver(current) && !slices.ContainsFunc(c.Ancestors, isToolSaver)
+	if saver, ok := c.replacedSaver(); ok {
+		return !saver.Tool
+	}
+	return c.Floor.Generation > 0 && (c.Floor.Generation != c.Generation || !c.Launch.Tool)
 }
 
 // Undrained reports whether a forming launch follows one that may well have left
 // saves in its spools.
 func (c *Catalog) Undrained() bool {
-	return slices.ContainsFunc(c.Ancestors, func(a Ancestor) bool { return a.Undrained && a.Generation == c.Floor.Generation })
+	saver, ok := c.replacedSaver()
+	return ok && saver.Undrained
 }
 
 // SaverFloor returns the floor at which the Saver was replaced, or else the present
 // one. What a later launch has salvaged since is not the Saver's progress.
 func (c *Catalog) SaverFloor() format.ID {
-	for _, a := range c.Ancestors {
-		if a.Generation == c.Floor.Generation {
-			return a.Floor
-		}
+	if saver, ok := c.replacedSaver(); ok {
+		return saver.Floor
 	}
 	return c.Floor
 }
