@@ -14,6 +14,9 @@ if [ ! -x "$prefix/bin/golangci-lint" ]; then
 	fi
 fi
 
+# Cached findings name their files by absolute path, so checkouts cannot share a cache.
+export GOLANGCI_LINT_CACHE=$PWD/.cache/lint
+
 unformatted=$(git ls-files -z --cached --others --exclude-standard '*.go' | xargs -0 gofmt -l)
 if [ -n "$unformatted" ]; then
 	printf 'These need gofmt:\n%s\n' "$unformatted" >&2
