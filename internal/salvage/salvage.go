@@ -190,7 +190,7 @@ func (s *Salvager) advance() Task {
 func (s *Salvager) uploadsOf(l *leftover) Task {
 	task := Task{Save: l.ID}
 	for _, rank := range slices.Sorted(maps.Keys(l.sources)) {
-		if sources := l.sources[rank]; len(sources) > 0 && l.stored[rank] == 0 {
+		if sources := l.sources[rank]; len(sources) > 0 && !l.stored[rank] {
 			task.Sources = append(task.Sources, sources[0])
 			if s.Planned != nil {
 				s.Planned(sources[0].size)
@@ -215,7 +215,7 @@ func (s *Salvager) judge(ctx context.Context, results []result) (Task, error) {
 		if why := bad[rank]; why != nil {
 			l.sources[rank], l.problem = sources[1:], errors.Join(l.problem, why)
 		} else if len(sources) > 0 {
-			l.sources[rank], l.stored[rank] = nil, max(l.stored[rank], 1)
+			l.sources[rank], l.stored[rank] = nil, true
 			s.report.Shards++
 		}
 	}

@@ -84,14 +84,14 @@ type source struct {
 type leftover struct {
 	order.Save
 	world   int              // by its own shards, whatever the next launch's is
-	stored  map[int]int64    // the sizes of the shards that are uploaded
+	stored  map[int]bool     // the ranks whose shards are uploaded
 	sources map[int][]source // by rank; the first is tried next
 	problem error            // why it has not committed
 }
 
 // missing returns the ranks whose shards are nowhere.
 func (l *leftover) missing() format.Ranks {
-	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] > 0 || len(l.sources[rank]) > 0 })
+	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] || len(l.sources[rank]) > 0 })
 }
 
 // survey returns the leftovers in the store and in each rank's holdings, in the
@@ -105,7 +105,7 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 	found, storedCalls := map[format.ID]*leftover{}, map[string]format.ID{}
 	find := func(id format.ID) *leftover {
 		if found[id] == nil {
-			found[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]int64{}, sources: map[int][]source{}}
+			found[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]bool{}, sources: map[int][]source{}}
 		}
 		return found[id]
 	}
@@ -172,11 +172,15 @@ func numbering(holdings []Holding, stored map[string]format.ID) func(Holding) fo
 // readStored finds what the store has of a leftover, and returns the name of the
 // call that its first shard there is of.
 func (l *leftover) readStored(ctx context.Context, store tier.Store, save format.Save) (call string, err error) {
-	if l.stored, err = format.ListShards(ctx, store, save); err != nil {
+	sizes, err := format.ListShards(ctx, store, save)
+	if err != nil {
 		return "", err
 	}
+	for rank, size := range sizes {
+		l.stored[rank] = size > 0
+	}
 	var info format.Info
-	first, err := commit.OpenFirst(ctx, store, save, l.stored)
+	first, err := commit.OpenFirst(ctx, store, save, sizes)
 	if err == nil {
 		l.world, l.Keep = first.World, first.Keep
 		info, err = first.Info()
