@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 // copyTo returns a site with a copy of the store as it is now, on the same nodes.
@@ -118,6 +120,33 @@ func TestACopyOfALiveRunDoesNotGetItsLaterSaves(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The copy is made between a save's uploads and its commit. Its first launch salvages
+// that save, which takes it as far as the original went, and then fails.
+func TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves(t *testing.T) {
+	onSite(t, func(a *site) {
+		live := a.launch(1)
+		live.commit(1)
+		a.fail(errOutage, func(_ int, op memstore.Op) bool { return op.Kind == memstore.OpSwap })
+		id := live.save(2)
+		settle()
+		b := a.copyTo("fork")
+		a.heal()
+		a.ok(live.wait(id)...)
+		live.saveWith(3, checkpoint.SaveOptions{LocalOnly: true})
+		live.crash()
+
+		var swaps atomic.Int32
+		const beginAndCommit = 2
+		b.fail(tier.ErrDenied, func(_ int, op memstore.Op) bool { return op.Kind == memstore.OpSwap && swaps.Add(1) > beginAndCommit })
+		b.all(b.tryLaunch(1), tier.ErrDenied)
+		b.heal()
+		b.wantSteps(1, 2)
+
+		b.launch(1).restore(2)
+		a.launch(1).restore(3)
+	})
 }
 
 func TestARunThatIsResetFromACopyForgetsItsFuture(t *testing.T) {

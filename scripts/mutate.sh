@@ -132,8 +132,8 @@ mutate unreadable-is-not-bad internal/drain/upload.go \
 	'was abandoned by its own job'
 
 mutate one-bad-reply internal/object/reread.go \
-	'const reads = 3' \
-	'const reads = 1' \
+	'return Confirm(read, fault.ErrCorrupt, tier.ErrNotFound)' \
+	'_, _ = fault.ErrCorrupt, tier.ErrNotFound; return read()' \
 	'marked the sound|nothing is corrupt|was abandoned by its own job'
 
 mutate pacing-outlasts-denial internal/pace/pace.go \
@@ -211,6 +211,8 @@ rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/sp
 	'origin{cat.Launch.Token, s.store}' 'origin{}'
 rule copy-is-from-before TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/drain/follow.go \
 	'd.Spool == nil || !cat.Floor' 'true || !cat.Floor'
+rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/spool/list.go \
+	'd.passed(cat.SaverFloor())' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/spool/sweep.go \
 	'return d.store == o.store && slices' 'return slices'
 rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/spool/sweep.go \
@@ -261,6 +263,8 @@ rule abandoned-is-final TestWaitDoesNotCallAbandonedWhatLandedAfterAll internal/
 	'case e.state == lost && e.sent:' 'case false:'
 rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded internal/drain/call.go \
 	'e.state == held || !e.varied' 'true'
+rule landed-try-is-not-awaited TestARepeatIsNotServedByAnotherStateThatLanded internal/drain/wait.go \
+	'e.varied && e.state != held &&' 'false &&'
 rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/drain/call.go \
 	'nil, e.ID, c.Keep' 'nil, e.ID, e.Keep'
 rule endless-step-is-refused TestAJobThatKeepsSavingAnUnmatchedStepIsTold internal/drain/lead.go \
@@ -306,7 +310,7 @@ rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/fetch/copies.
 rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/format/reader.go \
 	$'\t\tsize = 0\n' ''
 rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/catalog/read.go \
-	'const reads = 3' 'const reads = 1'
+	'}, fault.ErrLostCatalog)' '}, fault.ErrBusy)'
 rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/upload/borrow.go \
 	'l.present = err == nil' 'l.present = true'
 rule commit-confirms-lenders TestASaveWhoseLenderGoesBeforeItCommitsIsAbandoned internal/commit/lenders.go \

@@ -7,20 +7,18 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/object"
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// confirmLost calls look until it gives anything but [fault.ErrLostCatalog], three
-// times at most. A reply can be damaged on its way while the store is sound, and
-// calling the catalog lost stops jobs and invites a repair.
-func confirmLost[T any](look func() (T, error)) (T, error) {
-	const reads = 3
-	for n := 1; ; n++ {
-		result, err := look()
-		if n == reads || !errors.Is(err, fault.ErrLostCatalog) {
-			return result, err
-		}
-	}
+// confirmLost looks again before it gives [fault.ErrLostCatalog], which stops jobs
+// and invites a repair.
+func confirmLost[T any](look func() (T, error)) (result T, err error) {
+	err = object.Confirm(func() (err error) {
+		result, err = look()
+		return err
+	}, fault.ErrLostCatalog)
+	return result, err
 }
 
 // record is the catalog as one read found it.
