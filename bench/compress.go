@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/codec"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/memstore"
-	"github.com/cairnckpt/cairn/internal/upload"
+	"github.com/cairnckpt/cairn/internal/format/codec"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/shard/safetensors"
 )

@@ -22,7 +22,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/internal/base/units"
 )
 
 // A group is the measurements that share a set-up, and their targets.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/cairnckpt/cairn/internal/vfs"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 )
 
 //go:embed peers.py

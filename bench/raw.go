@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/cairnckpt/cairn/internal/pool"
+	"github.com/cairnckpt/cairn/internal/base/pool"
 )
 
 // raw is the machine's limits: the same bytes, with no format and no checksums,

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/commit"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/memstore"
-	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )

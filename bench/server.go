@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/blobfake"
-	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/open"
 )

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )

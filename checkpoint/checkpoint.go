@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 )
 

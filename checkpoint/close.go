@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/spool"
-	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/spool"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 // partingTime bounds each of the things that a job does once its time to close is up.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/launch"
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/job/launch"
 	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/tier"
 )

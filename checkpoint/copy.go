@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/upload"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/fetch"
-	"github.com/cairnckpt/cairn/internal/group"
-	"github.com/cairnckpt/cairn/internal/salvage"
-	"github.com/cairnckpt/cairn/internal/upkeep"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/run/salvage"
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
 // Drained is what [Run.Drain] did.

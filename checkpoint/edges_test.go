@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"

@@ -1,7 +1,7 @@
 package checkpoint
 
 import (
-	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -1,6 +1,6 @@
 package checkpoint
 
-import "github.com/cairnckpt/cairn/internal/vfs"
+import "github.com/cairnckpt/cairn/internal/base/vfs"
 
 // SetSeams replaces the spool's file system and the sizes of chunks and blocks.
 func (c *Config) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {

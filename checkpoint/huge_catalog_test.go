@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/dirstore"
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/vfs"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/driver/dirstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 )
 
 func TestHugeCatalogIsRefusedUnreadAndRepaired(t *testing.T) {

@@ -7,17 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cairnckpt/cairn/internal/commit"
-	"github.com/cairnckpt/cairn/internal/drain"
+	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/data/spool"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/group"
-	"github.com/cairnckpt/cairn/internal/join"
-	"github.com/cairnckpt/cairn/internal/pace"
-	"github.com/cairnckpt/cairn/internal/pool"
-	"github.com/cairnckpt/cairn/internal/salvage"
-	"github.com/cairnckpt/cairn/internal/spool"
-	"github.com/cairnckpt/cairn/internal/upkeep"
-	"github.com/cairnckpt/cairn/internal/upload"
+	"github.com/cairnckpt/cairn/internal/job/drain"
+	"github.com/cairnckpt/cairn/internal/job/join"
+	"github.com/cairnckpt/cairn/internal/job/pace"
+	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/run/salvage"
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
 // Job is one rank's part in a training run. Every rank makes the same calls to

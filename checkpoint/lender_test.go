@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 )
 
 const lenderShard = "1-1/rank-1.shard"

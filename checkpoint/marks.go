@@ -7,9 +7,9 @@ import (
 	"maps"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 // edit changes one checkpoint's row, and returns it as it then is. The selector

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )

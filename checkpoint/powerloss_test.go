@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/dirstore"
-	"github.com/cairnckpt/cairn/internal/vfs"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/driver/dirstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 )
 
 func onDisk(fsys vfs.FS) func(*checkpoint.Config) {

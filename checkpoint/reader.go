@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 const (

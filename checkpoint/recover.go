@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/object"
-	"github.com/cairnckpt/cairn/internal/upkeep"
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -5,9 +5,9 @@ import (
 	"maps"
 	"math"
 
-	"github.com/cairnckpt/cairn/internal/drain"
+	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/pack"
+	"github.com/cairnckpt/cairn/internal/job/drain"
 )
 
 // A rank may repeat, alone, a call to Save that returned an error. It cannot tell

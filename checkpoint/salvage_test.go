@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/tier"
 )
 

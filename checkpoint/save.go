@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/wait"
 	"github.com/cairnckpt/cairn/shard"
 )
 

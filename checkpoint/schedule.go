@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/pace"
+	"github.com/cairnckpt/cairn/internal/job/pace"
 )
 
 // Schedule says when [Job.Due] asks for a save or a stop. Any trigger suffices.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/memstore"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 )
 
 // train runs every rank to the last step or a stop, and returns the steps at

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/vfs"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 )
 
 // simNode is a machine.

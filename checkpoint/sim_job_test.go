@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/vfs/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 )
 
 // simRank is a trainer's process.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/catalog"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 // copyTo copies a store at one instant, as a file system's snapshot does.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 // simSave is what the trainers know of a save, or an operator of an import.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -8,9 +8,9 @@ import (
 	"os/signal"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/pace"
-	"github.com/cairnckpt/cairn/internal/spot"
-	"github.com/cairnckpt/cairn/internal/wait"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/pace"
+	"github.com/cairnckpt/cairn/internal/job/spot"
 )
 
 // watchForStop listens for the Schedule's stops until the job ends, and returns

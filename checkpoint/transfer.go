@@ -11,12 +11,12 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/cpu"
 
-	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/spool"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/object"
-	"github.com/cairnckpt/cairn/internal/spool"
-	"github.com/cairnckpt/cairn/internal/upload"
-	"github.com/cairnckpt/cairn/internal/vfs"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
 )
 

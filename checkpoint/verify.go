@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/cairnckpt/cairn/internal/catalog"
-	"github.com/cairnckpt/cairn/internal/fault"
-	"github.com/cairnckpt/cairn/internal/fetch"
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 // Verdict is what [Run.Verify] found in one checkpoint.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/internal/base/units"
 	"github.com/cairnckpt/cairn/retention"
 )
 

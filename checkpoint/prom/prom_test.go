@@ -14,7 +14,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/checkpoint/prom"
-	"github.com/cairnckpt/cairn/internal/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/azurite"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/open"

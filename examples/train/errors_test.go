@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/examples/internal/procs"
-	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 )
 
 func TestFailureToStartIsNeverAFreshRun(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/examples/internal/model"
 	"github.com/cairnckpt/cairn/examples/internal/procs"
-	"github.com/cairnckpt/cairn/internal/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/azurite"
 	"github.com/cairnckpt/cairn/tier/open"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/internal/base/units"
 )
 
 // bar is the state of a progress bar.

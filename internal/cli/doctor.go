@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cairnckpt/cairn/internal/doctor"
+	"github.com/cairnckpt/cairn/internal/cli/doctor"
 )
 
 type doctorJSON struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/internal/base/units"
 )
 
 // value is a flag that parses its own text.

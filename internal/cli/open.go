@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/catalog"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/dir"
 	"github.com/cairnckpt/cairn/tier/open"

@@ -15,9 +15,9 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cairnckpt/cairn/internal/azurite"
-	"github.com/cairnckpt/cairn/internal/blobfake"
 	"github.com/cairnckpt/cairn/internal/cli"
+	"github.com/cairnckpt/cairn/internal/testkit/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/tier/azure"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/units"
+	"github.com/cairnckpt/cairn/internal/base/units"
 )
 
 type verdictJSON struct {

@@ -12,9 +12,9 @@ import (
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
-	"github.com/cairnckpt/cairn/internal/codec"
-	"github.com/cairnckpt/cairn/internal/fault"
-	"github.com/cairnckpt/cairn/internal/region"
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/format/codec"
+	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -3,7 +3,7 @@ package format
 import (
 	"math"
 
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 )
 
 // Info is all that a commit needs from a shard whose layout it knows.

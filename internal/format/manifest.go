@@ -5,8 +5,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/region"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
 )
 

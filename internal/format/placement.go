@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/region"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/format/region"
 )
 
 // Placement says which rank holds which piece of a value. Regular layouts fold

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 )
 
 // Ranks is a set of ranks, as ascending inclusive ranges. Its text form is

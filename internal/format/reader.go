@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/cairnckpt/cairn/internal/fault"
-	"github.com/cairnckpt/cairn/internal/limit"
-	"github.com/cairnckpt/cairn/internal/object"
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 )
 
 // A Sample is a short checksum of some bytes of one rank's copy of a replicated

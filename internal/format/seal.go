@@ -6,7 +6,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/cairnckpt/cairn/internal/fault"
+	"github.com/cairnckpt/cairn/internal/base/fault"
 )
 
 // Version is the newest format that this code reads, and the one it writes.

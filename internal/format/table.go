@@ -1,8 +1,8 @@
 package format
 
 import (
-	"github.com/cairnckpt/cairn/internal/codec"
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/format/codec"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cairnckpt/cairn/internal/region"
+	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/lease"
 
-	"github.com/cairnckpt/cairn/internal/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/azurite"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/tiertest"
 )

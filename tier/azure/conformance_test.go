@@ -5,7 +5,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
-	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/tiertest"
 )

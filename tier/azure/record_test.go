@@ -7,8 +7,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/cairnckpt/cairn/internal/blobfake"
-	"github.com/cairnckpt/cairn/internal/limit"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/blobfake"
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/tier"
 )
 

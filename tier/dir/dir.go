@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/cairnckpt/cairn/internal/dirstore"
-	"github.com/cairnckpt/cairn/internal/vfs"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/driver/dirstore"
 	"github.com/cairnckpt/cairn/tier"
 )
 

@@ -1,0 +1,242 @@
+package fetch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/data/place"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/format/region"
+	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// Load fills a state from the checkpoint, reading only the chunks that overlap it.
+func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
+	m := f.Manifest
+	self := shard.Self
+	if max(f.World, 1) == len(m.Shards) {
+		self = shard.Rank(f.Rank)
+	}
+	plan, err := place.Match(state, m.Entries, self)
+	if err != nil {
+		return err
+	}
+	p := &Progress{Report: f.Progress}
+	passes := place.Passes(plan.Targets, m.Entries)
+	for _, targets := range passes {
+		for i := range targets {
+			p.Total += int64(m.Entries[targets[i].Entry].DType.Size(targets[i].Region.Count))
+		}
+	}
+	for _, o := range plan.Objects {
+		p.Total += int64(m.Entries[o.Entry].Size)
+	}
+	for _, targets := range passes {
+		if err := f.loadTargets(ctx, targets, p); err != nil {
+			return err
+		}
+	}
+	for _, o := range plan.Objects {
+		if err := f.loadObject(ctx, o, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Progress) error {
+	byRank := map[int][]*place.Target{}
+	var wanted int64
+	known := holders{}
+	for i := range targets {
+		t := &targets[i]
+		wanted += int64(t.Region.Count)
+		for _, rank := range known.of(f.Manifest.Placements[t.Entry], t.Region) {
+			byRank[rank] = append(byRank[rank], t)
+		}
+	}
+
+	var filled atomic.Int64
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(object.Parallel / 2)
+	for _, rank := range rotate(slices.Sorted(maps.Keys(byRank)), f.Rank, f.World) {
+		g.Go(func() error { return f.loadFromShard(ctx, rank, byRank[rank], &filled, p) })
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	if filled.Load() != wanted {
+		return f.disagreement()
+	}
+	return nil
+}
+
+// holders remembers the last search of each placement. A search goes through
+// every rank's piece, and tensors that are laid out alike ask the same.
+type holders map[*format.Placement]search
+
+type search struct {
+	wanted region.Region
+	ranks  []int
+}
+
+// of returns the ranks that hold some of a region, each once.
+func (h holders) of(p *format.Placement, r region.Region) []int {
+	last, ok := h[p]
+	if w := last.wanted; ok && w.Skip == r.Skip && w.Count == r.Count && slices.Equal(w.Offset, r.Offset) && slices.Equal(w.Shape, r.Shape) {
+		return last.ranks
+	}
+	var ranks []int
+	for rank, piece := range p.Pieces() {
+		if region.Overlaps(piece, r) {
+			ranks = append(ranks, rank)
+		}
+	}
+	slices.Sort(ranks)
+	h[p] = search{r, slices.Compact(ranks)}
+	return h[p].ranks
+}
+
+func (f *Fetcher) disagreement() error {
+	return format.Blame(f.Manifest.ID, f.Manifest.Path(format.ManifestFile), fmt.Errorf("%w: the shards do not hold what it says", fault.ErrCorrupt))
+}
+
+// want is a chunk that a target needs.
+type want struct {
+	chunk  int
+	target *place.Target
+}
+
+func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.Target, filled *atomic.Int64, p *Progress) error {
+	share := f.World > 1 && slices.ContainsFunc(targets, func(t *place.Target) bool { return t.Replicated })
+	c, err := f.open(ctx, rank, share)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	x := c.index
+	wants, err := f.wants(x, targets)
+	if err != nil {
+		return err
+	}
+	// The wants of a chunk are wants[starts[chunk]:starts[chunk+1]].
+	starts, chunks := make([]int32, len(x.Chunks)+1), make([]int, 0, len(wants))
+	for i, w := range wants {
+		if i == 0 || wants[i-1].chunk != w.chunk {
+			chunks, starts[w.chunk] = append(chunks, w.chunk), int32(i)
+		}
+		starts[w.chunk+1] = int32(i + 1)
+	}
+	shared := func(chunk int) bool { return share && wants[starts[chunk]].target.Replicated }
+	return c.read(ctx, chunks, shared, sink{
+		direct: func(chunk int) []byte { return wants[starts[chunk]].target.Direct(x.RegionOf(chunk)) },
+		put: func(chunk int, plain []byte, inPlace bool) error {
+			src := x.RegionOf(chunk)
+			for i, w := range wants[starts[chunk]:starts[chunk+1]] {
+				n := src.Count
+				if i > 0 || !inPlace {
+					var err error
+					if n, err = w.target.Put(src, plain); err != nil {
+						return fmt.Errorf("restore %q: %w", f.Manifest.Entries[w.target.Entry].Name, err)
+					}
+				}
+				filled.Add(int64(n))
+				p.Add(x.Parts[x.Chunks[chunk].Part].DType.Size(n))
+			}
+			return nil
+		},
+	})
+}
+
+// wants pairs targets, which are in name order, with a shard's chunks.
+func (f *Fetcher) wants(x *format.Index, targets []*place.Target) ([]want, error) {
+	wants := make([]want, 0, len(targets))
+	first := 0
+	for _, t := range targets {
+		entry := &f.Manifest.Entries[t.Entry]
+		for first < len(x.Parts) && x.Parts[first].Name < entry.Name {
+			first++
+		}
+		for i := first; i < len(x.Parts) && x.Parts[i].Name == entry.Name; i++ {
+			part := &x.Parts[i]
+			if part.DType != entry.DType || !slices.Equal(part.Shape, entry.Shape) {
+				return nil, f.disagreement()
+			}
+			for chunk, end := x.ChunksOf(i); chunk < end; chunk++ {
+				if region.Overlaps(x.RegionOf(chunk), t.Region) {
+					wants = append(wants, want{chunk, t})
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(wants, func(a, b want) int { return cmp.Compare(a.chunk, b.chunk) })
+	return wants, nil
+}
+
+func (f *Fetcher) loadObject(ctx context.Context, o place.Object, p *Progress) error {
+	entry := &f.Manifest.Entries[o.Entry]
+	for rank := range f.Manifest.Placements[o.Entry].Pieces() { // there is one
+		c, err := f.open(ctx, rank, false)
+		if err != nil {
+			return err
+		}
+		part, end := c.index.PartsNamed(entry.Name)
+		if end != part+1 || c.index.Parts[part].Kind != entry.Kind {
+			c.close()
+			return f.disagreement()
+		}
+		r := &objectReader{ctx: ctx, copies: c, progress: p}
+		r.next, r.end = c.index.ChunksOf(part)
+		err = o.Value.Load(r)
+		c.close()
+		if r.err != nil { // whatever the caller made of it
+			return r.err
+		}
+		if err != nil {
+			return sinkError{fmt.Errorf("restore %q: %w", entry.Name, err)}
+		}
+	}
+	return nil
+}
+
+// objectReader streams an object, a window of verified chunks at a time.
+type objectReader struct {
+	ctx       context.Context
+	copies    *copies
+	progress  *Progress
+	next, end int
+	buf       []byte
+	window    bytes.Reader
+	err       error
+}
+
+func (r *objectReader) Read(p []byte) (int, error) {
+	if r.window.Len() == 0 && r.next < r.end && r.err == nil {
+		const windowChunks = 16
+		table, chunks, size := r.copies.index.Chunks, []int(nil), 0
+		for ; r.next < r.end && len(chunks) < windowChunks; r.next++ {
+			chunks, size = append(chunks, r.next), size+int(table[r.next].Plain)
+		}
+		r.buf = slices.Grow(r.buf[:0], size)[:size]
+		r.err = r.copies.read(r.ctx, chunks, nil, packInto(r.buf, table, chunks))
+		r.window.Reset(r.buf)
+		r.progress.Add(size)
+	}
+	if r.err != nil {
+		return 0, r.err
+	}
+	if r.window.Len() == 0 {
+		return 0, io.EOF
+	}
+	return r.window.Read(p)
+}

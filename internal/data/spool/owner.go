@@ -1,0 +1,111 @@
+package spool
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+)
+
+// Owner is one rank's hold on a spool. It writes the rank's shards, knows which
+// are there, and clears away what nobody needs. It is safe for concurrent use.
+type Owner struct {
+	*Spool
+	term catalog.Term
+	rank int
+	own  origin
+
+	mu    sync.Mutex
+	files []File // oldest first
+}
+
+// Own returns the owner for a rank of a generation that has just begun to run. It
+// takes over the rank's shard of the latest checkpoint, if an earlier job left it.
+func (s *Spool) Own(cat *catalog.Catalog, rank int) *Owner {
+	o := &Owner{Spool: s, term: cat.Term(), rank: rank, own: origin{cat.Launch.Token, s.store}}
+	latest := cat.Latest()
+	if latest == nil {
+		return o
+	}
+	dirs, _ := s.list(everywhere) // a shard that is missed is swept after the next commit
+	for _, d := range dirs {
+		for _, f := range d.shards(latest.ID) {
+			if f.Rank == rank && o.inherits(f, d, cat) {
+				o.files = append(o.files, f)
+			}
+		}
+	}
+	return o
+}
+
+// File names this rank's shard of a save of its own launch.
+func (o *Owner) File(id format.ID) File { return File{id, o.rank, whole, o.own} }
+
+// Files returns the shards that count against this rank's budget, oldest first.
+func (o *Owner) Files() []File {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.files)
+}
+
+func (o *Owner) add(f File) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.files = append(o.files, f)
+}
+
+func (o *Owner) forget(f File) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.files = slices.DeleteFunc(o.files, func(known File) bool { return known == f })
+}
+
+// remove deletes a file, if it is there. Other ranks may be deleting it too.
+func (o *Owner) remove(f File) error {
+	err := unlessMissing(o.fs.Remove(o.path(f)))
+	if err == nil {
+		o.forget(f)
+	}
+	return err
+}
+
+// makeDir makes the launch's directory, unless this rank has a shard in it.
+func (o *Owner) makeDir() error {
+	if slices.ContainsFunc(o.Files(), func(f File) bool { return f.origin == o.own }) {
+		if _, err := o.fs.ReadDir(o.dirPath(o.own)); err == nil {
+			return nil
+		}
+	}
+	return vfs.MkdirAll(o.fs, o.dirPath(o.own))
+}
+
+// floorPath names the mark of a floor. It is an empty directory, which takes one
+// call and no descriptor to make.
+func (o *Owner) floorPath(in origin, floor format.ID) string {
+	return filepath.Join(o.dirPath(in), floorPrefix+floor.String())
+}
+
+// NoteFloor durably records that the launch has seen its catalog reach a floor.
+func (o *Owner) NoteFloor(floor format.ID) error {
+	if err := o.makeDir(); err != nil {
+		return err
+	}
+	if err := o.fs.Mkdir(o.floorPath(o.own, floor)); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := o.fs.SyncDir(o.dirPath(o.own)); err != nil {
+		return err
+	}
+	d, err := o.readDir(o.own)
+	for _, lower := range d.floors {
+		if floor.After(lower) {
+			err = errors.Join(err, unlessMissing(o.fs.Remove(o.floorPath(o.own, lower))))
+		}
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package spool
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+)
+
+// Hold is why a file stays in the spool.
+type Hold uint8
+
+// The holds, weakest first.
+const (
+	Useless  Hold = iota
+	Reusable      // this rank's, and kept only so that its next save can overwrite it
+	Cached        // losing it costs at most a download
+	Needed        // it may be the only copy of a save, or it is another rank's
+)
+
+// View is what a rank knows of its saves at one moment.
+type View struct {
+	Catalog *catalog.Catalog // of the rank's own line
+	Waiting []format.ID      // its files that may yet be uploaded
+}
+
+func (v View) isLatest(id format.ID) bool {
+	latest := v.Catalog.Latest()
+	return latest != nil && latest.ID == id
+}
+
+// Hold says why one of [Owner.Files] stays.
+func (o *Owner) Hold(f File, v View) Hold {
+	switch {
+	case slices.Contains(v.Waiting, f.ID):
+		return Needed
+	case v.isLatest(f.ID):
+		return Cached
+	}
+	return Reusable
+}
+
+// follows reports whether this job comes after a directory's launch, on the very
+// same store.
+func (o *Owner) follows(d directory, cat *catalog.Catalog) bool {
+	return d.store == o.store && slices.ContainsFunc(cat.Ancestors, func(a catalog.Ancestor) bool {
+		return a.Token == d.launch && a.Generation < o.term.Generation && !d.passed(a.Floor)
+	})
+}
+
+// inherits reports whether a file is this job's to delete. The first release did
+// not record which store a file was for. Such a file is taken to be this store's,
+// unless a later release was running this store by the file's generation.
+func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
+	if f.origin != (origin{}) {
+		return o.follows(in, cat)
+	}
+	return !slices.ContainsFunc(cat.Line(), func(t catalog.Term) bool { return t.Signs() && t.Generation <= f.ID.Generation })
+}
+
+// hold says why any file of the run stays.
+func (o *Owner) hold(f File, in directory, v View) Hold {
+	switch {
+	case f.origin == o.own:
+		if slices.Contains(o.Files(), f) {
+			return o.Hold(f, v)
+		}
+		return Needed
+	case f.kind == cached || o.inherits(f, in, v.Catalog):
+		if !v.Catalog.Settled(f.ID) || v.isLatest(f.ID) && f.kind != writing {
+			return Cached
+		}
+		return Useless
+	case f.store == o.store && v.Catalog.Forgot(f.ID.Generation):
+		return Cached // most likely this store's, on a node that was away for long
+	case !in.settled(f.ID):
+		return Needed // another copy of the run may yet salvage it
+	case f.store == o.store && f.ID.Generation <= o.term.Generation && !v.isLatest(f.ID):
+		return Useless // of the line that this store had before it was reset
+	}
+	return Cached
+}
+
+// Sweep deletes the run's files whose hold is no stronger than the given one, and
+// reports whether there were any. It must not run beside a Write unless that hold
+// is Useless.
+func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
+	dirs, err := o.list(everywhere)
+	freed := false
+	for _, d := range dirs {
+		left := len(d.files)
+		for _, f := range d.files {
+			if o.hold(f, d, v) <= hold {
+				removeErr := o.remove(f)
+				freed, left, err = freed || removeErr == nil, left-1, errors.Join(err, removeErr)
+			}
+		}
+		if left == 0 && o.follows(d, v.Catalog) {
+			o.removeDir(d)
+		}
+	}
+	return freed, err
+}
+
+// removeDir deletes a directory that has no shards. It leaves one that has
+// anything else in it.
+func (o *Owner) removeDir(d directory) {
+	for _, floor := range d.floors {
+		_ = o.fs.Remove(o.floorPath(d.origin, floor))
+	}
+	_ = o.fs.Remove(o.dirPath(d.origin))
+}

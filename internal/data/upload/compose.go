@@ -1,0 +1,56 @@
+package upload
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Compose is Upload for a feed of the shard x of another store, whose bytes the
+// service copies by itself. It gives [errors.ErrUnsupported] if that cannot be.
+func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, from tier.Store, x *format.Index) error {
+	composer, ok := u.cfg.Store.(tier.Composer)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	if err := u.borrow(ctx, feed, cat); err != nil {
+		return err
+	}
+	var spans []tier.Span
+	var end int64
+	for i := range feed.Chunks {
+		c, original := &feed.Chunks[i], &x.Chunks[i]
+		if c.Source != 0 {
+			continue
+		}
+		c.Offset, c.Stored, c.Codec = end, original.Stored, original.Codec
+		end = c.End()
+		save, rank := x.Holder(original)
+		span := tier.Span{Name: save.Shard(rank), Off: original.Offset, Len: int64(original.Stored)}
+		if last := len(spans) - 1; last >= 0 && spans[last].Name == span.Name && spans[last].Off+spans[last].Len == span.Off {
+			spans[last].Len += span.Len
+		} else if span.Len > 0 {
+			spans = append(spans, span)
+		}
+	}
+	const mostSpans = 20_000 // each is a block at least
+	if len(spans) > mostSpans {
+		return errors.ErrUnsupported
+	}
+	tail, err := feed.Seal(end)
+	if err != nil {
+		return err
+	}
+	err = composer.Compose(ctx, feed.Save.Shard(feed.Rank), from, spans, tail, func(n int64) error { return u.cfg.Meter.Admit(ctx, n) })
+	if errors.Is(err, tier.ErrExists) {
+		err = u.compare(ctx, feed)
+	}
+	if err == nil {
+		u.sent(int(feed.Info.Size))
+	}
+	return err
+}

@@ -1,0 +1,138 @@
+package dirstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"math"
+	"path/filepath"
+	"syscall"
+
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Read implements [tier.Store].
+func (s *Store) Read(ctx context.Context, name string, off, n int64) (io.ReadCloser, error) {
+	path, err := s.begin(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if off < 0 {
+		return nil, fmt.Errorf("read %q: negative offset %d", name, off)
+	}
+	file, err := lookup(s, path, func(path string) (vfs.File, error) { return s.fs.Open(path, vfs.Uncached) })
+	if err != nil {
+		return nil, explain("read", name, err)
+	}
+	if err := s.syncSeen(filepath.Dir(path)); err != nil && !isGone(err) {
+		return nil, explain("read", name, errors.Join(err, file.Close()))
+	}
+	if n < 0 {
+		n = math.MaxInt64
+	}
+	return &reader{file, ctx, name, io.NewSectionReader(file, off, n)}, nil
+}
+
+type reader struct {
+	io.Closer
+	ctx     context.Context
+	name    string
+	section *io.SectionReader
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := r.section.Read(p)
+	switch {
+	case errors.Is(err, io.EOF):
+		return n, io.EOF
+	case errors.Is(err, syscall.EISDIR):
+		err = tier.ErrNotFound
+	}
+	return n, explain("read", r.name, err)
+}
+
+// List implements [tier.Store]. It yields empty directories, and records with a
+// size of zero.
+func (s *Store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+	return func(yield func(tier.Info, error) bool) {
+		err := s.list(ctx, dir, func(info tier.Info) bool { return yield(info, nil) })
+		if err != nil && !errors.Is(err, tier.ErrNotFound) {
+			yield(tier.Info{}, explain("list", dir, err))
+		}
+	}
+}
+
+func (s *Store) list(ctx context.Context, dir string, yield func(tier.Info) bool) error {
+	path, err := s.root, ctx.Err()
+	if dir != "" {
+		path, err = s.begin(ctx, dir)
+	}
+	if err != nil {
+		return err
+	}
+	entries, err := lookup(s, path, s.fs.ReadDir)
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	if err := s.syncSeen(path); err != nil && !isGone(err) {
+		return err
+	}
+	for _, entry := range entries {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		name, isRecord := parseEntry(entry.Name())
+		if tier.CheckName(name) != nil {
+			continue // temporary, or not the store's
+		}
+		info, err := s.describe(path, entry, isRecord)
+		if isGone(err) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		info.Name = name
+		if !yield(info) {
+			break
+		}
+	}
+	return nil
+}
+
+func (s *Store) describe(dir string, entry fs.DirEntry, isRecord bool) (tier.Info, error) {
+	if entry.IsDir() && !isRecord {
+		return tier.Info{Dir: true}, nil
+	}
+	stat, err := entry.Info()
+	if err != nil {
+		return tier.Info{}, err
+	}
+	info := tier.Info{Modified: stat.ModTime()}
+	if isRecord {
+		return info, nil
+	}
+	if stat.Mode()&fs.ModeSymlink == 0 {
+		info.Size = stat.Size()
+		return info, nil
+	}
+
+	// The other calls follow symbolic links, so this one must agree.
+	path := filepath.Join(dir, entry.Name())
+	if _, err := s.fs.ReadDir(path); err == nil {
+		return tier.Info{Dir: true}, nil
+	}
+	file, err := s.fs.Open(path, 0)
+	if err != nil {
+		return info, err
+	}
+	info.Size, err = file.Size()
+	return info, errors.Join(err, file.Close())
+}

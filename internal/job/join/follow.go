@@ -1,0 +1,117 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
+)
+
+func (m *Member) follow(ctx context.Context) (Joined, error) {
+	deadline := time.Now().Add(m.Timeout)
+	arrival, cancel := wait.Limit(ctx, m.Timeout)
+	defer cancel()
+	if err := wait.Stagger(arrival, m.Rank, m.World); err != nil {
+		return Joined{}, err
+	}
+	cat, err := catalog.Load(arrival, m.Store)
+	if err != nil {
+		return Joined{}, errors.Join(err, context.Cause(arrival))
+	}
+	if err := cat.CheckWritable(); err != nil {
+		return Joined{}, err
+	}
+	follower := catalog.Follower{Store: m.Store}
+	for tried := (catalog.Term{}); ; tried = cat.Term() {
+		invited := func() bool {
+			return cat.Term() != tried && cat.Phase == catalog.Forming && cat.Launch.World == m.World && cat.Launch.ID == m.LaunchID
+		}
+		err := wait.Until(arrival, wait.Crowd(m.World), wait.Briefly, func() (bool, error) {
+			if invited() {
+				return true, nil
+			}
+			now, err := follower.Load(arrival)
+			if err == nil {
+				cat = now
+			}
+			return invited(), err
+		})
+		if err != nil {
+			return Joined{}, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.describe(cat, tried), err)
+		}
+		if running, err := m.sit(ctx, cat, deadline); !errors.Is(err, errNotSeated) {
+			return running, err
+		}
+	}
+}
+
+func (m *Member) describe(cat *catalog.Catalog, tried catalog.Term) string {
+	switch {
+	case cat.Term() == tried && cat.Generation > 0:
+		return fmt.Sprintf("another process took rank %d of generation %d", m.Rank, cat.Generation)
+	case cat.Phase == catalog.Forming:
+		return fmt.Sprintf("the launch that is forming has %d ranks and the id %q, and this one has the id %q", cat.Launch.World, cat.Launch.ID, m.LaunchID)
+	}
+	return fmt.Sprintf("no launch is forming on %s (a rank cannot join a job that is already running)", m.Store)
+}
+
+var errNotSeated = errors.New("not seated")
+
+// sit takes this rank's seat in a forming generation, and sees it through.
+func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (Joined, error) {
+	g := m.group(cat)
+	started := make(chan *catalog.Catalog, 1)
+	ctx, unwatch := m.watch(ctx, g.Term, started)
+	defer unwatch()
+	arrival, cancel := wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
+	defer cancel()
+
+	var r roster
+	var taken Seat
+	seat := m.seat(arrival, cat)
+	err := claim(arrival, g, seat)
+	if err == nil {
+		taken, err = group.Await[Seat](arrival, g, g.Vote(SeatRound))
+	}
+	if err == nil && taken.Token == seat.Token {
+		r, err = group.Await[roster](arrival, g, rosterName)
+	}
+	switch {
+	case errors.Is(err, fault.ErrFenced) || err == nil && (len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token):
+		return Joined{}, errNotSeated
+	case errors.Is(err, fault.ErrTimeout):
+		return Joined{}, fmt.Errorf("waiting for %s: %w", g.Absent(ctx, SeatRound), err)
+	case err != nil:
+		return Joined{}, err
+	case r.Failure != nil:
+		return Joined{}, unsalvaged(ctx, g, fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
+	}
+	report, err := m.salvage(ctx, m.salvager(cat), r.Salvage)
+	if err == nil {
+		cat, err = m.awaitStart(ctx, g, started)
+	}
+	return Joined{cat, report}, err
+}
+
+// awaitStart is the other ranks' last step.
+func (m *Member) awaitStart(ctx context.Context, g group.Group, started <-chan *catalog.Catalog) (*catalog.Catalog, error) {
+	ctx, cancel := wait.Limit(ctx, m.Timeout)
+	defer cancel()
+	for {
+		select {
+		case cat := <-started:
+			return cat, nil
+		case <-ctx.Done():
+			return nil, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, context.Cause(ctx))
+		case <-time.After(wait.Jitter(4 * wait.Crowd(m.World).Max)):
+		}
+		if failure, found, _ := group.Read[*fault.Remote](ctx, g, startFailure); found { // an outage only delays it
+			return nil, fmt.Errorf("%w: rank 0 could not start the job: %w", fault.ErrPeer, failure)
+		}
+	}
+}

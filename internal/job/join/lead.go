@@ -1,0 +1,99 @@
+package join
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/run/salvage"
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
+)
+
+func (m *Member) lead(ctx context.Context) (Joined, error) {
+	arrival, cancel := wait.Limit(ctx, m.Timeout)
+	defer cancel()
+	launch := catalog.NewLaunch(m.LaunchID, m.World)
+	launch.Spool = m.Spool(uuid.Nil) != nil
+	cat, err := catalog.Audit(arrival, m.Store)
+	if err == nil {
+		cat, err = upkeep.UpdateMakingRoom(arrival, m.Store, func(c *catalog.Catalog) error {
+			c.Begin(launch)
+			c.OfferPolicy(m.Policy)
+			return nil
+		})
+	}
+	if err != nil {
+		return Joined{}, errors.Join(err, context.Cause(arrival))
+	}
+
+	g := m.group(cat)
+	ctx, unwatch := m.watch(ctx, g.Term, nil)
+	defer unwatch()
+	deadline, _ := arrival.Deadline()
+	arrival, cancel = wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
+	defer cancel()
+	seat := m.seat(arrival, cat)
+	if err := claim(arrival, g, seat); err != nil {
+		return Joined{}, err
+	}
+	seats, err := group.Gather(arrival, g, SeatRound, seat)
+	if err != nil {
+		return Joined{}, fmt.Errorf("%w; check that every rank started, with the same store, world size and launch id", err)
+	}
+
+	salvager := m.salvager(cat)
+	r, planErr := plan(arrival, salvager, seats)
+	if m.World > 1 {
+		err = group.Post(arrival, g, rosterName, r)
+	}
+	if planErr != nil {
+		return Joined{}, unsalvaged(ctx, g, planErr)
+	}
+	if err != nil {
+		return Joined{}, err
+	}
+	report, err := m.salvage(ctx, salvager, r.Salvage)
+	if err == nil {
+		cat, err = m.start(ctx, g)
+	}
+	return Joined{cat, report}, err
+}
+
+// plan returns the roster, which is to be posted even if there is an error.
+func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r roster, err error) {
+	holdings := make([][]salvage.Holding, len(seats))
+	for rank, s := range seats {
+		r.Tokens, holdings[rank] = append(r.Tokens, s.Token), s.Holdings
+		if s.Failure != nil && err == nil {
+			err = fmt.Errorf("rank %d: %w", rank, s.Failure)
+		}
+	}
+	if err == nil {
+		r.Salvage, err = salvager.Plan(ctx, holdings)
+	}
+	r.Failure = fault.Export(err)
+	return r, err
+}
+
+// start is rank 0's last step.
+func (m *Member) start(ctx context.Context, g group.Group) (cat *catalog.Catalog, err error) {
+	ctx, cancel := wait.Limit(ctx, m.Timeout)
+	defer cancel()
+	err = wait.Retry(ctx, wait.Briefly, func() (err error) {
+		cat, err = catalog.Update(ctx, m.Store, func(c *catalog.Catalog) error { return c.Start(g.Term) })
+		return err
+	})
+	if err != nil && m.World > 1 {
+		ctx, cancel := group.LastWord(ctx)
+		defer cancel()
+		_ = group.Post(ctx, g, startFailure, fault.Export(err)) // or else the others time out
+	}
+	return cat, err
+}

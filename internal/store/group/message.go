@@ -1,0 +1,88 @@
+package group
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// envelope is a message as it is stored.
+type envelope struct {
+	Checksum string          `json:"checksum"`
+	Body     json.RawMessage `json:"body"`
+}
+
+// checksum covers the path too, so that a message counts only in the launch and
+// the round for which it was written.
+func checksum(path string, body []byte) string {
+	return fmt.Sprintf("%x", format.Checksum(append([]byte(path), body...)))
+}
+
+// send tries once to create a message. If there is one of that name, it stands.
+func send[M any](ctx context.Context, g Group, name string, message M) error {
+	path := g.path(name)
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	return object.Ensure(ctx, g.Store, path, fmt.Appendf(nil, `{"checksum":%q,"body":%s}`, checksum(path, body), body))
+}
+
+// Post creates a message, retrying until ctx ends. If there is one of that name
+// already, it stands.
+func Post[M any](ctx context.Context, g Group, name string, message M) error {
+	return wait.Retry(ctx, g.patience(), func() error { return send(ctx, g, name, message) })
+}
+
+// Read returns a message, or false if there is none yet.
+func Read[M any](ctx context.Context, g Group, name string) (message M, found bool, err error) {
+	path := g.path(name)
+	var body []byte
+	err = object.Reread(func() (err error) {
+		body, err = g.readBody(ctx, path)
+		return err
+	})
+	if err == nil && body != nil {
+		err = json.Unmarshal(body, &message)
+	}
+	if errors.Is(err, fault.ErrCorrupt) { // which would read as a bad checkpoint
+		err = fmt.Errorf("%w: the message %s cannot be read; start the job again: %s", tier.ErrUnusable, path, err.Error())
+	}
+	return message, err == nil && body != nil, err
+}
+
+// readBody returns nil if there is no such message.
+func (g Group) readBody(ctx context.Context, path string) ([]byte, error) {
+	data, err := object.ReadAll(ctx, g.Store, path, limit.Message)
+	if errors.Is(err, tier.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil || !g.Term.Signs() { // the first release wrote bare bodies
+		return data, err
+	}
+	var e envelope
+	if json.Unmarshal(data, &e) != nil || e.Checksum != checksum(path, e.Body) {
+		return nil, fmt.Errorf("%w: it fails its checksum", fault.ErrCorrupt)
+	}
+	return e.Body, nil
+}
+
+// Await polls for a message.
+func Await[M any](ctx context.Context, g Group, name string) (message M, err error) {
+	if err := wait.Stagger(ctx, g.Rank, g.World); err != nil {
+		return message, err
+	}
+	err = wait.Until(ctx, wait.Crowd(g.World), g.patience(), func() (found bool, err error) {
+		message, found, err = Read[M](ctx, g, name)
+		return found, err
+	})
+	return message, err
+}
