@@ -163,12 +163,12 @@ func (r *scaleResult) timeCommit(ctx context.Context, store *memstore.Store) err
 		return err
 	}
 	row := cat.Latest()
-	manifest := cat.Save(row.ID).Path(format.ManifestFile)
+	manifest := cat.Locate(row.ID).Path(format.ManifestFile)
 	if err := store.Remove(ctx, manifest); err != nil {
 		return err
 	}
 	committer := commit.Committer{Store: store, Term: cat.Term()}
-	r.CommitSeconds, err = timed(func() error { return committer.Commit(ctx, row.ID, row.World) })
+	r.CommitSeconds, err = timed(func() error { return committer.Commit(ctx, commit.Request{ID: row.ID, World: row.World}) })
 	data, written := store.Get(manifest)
 	if r.ManifestBytes = len(data); !written {
 		err = errors.Join(err, errors.New("the commit wrote no manifest"))

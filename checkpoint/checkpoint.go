@@ -84,7 +84,7 @@ func describe(row *catalog.Row) Checkpoint {
 		c.Status = StatusRejected
 	case row.Damage != "":
 		c.Status = StatusDamaged
-	case row.Thawing:
+	case row.Rehydrating:
 		c.Status = StatusRehydrating
 	case row.Archived():
 		c.Status = StatusArchived
@@ -139,7 +139,7 @@ func (s Selector) find(cat *catalog.Catalog, store tier.Store) (*catalog.Row, er
 		return nil, fmt.Errorf("%w: %s has none", ErrNotFound, store)
 	}
 	if s.match == nil {
-		return latest(cat)
+		return cat.RequireLatest()
 	}
 	if row := cat.Newest(func(r *catalog.Row) bool { return s.match(r) && r.Good() }); row != nil {
 		return row, nil
@@ -148,20 +148,4 @@ func (s Selector) find(cat *catalog.Catalog, store tier.Store) (*catalog.Row, er
 		return row, nil
 	}
 	return nil, fmt.Errorf("%w: none in %s has %s; `cairn ls STORE` lists them", ErrNotFound, store, s.what)
-}
-
-// latest returns the row to restore from a catalog that has rows, or why there
-// is none.
-func latest(cat *catalog.Catalog) (*catalog.Row, error) {
-	if row := cat.Latest(); row != nil {
-		return row, nil
-	}
-	row := cat.Newest((*catalog.Row).Good)
-	if row == nil {
-		row = cat.Newest(func(r *catalog.Row) bool { return r.Damage != "" })
-	}
-	if row == nil {
-		row = &cat.Rows[len(cat.Rows)-1]
-	}
-	return nil, fmt.Errorf("none of the run's %d checkpoints can be restored: %w", len(cat.Rows), row.Usable())
 }

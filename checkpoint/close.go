@@ -139,6 +139,6 @@ func (j *Job) signOff(ctx context.Context) error {
 	if err != nil {
 		j.node.log.Warn("failed to mark the run as closed", "error", err)
 	}
-	j.janitor.Finish(ctx)
+	j.janitor.CatchUp(ctx)
 	return nil
 }

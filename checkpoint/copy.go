@@ -42,7 +42,7 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	rows := []catalog.Row{*row}
 	if opts.All {
 		rows = slices.DeleteFunc(slices.Clone(from.Rows), func(row catalog.Row) bool { return !row.Restorable() })
-	} else if err := row.Usable(); err != nil {
+	} else if err := row.CheckRestorable(); err != nil {
 		return nil, err
 	}
 	to, err := catalog.Load(ctx, r.store)
@@ -101,7 +101,7 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 	}
 	origin := c.from.Origin(row)
 	return c.to.add(ctx, "copy of "+origin, c.force, func(cat *catalog.Catalog, made *catalog.Row) { c.inherit(cat, made, row) },
-		func(cat *catalog.Catalog, save format.Save) error {
+		func(cat *catalog.Catalog, save format.Location) error {
 			for rank := range s.fetcher.Manifest.Shards {
 				if err := c.copyShard(ctx, s.fetcher, rank, cat, save, origin); err != nil {
 					return s.explain(ctx, err)
@@ -113,14 +113,14 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 
 // copyShard gives a shard a new identity and a chunk table of its own, so that
 // it needs nothing that the original borrowed.
-func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat *catalog.Catalog, save format.Save, origin string) error {
+func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat *catalog.Catalog, save format.Location, origin string) error {
 	x, err := f.StoredIndex(ctx, rank)
 	if err != nil {
 		return err
 	}
 	for missing := false; ; {
 		feed := f.Feed(x)
-		feed.Save, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
+		feed.Location, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
 		// The original's commit has matched these shards already.
 		feed.Info.Call = format.Call{Launch: cat.Launch.Token, First: 1, Last: 1}
 		if c.streaming || missing {

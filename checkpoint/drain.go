@@ -27,7 +27,7 @@ type Drained struct {
 // It cannot tell that the job is dead. Beside a live one it does no damage, but
 // what it commits settles the older saves that the job was still to upload.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
-	cat, err := r.auditForDrain(ctx)
+	cat, err := r.loadForDrain(ctx)
 	if err != nil {
 		return Drained{}, err
 	}
@@ -62,14 +62,14 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	return result, err
 }
 
-func (r *Run) auditForDrain(ctx context.Context) (*catalog.Catalog, error) {
+func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {
 	if r.spoolDir == "" {
 		return nil, errors.New("draining needs a Spool")
 	}
 	if _, err := r.fs.ReadDir(r.spoolDir); err != nil {
 		return nil, fmt.Errorf("read the spool: %w", err)
 	}
-	cat, err := r.audit(ctx)
+	cat, err := r.loadForWrite(ctx)
 	if err == nil && cat.Generation == 0 {
 		err = fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
@@ -87,7 +87,7 @@ type DiscardOptions struct {
 // past [ErrSalvage] when the cause cannot be mended. If a job may be running, it
 // gives [ErrBusy]; one whose Join has failed is not.
 func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
-	cat, err := r.audit(ctx)
+	cat, err := r.loadForWrite(ctx)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (d storeDisk) pathIn(seq int64, file string) string {
 	d.Helper()
 	cat, err := catalog.Load(d.ctx, dirstore.New(d.FS, "/store"))
 	d.ok(err)
-	return "/store/" + cat.Save(format.ID{Generation: 1, Seq: seq}).Path(file)
+	return "/store/" + cat.Locate(format.ID{Generation: 1, Seq: seq}).Path(file)
 }
 
 func (d storeDisk) wantSound(count int) {

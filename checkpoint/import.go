@@ -35,8 +35,8 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	return r.add(ctx, "", opts.Force, nil, func(cat *catalog.Catalog, save format.Save) error {
-		feed, err := packed.Feed(ctx, format.Header{Save: save, World: 1, Step: opts.Step}, labels)
+	return r.add(ctx, "", opts.Force, nil, func(cat *catalog.Catalog, save format.Location) error {
+		feed, err := packed.Feed(ctx, format.Header{Location: save, World: 1, Step: opts.Step}, labels)
 		if err != nil {
 			return err
 		}
@@ -51,9 +51,9 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 // shards under the given save, and may borrow from the given catalog. Decorate,
 // if not nil, adds to its row.
 func (r *Run) add(ctx context.Context, launchID string, force bool, decorate func(*catalog.Catalog, *catalog.Row),
-	store func(*catalog.Catalog, format.Save) error,
+	store func(*catalog.Catalog, format.Location) error,
 ) (Checkpoint, error) {
-	if _, err := r.audit(ctx); err != nil {
+	if _, err := r.loadForWrite(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch(launchID)
@@ -62,15 +62,16 @@ func (r *Run) add(ctx context.Context, launchID string, force bool, decorate fun
 		return Checkpoint{}, err
 	}
 	id := format.ID{Generation: cat.Generation, Seq: 1}
-	if err := store(cat, cat.Save(id)); err != nil {
+	if err := store(cat, cat.Locate(id)); err != nil {
 		return Checkpoint{}, err
 	}
-	committer := commit.Committer{Store: r.store, Term: cat.Term(), Saver: cat.Term(), Also: func(c *catalog.Catalog) {
+	committer := commit.Committer{Store: r.store, Term: cat.Term(), SavedIn: cat.Term()}
+	req := commit.Request{ID: id, Also: func(c *catalog.Catalog) {
 		if c.Phase = catalog.Closed; decorate != nil {
 			decorate(c, c.Row(id))
 		}
 	}}
-	if err := committer.Commit(ctx, id, 0); err != nil {
+	if err := committer.Commit(ctx, req); err != nil {
 		if errors.Is(err, ErrAbandoned) || errors.Is(err, ErrRefused) { // or else every later try would resume it
 			_, abandonErr := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.Abandon(cat.Term(), id) })
 			err = errors.Join(err, abandonErr)

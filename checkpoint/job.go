@@ -127,7 +127,7 @@ func (j *Job) start(joined join.Joined, uploader *upload.Uploader) {
 	j.ledger = drain.NewLedger(cat, cfg.Spool != "", n.log)
 	j.drainer = &drain.Drainer{
 		Ledger: j.ledger, Group: j.group, Uploader: uploader,
-		Committer: &commit.Committer{Store: cfg.Store, Term: cat.Term(), Saver: cat.Term(), Also: upkeep.Retain(cfg.Keep)},
+		Committer: &commit.Committer{Store: cfg.Store, Term: cat.Term(), SavedIn: cat.Term()}, Retain: upkeep.Retain(cfg.Keep),
 	}
 	if s := n.spool(cat.Run); s != nil {
 		j.drainer.Spool = s.Own(cat, cfg.Rank)

@@ -49,7 +49,7 @@ func (s *site) outdateCatalog() {
 	s.Helper()
 	cat, err := catalog.Load(s.ctx, s.store)
 	s.ok(err)
-	s.store.Put(cat.Save(format.ID{Generation: cat.Generation + 1, Seq: 1}).Path("rank-0.shard"), []byte("x"))
+	s.store.Put(cat.Locate(format.ID{Generation: cat.Generation + 1, Seq: 1}).Path("rank-0.shard"), []byte("x"))
 }
 
 func TestUnknownCatalogFieldsSurvive(t *testing.T) {
@@ -139,7 +139,7 @@ func TestWriteFeatureStopsEveryWriter(t *testing.T) {
 		s.editCatalog(`"rows":`, `"write_features":["leases"],"rows":`)
 		cat, err := catalog.Load(s.ctx, s.store)
 		s.ok(err)
-		s.store.Put(cat.Save(format.ID{Generation: 1}).Path("rank-0.shard"), []byte("garbage"))
+		s.store.Put(cat.Locate(format.ID{Generation: 1}).Path("rank-0.shard"), []byte("garbage"))
 		s.watch(func(op memstore.Op) {
 			if op.Kind == memstore.OpSwap || op.Kind == memstore.OpCreate || op.Kind == memstore.OpRemove {
 				s.Errorf("wrote: %v", op)

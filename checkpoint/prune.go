@@ -90,7 +90,7 @@ func (r *Run) Prune(ctx context.Context, opts PruneOptions) (PrunePlan, error) {
 // go back from that, use [Run.Rollback]. A step that was saved more than once is
 // refused: choose by id.
 func (r *Run) Remove(ctx context.Context, which Selector) (Checkpoint, error) {
-	cat, err := r.audit(ctx)
+	cat, err := r.loadForWrite(ctx)
 	if err != nil {
 		return Checkpoint{}, err
 	}

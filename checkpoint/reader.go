@@ -17,7 +17,6 @@ const (
 	readerPinLife = 15 * time.Minute
 	// mostReaderPins keeps a crowd of readers from fighting over the catalog.
 	mostReaderPins = 8
-	stampInterval  = time.Hour
 	// courtesyTimeout bounds a write to the catalog that reading can do without.
 	courtesyTimeout = 10 * time.Second
 )
@@ -58,7 +57,7 @@ func (r *reader) hold(ctx context.Context) error {
 		return r.gone()
 	}
 	if row.Archived() {
-		return row.Usable()
+		return row.CheckRestorable()
 	}
 	// A reader that found too many pins tries again at each renewal.
 	if r.held = true; r.wrote {
@@ -99,7 +98,7 @@ func (r *reader) renew(cat *catalog.Catalog) error {
 	if row == nil || row.Archived() {
 		return nil
 	}
-	stamp(row)
+	cat.NoteAccess(r.id, now)
 	others := 0
 	for _, pin := range row.Pins.Live(now).Without(r.pin) {
 		if catalog.IsReaderPin(pin.Name) {
@@ -110,12 +109,6 @@ func (r *reader) renew(cat *catalog.Catalog) error {
 		return nil
 	}
 	return row.Pins.Set(catalog.Mark{Name: r.pin, Expires: now.Add(readerPinLife)}, now)
-}
-
-func stamp(row *catalog.Row) {
-	if row != nil && time.Since(row.Accessed) >= stampInterval {
-		row.Accessed = time.Now().UTC()
-	}
 }
 
 func (r *reader) release() error {

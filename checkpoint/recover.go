@@ -14,7 +14,7 @@ import (
 // Rollback makes a checkpoint the latest, and returns it. Later ones become
 // [StatusRejected], a live job is fenced, and no restart brings back what it saved.
 func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
-	if _, err := r.audit(ctx); err != nil {
+	if _, err := r.loadForWrite(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch("")
@@ -32,7 +32,7 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 	for _, id := range ids {
 		row := after.Row(id)
 		if row != nil && row.Rejected || row == nil && id.After(format.ID(target.ID)) && after.Settled(id) {
-			err = errors.Join(err, object.Ensure(ctx, r.store, after.Save(id).Path(format.RejectedFile), nil))
+			err = errors.Join(err, object.Ensure(ctx, r.store, after.Locate(id).Path(format.RejectedFile), nil))
 		}
 	}
 	if err != nil {

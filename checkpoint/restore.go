@@ -137,7 +137,7 @@ func (j *Job) restore(ctx context.Context, round string, load func(context.Conte
 // vote has this rank try a checkpoint, and returns what rank 0 makes of all the
 // verdicts. If try panics, the other ranks hear of that before the panic goes on.
 func (j *Job) vote(ctx context.Context, round string, row *catalog.Row, try func() (verdict, error)) (next choice, err error) {
-	v, patience := verdict{Failure: fault.Export(errPanicked)}, partingTime
+	v, patience := verdict{Failure: fault.ToRemote(errPanicked)}, partingTime
 	defer func() {
 		v.Tried = row.ID
 		voting, cancel := wait.Limit(ctx, patience)
@@ -165,9 +165,9 @@ func (j *Job) try(ctx context.Context, row *catalog.Row, err error, load func(co
 	s.closed.Store(true)
 	// What the snapshot saw counts, not what load made of it.
 	if damage := s.damage.Load(); damage != nil {
-		return verdict{Damage: fault.Brief(damage), Holder: damage.Save}, nil
+		return verdict{Damage: fault.ShortText(damage), Holder: damage.Save}, nil
 	}
-	return verdict{Failure: fault.Export(err)}, err
+	return verdict{Failure: fault.ToRemote(err)}, err
 }
 
 func (j *Job) judge(ctx context.Context, row *catalog.Row, votes []verdict) (choice, error) {
@@ -209,8 +209,8 @@ func (j *Job) choose(ctx context.Context, last *catalog.Row, damages []verdict) 
 		next.Damaged = cat.Row(last.ID)
 		j.drainer.Refresh()(ctx)
 	}
-	if newest := cat.Newest((*catalog.Row).Good); newest != nil && newest.Thawing {
-		return next, newest.Usable() // somebody wants it, and training on would bury it
+	if newest := cat.Newest((*catalog.Row).Good); newest != nil && newest.Rehydrating {
+		return next, newest.CheckRestorable() // somebody wants it, and training on would bury it
 	} else if newest != nil && newest.Archived() {
 		next.Archived = newest
 	}
@@ -219,13 +219,13 @@ func (j *Job) choose(ctx context.Context, last *catalog.Row, damages []verdict) 
 }
 
 func (j *Job) stamp(ctx context.Context, c Checkpoint) {
-	if time.Since(c.Accessed) < stampInterval {
+	if time.Since(c.Accessed) < catalog.AccessInterval {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
 	_, err := catalog.Update(ctx, j.cfg.Store, func(cat *catalog.Catalog) error {
-		stamp(cat.Row(format.ID(c.ID)))
+		cat.NoteAccess(format.ID(c.ID), time.Now())
 		return nil
 	})
 	if err != nil {

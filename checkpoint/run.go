@@ -70,13 +70,13 @@ func (r *Run) checkWritable() error {
 	return nil
 }
 
-// audit reads the catalog for a call that adds or deletes objects, which must not
+// loadForWrite reads the catalog for a call that adds or deletes objects, which must not
 // go by one that is out of date.
-func (r *Run) audit(ctx context.Context) (*catalog.Catalog, error) {
+func (r *Run) loadForWrite(ctx context.Context) (*catalog.Catalog, error) {
 	if err := r.checkWritable(); err != nil {
 		return nil, err
 	}
-	return catalog.Audit(ctx, r.store)
+	return catalog.LoadForWrite(ctx, r.store)
 }
 
 // List returns the checkpoints, oldest first, in one request.
@@ -143,7 +143,7 @@ func (r *Run) Follow(ctx context.Context, interval time.Duration) iter.Seq2[Chec
 		var last format.ID
 		for first := true; ctx.Err() == nil; {
 			cat, err := follower.Load(ctx)
-			if fault.Lasting(err) {
+			if fault.Persistent(err) {
 				yield(Checkpoint{}, err)
 				return
 			}

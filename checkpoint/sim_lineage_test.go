@@ -58,7 +58,7 @@ func (m *simStore) checkLine(c *simClient, row *catalog.Row, save *simSave) {
 	}
 	// A shard that came with the copy, or that was taken in good time, is the copy's own.
 	for rank := range row.World {
-		sender := m.created[m.cat.Save(row.ID).Shard(rank)].by
+		sender := m.created[m.cat.Locate(row.ID).Shard(rank)].by
 		if sender != nil && sender.store == m && l.hadSeen(m.inherited[l]+1, sender.born) {
 			m.failf("%s committed %s, a save of launch %d, which had gone on committing in the store's original", c.name, row.ID, l.number)
 			return

@@ -188,7 +188,7 @@ func (m *simStore) isWithinReach(c *simClient, save *simSave) bool {
 		looked, sees = c.launch.began, c.launch.isOn
 	}
 	for rank, r := range save.holders[:save.world] {
-		stored, ok := m.created[m.cat.Save(save.ids[0]).Shard(rank)]
+		stored, ok := m.created[m.cat.Locate(save.ids[0]).Shard(rank)]
 		spooled := save.launch.cfg.Spool != "" && r.wipes == r.node.wipes.Load() && sees(r.node)
 		if !spooled && (!ok || !stored.at.Before(looked)) {
 			return false

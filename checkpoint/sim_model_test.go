@@ -13,6 +13,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -116,7 +117,7 @@ func (m *simStore) makesRoom(name string) bool {
 
 func simGood(row *catalog.Row) bool { return row.Damage == "" && !row.Rejected }
 
-func simOffline(row *catalog.Row) bool { return row.Class == tier.Archive || row.Thawing }
+func simOffline(row *catalog.Row) bool { return row.Class == tier.Archive || row.Rehydrating }
 
 func simNewestGood(cat *catalog.Catalog) simID {
 	if row := cat.Newest(simGood); row != nil {
@@ -172,7 +173,7 @@ func (m *simStore) checkSwap(c *simClient) {
 			if !m.touchesRot(row) {
 				m.failf("%s marked the sound checkpoint %s as damaged: %s", c.name, row.ID, row.Damage)
 			}
-		case was.Class != row.Class || was.Thawing != row.Thawing:
+		case was.Class != row.Class || was.Rehydrating != row.Rehydrating:
 			m.checkMove(c, was, row)
 		}
 	}
@@ -195,9 +196,9 @@ func (m *simStore) checkMove(c *simClient, was, row *catalog.Row) {
 		if row.ID == simNewestGood(m.cat) {
 			m.failf("%s archived %s, which is the newest good checkpoint", c.name, row.ID)
 		}
-	case row.Thawing:
+	case row.Rehydrating:
 		m.thawed = true
-	case was.Thawing:
+	case was.Rehydrating:
 		m.count("row: rehydrated")
 	default:
 		m.count("row: cooled")
@@ -251,12 +252,12 @@ func (m *simStore) noteListed(row *catalog.Row) {
 // that a catalog does not list as good.
 func (m *simStore) badBase(cat *catalog.Catalog, id simID, world int, alsoBad map[simID]bool) (simID, bool) {
 	for rank := range world {
-		data, _ := m.objects.Get(cat.Save(id).Shard(rank))
-		r, err := format.OpenStored(context.Background(), m.objects, cat.Save(id), rank, int64(len(data)))
+		data, _ := m.objects.Get(cat.Locate(id).Shard(rank))
+		r, err := object.OpenStored(context.Background(), m.objects, cat.Locate(id), rank, int64(len(data)))
 		if err != nil {
 			continue
 		}
-		if info, err := r.Info(); err == nil && len(info.Sources) > 0 {
+		if info, err := r.Info(); err == nil && len(info.Lenders) > 0 {
 			if base := cat.Row(info.Base); base == nil || !simGood(base) || simOffline(base) || alsoBad[base.ID] {
 				return info.Base, true
 			}
@@ -290,7 +291,7 @@ func (m *simStore) restore(row *catalog.Row) (reads []string, err error) {
 		for _, b := range row.Borrows {
 			for rank := range simMostRanks {
 				if b.Ranks.Contains(rank) {
-					reads = append(reads, m.cat.Save(b.Save).Shard(rank))
+					reads = append(reads, m.cat.Locate(b.Save).Shard(rank))
 				}
 			}
 		}
@@ -337,7 +338,7 @@ func (m *simStore) rot(rng *simRand) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if row := m.cat.Newest(simGood); row != nil {
-		name := m.cat.Save(row.ID).Shard(rng.IntN(row.World))
+		name := m.cat.Locate(row.ID).Shard(rng.IntN(row.World))
 		if data, ok := m.objects.Get(name); ok {
 			m.count("fault: rot")
 			m.tracef("%s rots", name)

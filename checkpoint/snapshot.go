@@ -12,6 +12,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -21,14 +22,14 @@ type Snapshot struct {
 	checkpoint Checkpoint
 	fetcher    *fetch.Fetcher
 	reader     *reader // nil within a job's restore
-	damage     atomic.Pointer[format.Damage]
+	damage     atomic.Pointer[object.Damage]
 	closed     atomic.Bool
 }
 
 var _ shard.Source = (*Snapshot)(nil)
 
 func (s *Snapshot) open(ctx context.Context, cfg fetch.Config, run uuid.UUID) (err error) {
-	s.fetcher, err = fetch.Open(ctx, cfg, format.Save{Run: run, ID: format.ID(s.checkpoint.ID)})
+	s.fetcher, err = fetch.Open(ctx, cfg, format.Location{Run: run, ID: format.ID(s.checkpoint.ID)})
 	return s.explain(ctx, err)
 }
 

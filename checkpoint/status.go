@@ -82,7 +82,7 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	var stored map[int]int64
 	if ids = slices.DeleteFunc(ids, cat.Settled); len(ids) > 0 && cat.Phase != catalog.Forming {
 		status.Pending = ID(ids[0])
-		if stored, err = format.ListShards(ctx, r.store, cat.Save(ids[0])); err != nil {
+		if stored, err = object.ListShards(ctx, r.store, cat.Locate(ids[0])); err != nil {
 			return status, err
 		}
 	}
@@ -92,7 +92,7 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 
 // rankStatuses is given the shards of the pending save, or nil if there is none.
 func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]RankStatus, error) {
-	troubleOf, err := g.Troubles(ctx)
+	troubleOf, err := g.ErrorReports(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]R
 		reads.Go(func() error {
 			g := g
 			g.Rank = rank
-			seat, joined, err := group.Read[join.Seat](ctx, g, g.Vote(join.SeatRound))
+			seat, joined, err := group.Read[join.Seat](ctx, g, g.VoteName(join.SeatRound))
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 // Verdict is what [Run.Verify] found in one checkpoint.
@@ -60,7 +61,7 @@ func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) 
 	var verdicts []Verdict
 	var bad []string
 	for i := range rows {
-		v, err := r.verify(ctx, cat.Save(rows[i].ID), &rows[i], known, progress)
+		v, err := r.verify(ctx, cat.Locate(rows[i].ID), &rows[i], known, progress)
 		if err != nil {
 			return verdicts, err
 		}
@@ -81,9 +82,9 @@ func (r *Run) storeOnly() fetch.Config {
 	return cfg
 }
 
-func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
+func (r *Run) verify(ctx context.Context, save format.Location, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
 	v := Verdict{Checkpoint: describe(row)}
-	var damages []*format.Damage
+	var damages []*object.Damage
 	f, err := (*fetch.Fetcher)(nil), ErrArchived
 	if !row.Archived() {
 		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil && row.Unread() {
@@ -124,7 +125,7 @@ func (r *Run) verify(ctx context.Context, save format.Save, row *catalog.Row, kn
 
 // identify records what a repair could not read.
 func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
-	written, err := catalog.WrittenIn(m)
+	written, err := catalog.ManifestRowOf(m)
 	if err != nil || r.opts.ReadOnly {
 		return err
 	}
@@ -139,14 +140,14 @@ func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
 }
 
 // recordVerdict returns a catalog from after the checkpoint was read.
-func (r *Run) recordVerdict(ctx context.Context, id format.ID, damages []*format.Damage) (*catalog.Catalog, error) {
+func (r *Run) recordVerdict(ctx context.Context, id format.ID, damages []*object.Damage) (*catalog.Catalog, error) {
 	if !r.opts.ReadOnly {
 		cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
 			if row := cat.Row(id); row != nil && !row.Unread() {
 				row.Damage = ""
 			}
 			for _, damage := range damages {
-				cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
+				cat.MarkDamaged(id, damage.Save, fault.ShortText(damage))
 			}
 			return nil
 		})

@@ -41,7 +41,7 @@ type write struct {
 func (j *Job) newWrite(step int64, opts SaveOptions) *write {
 	milestone := j.cfg.Keep.EverySteps > 0 && step%j.cfg.Keep.EverySteps == 0
 	return &write{done: make(chan struct{}), localOnly: opts.LocalOnly, header: format.Header{
-		Save: format.Save{Run: j.group.Term.Run}, Rank: j.cfg.Rank, World: j.cfg.World, Step: step,
+		Location: format.Location{Run: j.group.Term.Run}, Rank: j.cfg.Rank, World: j.cfg.World, Step: step,
 		Keep: !opts.LocalOnly && (milestone || opts.Pin != ""),
 	}}
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks source and tests of both modules: gofmt, go vet, go.mod and golangci-lint,
+# Checks source and tests of both modules: gofmt, go vet, go.mod, the mutants and golangci-lint,
 # which it installs under .cache.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -22,6 +22,7 @@ if [ -n "$unformatted" ]; then
 	printf 'These need gofmt:\n%s\n' "$unformatted" >&2
 	exit 1
 fi
+scripts/mutate.sh -n
 for module in . adapters/gomlx; do
 	(cd "$module" && go mod tidy -diff && go vet ./... && "$prefix/bin/golangci-lint" run ./...)
 done

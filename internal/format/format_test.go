@@ -28,15 +28,15 @@ func sampleShard() *Shard {
 		Region: region.Region{Offset: []int{4, 0}, Shape: []int{4, 4}, Skip: 2, Count: 12},
 	})
 	return &Shard{
-		Header: Header{Save: Save{uuid.UUID{1}, ID{2, 3}}, Rank: 1, World: 2, Step: -7, Keep: true},
+		Header: Header{Location: Location{uuid.UUID{1}, ID{2, 3}}, Rank: 1, World: 2, Step: -7, Keep: true},
 		Layout: layout.Bytes(),
 		Chunks: []Chunk{
 			{Part: 1, Plain: 32, Stored: 32, Sum: Sum{1}},
-			{Part: 1, At: 32, Plain: 16, Stored: 9, Source: 1, Offset: 700, Codec: codec.Planes, Sum: Sum{2}},
+			{Part: 1, At: 32, Plain: 16, Stored: 9, Lender: 1, Offset: 700, Codec: codec.Planes, Sum: Sum{2}},
 			{Part: 0, Plain: 8, Stored: 8, Offset: 32, Sum: Sum{3}},
 		},
 		Info: Info{
-			Size: 56, Base: ID{2, 2}, Sources: []Source{{ID{1, 9}, 1, 1000, 900}},
+			Size: 56, Base: ID{2, 2}, Lenders: []Lender{{ID{1, 9}, 1, 1000, 900}},
 			Objects: []ObjectSize{{"cursor", true, 8}}, Witnesses: []Witness{{"w", Sum{4}, Sum{5}}},
 			Labels: Labels{Metadata: map[string]string{"k": "\xff"}, Metrics: map[string]float64{"loss": math.Inf(1)}, Pin: "p", Origin: "o"},
 		},
@@ -44,14 +44,22 @@ func sampleShard() *Shard {
 }
 
 func readIndex(file []byte) (*Index, error) {
-	r, err := OpenShard("sample", sampleShard().Save, 1, int64(len(file)), func(p []byte, off int64) error {
-		_, err := bytes.NewReader(file).ReadAt(p, off)
-		return err
-	})
+	f, err := DecodeFooter(sampleShard().Location, 1, file, int64(len(file)))
 	if err != nil {
 		return nil, err
 	}
-	return r.Index()
+	var sections [3][]byte
+	for i, s := range f.sections {
+		sections[i] = file[s.Offset:][:s.Size]
+		if Checksum(sections[i]) != s.Sum {
+			return nil, corrupt("a section fails its checksum")
+		}
+	}
+	info, err := DecodeInfo(sections[2])
+	if err != nil {
+		return nil, err
+	}
+	return DecodeIndex(&f, sections[0], sections[1], info)
 }
 
 func encodeShard(tb testing.TB, s *Shard) []byte {
@@ -82,7 +90,7 @@ func TestAShardThatContradictsItselfIsCorrupt(t *testing.T) {
 		"a chunk past the end": func(s *Shard) { s.Chunks[0].Offset = 9 },
 		"a huge chunk":         func(s *Shard) { s.Chunks[2].Plain, s.Chunks[2].Codec = 1<<30, codec.Zstd },
 		"a missing chunk":      func(s *Shard) { s.Chunks = s.Chunks[1:] },
-		"an unknown source":    func(s *Shard) { s.Info.Sources = nil },
+		"an unknown source":    func(s *Shard) { s.Info.Lenders = nil },
 		"an unknown part":      func(s *Shard) { s.Chunks[2].Part = 2 },
 		"half an element":      func(s *Shard) { s.Chunks[0].Plain, s.Chunks[0].Stored, s.Chunks[1].Plain = 30, 30, 18 },
 	} {
@@ -160,7 +168,7 @@ func FuzzIndex(f *testing.F) {
 	f.Fuzz(func(t *testing.T, layout, table, info []byte) {
 		x := &Index{Shard: Shard{Header: s.Header, Layout: layout}}
 		var errInfo, errLayout error
-		x.Info, errInfo = decodeInfo(info)
+		x.Info, errInfo = DecodeInfo(info)
 		x.Parts, errLayout = DecodeLayout(nil, layout)
 		if errInfo != nil || errLayout != nil || x.decodeTable(table, sampleData) != nil {
 			return

@@ -10,15 +10,15 @@ import (
 type Info struct {
 	Size      int64 // of the chunks, plain
 	Base      ID    // the checkpoint whose chunks it borrows, if any
-	Sources   []Source
+	Lenders   []Lender
 	Objects   []ObjectSize
 	Witnesses []Witness
 	Labels    Labels
 	Call      Call // it is stored as a witness
 }
 
-// Source is an older shard that holds borrowed chunks.
-type Source struct {
+// Lender is an older shard that holds borrowed chunks.
+type Lender struct {
 	Save ID
 	Rank int
 	Size int64 // of that shard
@@ -53,8 +53,8 @@ type Labels struct {
 func (e *encoder) info(info *Info) {
 	e.uint(int(info.Size))
 	e.id(info.Base)
-	e.uint(len(info.Sources))
-	for _, s := range info.Sources {
+	e.uint(len(info.Lenders))
+	for _, s := range info.Lenders {
 		e.id(s.Save)
 		e.uints([]int{s.Rank, int(s.Size), int(s.Share)})
 	}
@@ -80,12 +80,13 @@ func (e *encoder) info(info *Info) {
 // maxShard bounds the size of a shard, so that sums over ranks cannot overflow.
 const maxShard = 2 * limit.ShardChunks * MaxChunk
 
-func decodeInfo(section []byte) (Info, error) {
+// DecodeInfo reads an info section that has passed its checksum.
+func DecodeInfo(section []byte) (Info, error) {
 	d := newDecoder(section)
 	info := Info{Size: int64(d.uint(maxShard)), Base: d.id()}
-	info.Sources = make([]Source, d.count(limit.ShardChunks, 5))
-	for i := range info.Sources {
-		info.Sources[i] = Source{Save: d.id(), Rank: d.uint(limit.Ranks - 1), Size: int64(d.uint(maxShard)), Share: int64(d.uint(maxShard))}
+	info.Lenders = make([]Lender, d.count(limit.ShardChunks, 5))
+	for i := range info.Lenders {
+		info.Lenders[i] = Lender{Save: d.id(), Rank: d.uint(limit.Ranks - 1), Size: int64(d.uint(maxShard)), Share: int64(d.uint(maxShard))}
 	}
 	info.Objects = make([]ObjectSize, d.count(limit.ShardPieces, 3))
 	for i := range info.Objects {

@@ -12,7 +12,7 @@ import (
 
 // Manifest lists a checkpoint's values, and which shard holds which piece.
 type Manifest struct {
-	Save
+	Location
 	Row      []byte // a copy of its catalog row, for repair
 	Metadata map[string]string
 	Shards   []ShardRef // by rank
@@ -77,7 +77,7 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 	}
 	d := newDecoder(body)
 	m := &Manifest{
-		Save:     Save{Run: uuid.UUID(d.sum()), ID: d.id()},
+		Location: Location{Run: uuid.UUID(d.sum()), ID: d.id()},
 		Row:      []byte(d.string(limit.Catalog)),
 		Metadata: d.strings(limit.Manifest),
 	}

@@ -74,20 +74,20 @@ func RunDir(run uuid.UUID) string { return SavesDir + "/" + run.String() }
 // GroupDir is the directory of the messages of a run's generations.
 func GroupDir(run uuid.UUID) string { return "group/" + run.String() }
 
-// Save locates a save.
-type Save struct {
+// Location locates a save.
+type Location struct {
 	Run uuid.UUID
 	ID  ID
 }
 
 // Dir is the directory of the save's objects.
-func (s Save) Dir() string { return RunDir(s.Run) + "/" + s.ID.String() }
+func (s Location) Dir() string { return RunDir(s.Run) + "/" + s.ID.String() }
 
 // Path names one of the save's objects.
-func (s Save) Path(file string) string { return s.Dir() + "/" + file }
+func (s Location) Path(file string) string { return s.Dir() + "/" + file }
 
 // Shard names one rank's shard.
-func (s Save) Shard(rank int) string { return s.Path(ShardFile(rank)) }
+func (s Location) Shard(rank int) string { return s.Path(ShardFile(rank)) }
 
 // ShardFile is the last element of a shard's name.
 func ShardFile(rank int) string { return "rank-" + strconv.Itoa(rank) + ".shard" }

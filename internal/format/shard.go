@@ -14,7 +14,7 @@ import (
 
 // Header says whose shard this is.
 type Header struct {
-	Save
+	Location
 	Rank, World int
 	Step        int64
 	Keep        bool // pinned or a retention milestone, so never skipped
@@ -78,29 +78,33 @@ type Footer struct {
 	Size     int64 // of the whole shard
 	Content  Sum
 	dataSize int64
-	sections [3]section
+	sections [3]Section
 }
 
-// footerSize is the stored size of a footer, with its seal.
-const footerSize = 160 + sealSize
+// FooterSize is the stored size of a footer, with its seal.
+const FooterSize = 160 + sealSize
 
-type section struct {
-	off, size int64
-	sum       Sum
+// Section is where one of a shard's three sections lies, and its checksum.
+type Section struct {
+	Offset, Size int64
+	Sum          Sum
 }
 
-const (
-	layoutSection = iota
-	tableSection
-	infoSection
-)
+// LayoutSection locates the list of the shard's parts.
+func (f *Footer) LayoutSection() Section { return f.sections[0] }
+
+// TableSection locates the list of the shard's chunks.
+func (f *Footer) TableSection() Section { return f.sections[1] }
+
+// InfoSection locates the shard's [Info].
+func (f *Footer) InfoSection() Section { return f.sections[2] }
 
 // LayoutSum changes when the shard's layout does.
-func (f *Footer) LayoutSum() Sum { return f.sections[layoutSection].sum }
+func (f *Footer) LayoutSum() Sum { return f.LayoutSection().Sum }
 
-// decodeFooter reads the footer with which tail, the end of a shard of the
-// given size, ends.
-func decodeFooter(tail []byte, size int64) (Footer, error) {
+// DecodeFooter reads the footer with which tail, the end of a shard of the
+// given size, ends. It checks that the shard is of the given save and rank.
+func DecodeFooter(save Location, rank int, tail []byte, size int64) (Footer, error) {
 	body, err := unseal(tail, shardMagic)
 	if err != nil {
 		return Footer{}, err
@@ -114,12 +118,15 @@ func decodeFooter(tail []byte, size int64) (Footer, error) {
 	f.dataSize = d.fixed()
 	end := f.dataSize
 	for i := range f.sections {
-		s := section{off: end, size: d.fixed(), sum: d.sum()}
-		d.require(0 <= s.off && s.off <= maxShard && 0 <= s.size && s.size <= limit.Index, "a section is out of range")
-		f.sections[i], end = s, s.off+s.size
+		s := Section{Offset: end, Size: d.fixed(), Sum: d.sum()}
+		d.require(0 <= s.Offset && s.Offset <= maxShard && 0 <= s.Size && s.Size <= limit.Index, "a section is out of range")
+		f.sections[i], end = s, s.Offset+s.Size
 	}
 	f.Content = d.sum()
 	d.require(end-f.dataSize <= limit.Index && end+int64(len(body)+sealSize) == size, "it is not the size that its footer says")
+	if f.Location != save || f.Rank != rank {
+		d.fail("it holds " + f.Shard(f.Rank))
+	}
 	return f, d.finish()
 }
 
@@ -128,6 +135,24 @@ type Index struct {
 	Shard
 	Parts   []Part // in name order
 	extents []extent
+}
+
+// DecodeIndex builds a shard's index from sections that have passed their checksums.
+func DecodeIndex(f *Footer, layout, table []byte, info Info) (*Index, error) {
+	x := &Index{Shard: Shard{Header: f.Header, Layout: layout, Info: info}}
+	var err error
+	// Each part has a chunk of about this size in the table, or next to none.
+	x.Parts, err = DecodeLayout(make([]Part, 0, min(len(table)/24, len(layout)/16)), layout)
+	if err == nil {
+		err = x.decodeTable(table, f.dataSize)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if x.content(f.LayoutSum()) != f.Content {
+		return nil, corrupt("its index is not the one that its footer describes")
+	}
+	return x, nil
 }
 
 // PartsNamed returns the range of parts that belong to a value.
@@ -159,10 +184,10 @@ func (x *Index) RegionOf(chunk int) region.Region {
 }
 
 // Holder returns the save and rank of the shard that stores a chunk.
-func (s *Shard) Holder(c *Chunk) (Save, int) {
-	if c.Source == 0 {
-		return s.Save, s.Rank
+func (s *Shard) Holder(c *Chunk) (Location, int) {
+	if c.Lender == 0 {
+		return s.Location, s.Rank
 	}
-	source := s.Info.Sources[c.Source-1]
-	return Save{s.Run, source.Save}, source.Rank
+	source := s.Info.Lenders[c.Lender-1]
+	return Location{s.Run, source.Save}, source.Rank
 }

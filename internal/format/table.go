@@ -1,6 +1,8 @@
 package format
 
 import (
+	"fmt"
+
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/format/codec"
 	"github.com/cairnckpt/cairn/shard"
@@ -17,12 +19,20 @@ type Chunk struct {
 	Plain  int32
 	Stored int32
 	Part   int32
-	Source int32 // 0 is this shard, and n is Info.Sources[n-1]
+	Lender int32 // 0 is this shard, and n is Info.Sources[n-1]
 	Codec  codec.ID
 }
 
 // End returns the offset after the chunk's stored bytes.
 func (c *Chunk) End() int64 { return c.Offset + int64(c.Stored) }
+
+// Verify checks a chunk's plain bytes against the sum that was taken when it was saved.
+func (c *Chunk) Verify(plain []byte) error {
+	if Checksum(plain) != c.Sum {
+		return corrupt(fmt.Sprintf("the chunk at offset %d fails its checksum", c.Offset))
+	}
+	return nil
+}
 
 func (e *encoder) table(chunks []Chunk) {
 	e.uint(len(chunks))
@@ -30,7 +40,7 @@ func (e *encoder) table(chunks []Chunk) {
 	for i := range chunks {
 		c := &chunks[i]
 		e.int(int(c.Part - prev.Part))
-		e.uint(int(c.Source))
+		e.uint(int(c.Lender))
 		e.int(int(c.Offset - prev.End()))
 		e.uint(int(c.Codec))
 		e.uint(int(c.Stored))
@@ -53,7 +63,7 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 	for i := range x.Chunks {
 		c := Chunk{
 			Part:   prev.Part + int32(d.int(limit.ShardPieces)),
-			Source: int32(d.uint(len(x.Info.Sources))),
+			Lender: int32(d.uint(len(x.Info.Lenders))),
 			Offset: prev.End() + int64(d.int(maxNumber/2)),
 			Codec:  codec.ID(d.uint(255)),
 			Stored: int32(d.uint(MaxChunk)),
@@ -61,8 +71,8 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 			Sum:    d.sum(),
 		}
 		end := dataSize
-		if c.Source > 0 {
-			end = x.Info.Sources[c.Source-1].Size
+		if c.Lender > 0 {
+			end = x.Info.Lenders[c.Lender-1].Size
 		}
 		d.require(c.Offset >= 0 && c.End() <= end, "a chunk lies outside its shard")
 		d.require(c.Codec.Valid() && c.Plain > 0 && c.Stored <= c.Plain && (c.Codec != codec.Raw || c.Stored == c.Plain), "a chunk has a bad size or codec")

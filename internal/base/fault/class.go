@@ -90,5 +90,5 @@ func Classify(err error) Class {
 	return class
 }
 
-// Lasting reports whether err will come again if the work is tried again now.
-func Lasting(err error) bool { return Classify(err) != Passing }
+// Persistent reports whether err will come again if the work is tried again now.
+func Persistent(err error) bool { return Classify(err) != Passing }

@@ -27,7 +27,7 @@ func TestAnErrorKeepsItsClassOnAnotherRank(t *testing.T) {
 		{fmt.Errorf("a chunk: %w", ErrCorrupt), BadSave},
 		{errors.Join(ErrAbandoned, ErrFenced), Final},
 	} {
-		data, err := json.Marshal(Export(tc.err))
+		data, err := json.Marshal(ToRemote(tc.err))
 		var remote *Remote
 		if err = errors.Join(err, json.Unmarshal(data, &remote)); err != nil {
 			t.Fatal(err)
@@ -39,7 +39,7 @@ func TestAnErrorKeepsItsClassOnAnotherRank(t *testing.T) {
 }
 
 func TestOnlyCodesCrossBetweenRanks(t *testing.T) {
-	if errors.Is(Export(errors.New(ErrCorrupt.Error())), ErrCorrupt) || errors.Is(Export(ErrCorrupt), errors.New(ErrCorrupt.Error())) {
+	if errors.Is(ToRemote(errors.New(ErrCorrupt.Error())), ErrCorrupt) || errors.Is(ToRemote(ErrCorrupt), errors.New(ErrCorrupt.Error())) {
 		t.Error("an error was matched by its text")
 	}
 	if Classify(&Remote{Codes: []Code{"from-a-later-version"}}) != Passing {

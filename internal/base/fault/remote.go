@@ -12,12 +12,12 @@ type Remote struct {
 	Codes []Code `json:"codes,omitempty"` // of the kinds that it matches
 }
 
-// Export returns err as a Remote, or nil.
-func Export(err error) *Remote {
+// ToRemote returns err as a Remote, or nil.
+func ToRemote(err error) *Remote {
 	if err == nil {
 		return nil
 	}
-	r := &Remote{Text: Brief(err)}
+	r := &Remote{Text: ShortText(err)}
 	for _, k := range kinds() {
 		if errors.Is(err, k.err) {
 			r.Codes = append(r.Codes, k.code)
@@ -33,9 +33,9 @@ func (r *Remote) Is(target error) bool {
 	return slices.ContainsFunc(kinds(), func(k kind) bool { return errors.Is(target, k.err) && slices.Contains(r.Codes, k.code) })
 }
 
-// Brief returns an error's text, cut to a size that suits the catalog and the
+// ShortText returns an error's text, cut to a size that suits the catalog and the
 // messages between ranks.
-func Brief(err error) string {
+func ShortText(err error) string {
 	const most = 2000
 	text := err.Error()
 	if len(text) > most {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -43,16 +44,13 @@ func (b *Backoff) Next() time.Duration {
 // Reset starts again from Min.
 func (b *Backoff) Reset() { b.last = 0 }
 
-// Jitter returns between 1 and 1.5 times d. It draws on the clock, so that a
-// simulation in virtual time repeats itself.
-func Jitter(d time.Duration) time.Duration {
-	noise := uint64(time.Now().UnixNano()) * 0x9e3779b97f4a7c15 >> 48
-	return d + d>>17*time.Duration(noise)
-}
+// Jitter returns a random duration between 1 and 1.5 times d, so that ranks which
+// start together do not keep asking together.
+func Jitter(d time.Duration) time.Duration { return d + rand.N(d/2+1) }
 
-// Crowd returns the backoff with which each of so many ranks may poll one
+// PollBackoff returns the backoff with which each of so many ranks may poll one
 // object, and together stay under a thousand requests a second.
-func Crowd(ranks int) Backoff {
+func PollBackoff(ranks int) Backoff {
 	least := time.Duration(ranks) * time.Millisecond
 	return Backoff{Min: max(least, 2*time.Millisecond), Max: max(least, 500*time.Millisecond)}
 }
@@ -111,6 +109,12 @@ func Retry(ctx context.Context, patience time.Duration, try func() error) error 
 // Limit returns a context whose cause, after d, is [fault.ErrTimeout].
 func Limit(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, d, timeout(d))
+}
+
+// Detach returns a context that outlives ctx by a few seconds. It is for one last
+// request, which reports or explains the failure of the work that ctx covered.
+func Detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 }
 
 type timeout time.Duration

@@ -40,7 +40,7 @@ func (e *exam) credentials(ctx context.Context) Check {
 }
 
 func (e *exam) catalog(ctx context.Context) Check {
-	cat, err := catalog.Audit(ctx, e.Store)
+	cat, err := catalog.LoadForWrite(ctx, e.Store)
 	switch {
 	case errors.Is(err, fault.ErrLostCatalog):
 		return failed(err, "stop all jobs on this store, and run `cairn repair STORE`")

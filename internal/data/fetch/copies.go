@@ -140,7 +140,7 @@ func (c *copies) readSpan(ctx context.Context, w *worker, span []int, shared fun
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		c.warn(format.Blame(c.Manifest.ID, c.local.Name, err))
+		c.warn(object.ReadError(c.Manifest.ID, c.local.Name, err))
 		span = span[n:]
 	}
 	if c.cache == nil {
@@ -240,7 +240,7 @@ func (c *copies) downloadSpan(ctx context.Context, w *worker, x *format.Index, s
 		}
 		return err
 	})
-	return delivered, cmp.Or(sinkErr, format.Blame(save.ID, save.Shard(rank), err))
+	return delivered, cmp.Or(sinkErr, object.ReadError(save.ID, save.Shard(rank), err))
 }
 
 func (f *Fetcher) withRange(ctx context.Context, name string, off, n int64, use func(io.Reader) error) error {

@@ -42,8 +42,8 @@ type Fetcher struct {
 }
 
 // Open reads a checkpoint's manifest.
-func Open(ctx context.Context, cfg Config, save format.Save) (*Fetcher, error) {
-	m, err := format.ReadManifest(ctx, cfg.Store, save)
+func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, error) {
+	m, err := object.ReadManifest(ctx, cfg.Store, save)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (f *Fetcher) StoredIndex(ctx context.Context, rank int) (*format.Index, err
 	if x != nil {
 		return x, nil
 	}
-	x, err := f.Manifest.ReadIndex(ctx, f.Store, rank)
+	x, err := object.ReadIndex(ctx, f.Store, f.Manifest, rank)
 	if err != nil {
 		return nil, err
 	}

@@ -108,7 +108,7 @@ func (h holders) of(p *format.Placement, r region.Region) []int {
 }
 
 func (f *Fetcher) disagreement() error {
-	return format.Blame(f.Manifest.ID, f.Manifest.Path(format.ManifestFile), fmt.Errorf("%w: the shards do not hold what it says", fault.ErrCorrupt))
+	return object.ReadError(f.Manifest.ID, f.Manifest.Path(format.ManifestFile), fmt.Errorf("%w: the shards do not hold what it says", fault.ErrCorrupt))
 }
 
 // want is a chunk that a target needs.

@@ -2,59 +2,19 @@ package fetch
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/data/pack"
-	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
-// SpoolFeed returns a shard in the spool as a feed that verifies what it reads.
-// It needs the shard to stay open.
-func SpoolFeed(local *spool.Shard) (*pack.Feed, error) {
-	x, err := local.Index()
-	if err != nil {
-		return nil, err
-	}
-	return pack.Refeed(x, func(_ context.Context, chunks []int, buf []byte) error {
-		for len(chunks) > 0 {
-			// In the spool, neighbours are plain and need no scratch space.
-			first, n := &x.Chunks[chunks[0]], 1
-			for n < len(chunks) && x.Chunks[chunks[n]].Offset == x.Chunks[chunks[n-1]].End() {
-				n++
-			}
-			size := 0
-			for _, chunk := range chunks[:n] {
-				size += int(x.Chunks[chunk].Plain)
-			}
-			if err := object.Fill(local.Section(first.Offset, int64(size)), buf[:size]); err != nil {
-				return unreadable(local, err)
-			}
-			for _, chunk := range chunks[:n] {
-				c := &x.Chunks[chunk]
-				if err := verify(c, buf[:c.Plain]); err != nil {
-					return unreadable(local, err)
-				}
-				buf = buf[c.Plain:]
-			}
-			chunks = chunks[n:]
-		}
-		return nil
-	}), nil
-}
-
-func unreadable(local *spool.Shard, err error) error {
-	return fmt.Errorf("%w: %s: %w", spool.ErrUnreadable, local.Name, err)
-}
-
 // Feed returns a stored shard as a feed that verifies what it reads.
 func (f *Fetcher) Feed(x *format.Index) *pack.Feed {
 	c := &copies{Fetcher: f, index: x, stored: func() (*format.Index, error) { return x, nil }}
-	return pack.Refeed(x, func(ctx context.Context, chunks []int, buf []byte) error {
+	return pack.FeedFromIndex(x, func(ctx context.Context, chunks []int, buf []byte) error {
 		return c.read(ctx, chunks, nil, packInto(buf, x.Chunks, chunks))
 	})
 }
@@ -118,9 +78,9 @@ func (v *Verified) check(x *format.Index, c *format.Chunk, learn bool) bool {
 
 // Verify reads all of the checkpoint from the store, and returns the first
 // damage in each shard.
-func (f *Fetcher) Verify(ctx context.Context, known *Verified, counted func(n int)) ([]*format.Damage, error) {
+func (f *Fetcher) Verify(ctx context.Context, known *Verified, counted func(n int)) ([]*object.Damage, error) {
 	var mu sync.Mutex
-	var damages []*format.Damage
+	var damages []*object.Damage
 	err := f.eachShard(ctx, func(ctx context.Context, rank int) error {
 		err := f.verifyShard(ctx, rank, known, counted)
 		if damage := DamageIn(ctx, err); damage != nil {
@@ -135,7 +95,7 @@ func (f *Fetcher) Verify(ctx context.Context, known *Verified, counted func(n in
 }
 
 func (f *Fetcher) verifyShard(ctx context.Context, rank int, known *Verified, counted func(n int)) error {
-	x, err := f.Manifest.ReadIndex(ctx, f.Store, rank)
+	x, err := object.ReadIndex(ctx, f.Store, f.Manifest, rank)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func nextSpan(table []format.Chunk, chunks []int) int {
 		c := &table[chunks[n]]
 		plain += int(c.Plain)
 		gap := c.Offset - prev.End()
-		if c.Source != first.Source || gap < 0 || gap > gapSize || c.End()-first.Offset > spanSize || plain > 4*spanSize {
+		if c.Lender != first.Lender || gap < 0 || gap > gapSize || c.End()-first.Offset > spanSize || plain > 4*spanSize {
 			return n
 		}
 		prev = c
@@ -116,15 +116,8 @@ func (w *worker) room(to sink, chunk int, c *format.Chunk) (plain []byte, inPlac
 	return w.plain, false
 }
 
-func verify(c *format.Chunk, plain []byte) error {
-	if format.Checksum(plain) != c.Sum {
-		return fmt.Errorf("%w: the chunk at offset %d fails its checksum", fault.ErrCorrupt, c.Offset)
-	}
-	return nil
-}
-
 func deliver(to sink, chunk int, c *format.Chunk, plain []byte, inPlace bool) error {
-	if err := verify(c, plain); err != nil {
+	if err := c.Verify(plain); err != nil {
 		return err
 	}
 	if err := to.put(chunk, plain, inPlace); err != nil {
@@ -142,11 +135,11 @@ func isSinkError(err error) bool { return errors.As(err, new(sinkError)) }
 
 // DamageIn returns the damage that a read found in its checkpoint, or nil. What
 // the caller's own functions and contexts report is never that, whatever it wraps.
-func DamageIn(ctx context.Context, err error) *format.Damage {
+func DamageIn(ctx context.Context, err error) *object.Damage {
 	if isSinkError(err) || ctx.Err() != nil {
 		return nil
 	}
-	damage, _ := errors.AsType[*format.Damage](err)
+	damage, _ := errors.AsType[*object.Damage](err)
 	return damage
 }
 

@@ -32,11 +32,11 @@ type Feed struct {
 	streamed []*format.Chunk
 }
 
-// Refeed returns a feed of a shard that is stored somewhere. The function read
+// FeedFromIndex returns a feed of a shard that is stored somewhere. The function read
 // is given chunks by their place in x.Chunks.
-func Refeed(x *format.Index, read func(ctx context.Context, chunks []int, buf []byte) error) *Feed {
+func FeedFromIndex(x *format.Index, read func(ctx context.Context, chunks []int, buf []byte) error) *Feed {
 	f := &Feed{Shard: x.Shard, DTypes: make([]shard.DType, len(x.Parts))}
-	f.Info.Base, f.Info.Sources = format.ID{}, nil
+	f.Info.Base, f.Info.Lenders = format.ID{}, nil
 	for i := range x.Parts {
 		f.DTypes[i] = x.Parts[i].DType
 	}
@@ -152,7 +152,7 @@ func (f *Feed) Batches(ctx context.Context, buffers *pool.Pool, apart bool) iter
 		large := func(c *format.Chunk) bool { return apart && f.state.parts[c.Part].size >= buffers.Size()/2 }
 		chunks := make([]*format.Chunk, 0, len(f.Chunks))
 		for i := range f.Chunks {
-			if f.Chunks[i].Source == 0 {
+			if f.Chunks[i].Lender == 0 {
 				chunks = append(chunks, &f.Chunks[i])
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -35,7 +36,7 @@ func TestSamplesComeWithTheFooter(t *testing.T) {
 			t.Fatal(err)
 		}
 		reads, samples := 0, 0
-		r, err := format.OpenShard("shard", feed.Save, 7, int64(len(tail)), func(p []byte, off int64) error {
+		r, err := object.OpenShard("shard", feed.Location, 7, int64(len(tail)), func(p []byte, off int64) error {
 			reads++
 			copy(p, tail[off:])
 			return nil

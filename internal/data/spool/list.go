@@ -155,10 +155,10 @@ func (d directory) shards(id format.ID) []File {
 // Leftovers returns the whole shards that the catalog's last running launch left
 // here. Some may be of saves that are settled.
 func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
-	saver := cat.Saver()
+	saver := cat.LastRunning()
 	dirs, err := s.list(func(o origin) bool {
 		switch {
-		case saver.Signs():
+		case saver.Signed():
 			return o.launch == saver.Launch // on any store, since this one may have been moved
 		case saver.Launch == uuid.Nil:
 			return o == origin{} || o.store == s.store
@@ -167,7 +167,7 @@ func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
 	})
 	var files []File
 	for _, d := range dirs {
-		if !d.passed(cat.SaverFloor()) {
+		if !d.passed(cat.LastRunningFloor()) {
 			files = append(files, slices.DeleteFunc(d.files, func(f File) bool { return f.ID.Generation != saver.Generation || f.kind != whole })...)
 		}
 	}

@@ -63,7 +63,7 @@ func Open(fsys vfs.FS, root string, run uuid.UUID, location string) *Spool {
 
 // Shard is an open shard in the spool.
 type Shard struct {
-	*format.Reader
+	*object.ShardReader
 	Name string
 	file vfs.File
 }
@@ -82,7 +82,7 @@ func (s *Spool) OpenShard(file File) (*Shard, error) {
 	sh := &Shard{Name: path, file: f}
 	size, err := f.Size()
 	if err == nil {
-		sh.Reader, err = format.OpenShard(path, format.Save{Run: s.run, ID: file.ID}, file.Rank, size, func(p []byte, off int64) error {
+		sh.ShardReader, err = object.OpenShard(path, format.Location{Run: s.run, ID: file.ID}, file.Rank, size, func(p []byte, off int64) error {
 			return object.Fill(sh.Section(off, int64(len(p))), p)
 		})
 	}

@@ -56,7 +56,7 @@ func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
 	if f.origin != (origin{}) {
 		return o.follows(in, cat)
 	}
-	return !slices.ContainsFunc(cat.Line(), func(t catalog.Term) bool { return t.Signs() && t.Generation <= f.ID.Generation })
+	return !slices.ContainsFunc(cat.Lineage(), func(t catalog.Term) bool { return t.Signed() && t.Generation <= f.ID.Generation })
 }
 
 // hold says why any file of the run stays.
@@ -72,7 +72,7 @@ func (o *Owner) hold(f File, in directory, v View) Hold {
 			return Cached
 		}
 		return Useless
-	case f.store == o.store && v.Catalog.Forgot(f.ID.Generation):
+	case f.store == o.store && v.Catalog.TooOldToKnow(f.ID.Generation):
 		return Cached // most likely this store's, on a node that was away for long
 	case !in.settled(f.ID):
 		return Needed // another copy of the run may yet salvage it

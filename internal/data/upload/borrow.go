@@ -20,7 +20,7 @@ import (
 
 // lender is an older shard that holds chunks of the base.
 type lender struct {
-	format.Source
+	format.Lender
 	used    int64 // bytes that the new shard would borrow
 	number  int32 // among the new shard's sources, once it is one
 	present bool  // it has been seen in the store during this upload
@@ -71,10 +71,10 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 			continue
 		}
 		if l.from.number == 0 {
-			feed.Info.Base, feed.Info.Sources = base.ID, append(feed.Info.Sources, l.from.Source)
-			l.from.number = int32(len(feed.Info.Sources))
+			feed.Info.Base, feed.Info.Lenders = base.ID, append(feed.Info.Lenders, l.from.Lender)
+			l.from.number = int32(len(feed.Info.Lenders))
 		}
-		c.Source, c.Offset, c.Stored, c.Codec = l.from.number, l.chunk.Offset, l.chunk.Stored, l.chunk.Codec
+		c.Lender, c.Offset, c.Stored, c.Codec = l.from.number, l.chunk.Offset, l.chunk.Stored, l.chunk.Codec
 	}
 	return nil
 }
@@ -91,7 +91,7 @@ func (u *Uploader) confirmLenders(ctx context.Context, cat *catalog.Catalog, o *
 			continue
 		}
 		g.Go(func() error {
-			err := format.ConfirmShard(ctx, u.cfg.Store, cat.Save(l.Save), l.Rank, l.Size)
+			err := object.ConfirmShard(ctx, u.cfg.Store, cat.Locate(l.Save), l.Rank, l.Size)
 			l.present = err == nil
 			return unlessLost(err)
 		})
@@ -116,13 +116,13 @@ type uploaded struct {
 // offers returns the chunks of the base that this rank might borrow.
 func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (*offer, error) {
 	o := &offer{loans: make(map[format.Sum]*loan, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
-	save := cat.Save(base.ID)
-	if last := u.last; last != nil && last.Save == save && last.Rank == feed.Rank && last.World == feed.World {
+	save := cat.Locate(base.ID)
+	if last := u.last; last != nil && last.Location == save && last.Rank == feed.Rank && last.World == feed.World {
 		o.add(last, func(int) bool { return true })
 		return o, nil
 	}
 
-	m, err := format.ReadManifest(ctx, u.cfg.Store, save)
+	m, err := object.ReadManifest(ctx, u.cfg.Store, save)
 	if err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func (u *Uploader) offers(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		}
 	}
 	for _, rank := range ranks {
-		x, err := m.ReadIndex(ctx, u.cfg.Store, rank)
+		x, err := object.ReadIndex(ctx, u.cfg.Store, m, rank)
 		if err != nil {
 			return nil, err
 		}
@@ -156,23 +156,23 @@ type offer struct {
 }
 
 func (o *offer) add(s *uploaded, mine func(chunk int) bool) {
-	sources := append([]format.Source{{Save: s.ID, Rank: s.Rank, Size: s.size}}, s.Info.Sources...)
+	sources := append([]format.Lender{{Save: s.ID, Rank: s.Rank, Size: s.size}}, s.Info.Lenders...)
 	offered := make([]loan, len(s.Chunks))
 	for i := range s.Chunks {
 		c := &s.Chunks[i]
-		source := sources[c.Source]
+		source := sources[c.Lender]
 		if c.Codec == codec.Zero || slices.Contains(o.tainted, source.Save) || !mine(i) {
 			continue
 		}
 		l := o.lenders[shardKey{source.Save, source.Rank}]
 		if l == nil {
-			if l = (&lender{Source: source}); o.resharded {
+			if l = (&lender{Lender: source}); o.resharded {
 				l.Share = 0
 			}
 			o.lenders[shardKey{source.Save, source.Rank}] = l
 		}
 		if o.loans[c.Sum] == nil {
-			if o.resharded || c.Source == 0 {
+			if o.resharded || c.Lender == 0 {
 				l.Share += int64(c.Stored)
 			}
 			offered[i] = loan{from: l, chunk: c}

@@ -24,7 +24,7 @@ func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Ca
 	var end int64
 	for i := range feed.Chunks {
 		c, original := &feed.Chunks[i], &x.Chunks[i]
-		if c.Source != 0 {
+		if c.Lender != 0 {
 			continue
 		}
 		c.Offset, c.Stored, c.Codec = end, original.Stored, original.Codec
@@ -45,7 +45,7 @@ func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Ca
 	if err != nil {
 		return err
 	}
-	err = composer.Compose(ctx, feed.Save.Shard(feed.Rank), from, spans, tail, func(n int64) error { return u.cfg.Meter.Admit(ctx, n) })
+	err = composer.Compose(ctx, feed.Location.Shard(feed.Rank), from, spans, tail, func(n int64) error { return u.cfg.Meter.Admit(ctx, n) })
 	if errors.Is(err, tier.ErrExists) {
 		err = u.compare(ctx, feed)
 	}

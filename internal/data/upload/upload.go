@@ -14,7 +14,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/pack"
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
@@ -86,7 +85,7 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	}
 	var own int64
 	for i := range feed.Chunks {
-		if feed.Chunks[i].Source == 0 {
+		if feed.Chunks[i].Lender == 0 {
 			own += int64(feed.Chunks[i].Plain)
 		}
 	}
@@ -95,7 +94,7 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	u.sent(int(feed.Info.Size - own))
 
 	var sealed int64
-	err := u.cfg.Store.Create(ctx, feed.Save.Shard(feed.Rank), u.parts(ctx, feed, &sealed))
+	err := u.cfg.Store.Create(ctx, feed.Location.Shard(feed.Rank), u.parts(ctx, feed, &sealed))
 	if err == nil && !u.cfg.NoBorrowing {
 		u.last = &uploaded{feed.Shard, sealed}
 	}
@@ -114,7 +113,7 @@ func (u *Uploader) sent(n int) {
 
 // compare checks that the shard which an earlier try stored holds this state.
 func (u *Uploader) compare(ctx context.Context, feed *pack.Feed) error {
-	stored, err := format.OpenListed(ctx, u.cfg.Store, feed.Save, feed.Rank, 0)
+	stored, err := object.OpenListed(ctx, u.cfg.Store, feed.Location, feed.Rank, 0)
 	if errors.Is(err, fault.ErrCorrupt) { // most likely the save was settled, and collected
 		return fmt.Errorf("%w: an earlier try at %s landed, and has been removed or cannot be read: %s", fault.ErrAbandoned, feed.ID, err.Error())
 	}

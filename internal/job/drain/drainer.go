@@ -10,6 +10,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
@@ -20,6 +21,7 @@ type Drainer struct {
 	Spool     *spool.Owner // nil if saves go straight to the store
 	Uploader  *upload.Uploader
 	Committer *commit.Committer
+	Retain    func(*catalog.Catalog)
 
 	poke chan struct{} // asks for the catalog to be read soon
 
@@ -56,13 +58,13 @@ func (d *Drainer) reportTrouble(ctx context.Context) {
 		if l.await(ctx, func() bool {
 			was := text
 			if text = ""; l.trouble() != nil {
-				text = fault.Brief(l.trouble())
+				text = fault.ShortText(l.trouble())
 			}
 			return text != was && l.fatal == nil
 		}) != nil {
 			return
 		}
-		_ = d.Group.ReportTrouble(ctx, n, group.Trouble{Error: text, Time: time.Now().UTC()}) // the log has it too
+		_ = d.Group.ReportError(ctx, n, group.ErrorReport{Error: text, Time: time.Now().UTC()}) // the log has it too
 		if wait.Sleep(ctx, min(time.Duration(n)*5*time.Second, 5*time.Minute)) != nil {
 			return
 		}

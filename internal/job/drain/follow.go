@@ -20,7 +20,7 @@ func (d *Drainer) follow(ctx context.Context) {
 	l, world := d.Ledger, d.Group.World
 	follower := catalog.Follower{Store: d.Group.Store}
 	notes, noted := newExchange(l, d.Group), l.Catalog().Floor
-	eager, idle := wait.Crowd(world), idleInterval(world)
+	eager, idle := wait.PollBackoff(world), idleInterval(world)
 	for delay := idle; ; {
 		timer := time.NewTimer(delay)
 		select {

@@ -19,6 +19,7 @@ type leader struct {
 	*Drainer
 	losses        group.Board[loss]
 	confirmations group.Board[bool]
+	floor         format.ID
 	unmatched     format.ID // the last save that needed confirming
 	denials       int       // how many saves in a row have not been confirmed
 }
@@ -49,7 +50,7 @@ func (d *Drainer) lead(ctx context.Context) {
 	l, world := d.Ledger, d.Group.World
 	lead := leader{Drainer: d}
 	lead.losses.Group, lead.confirmations.Group = d.Group, d.Group
-	polls, backoff := wait.Crowd(1+world/16), retries()
+	polls, backoff := wait.PollBackoff(1+world/16), retries()
 	var was work
 	for {
 		var w work
@@ -61,7 +62,7 @@ func (d *Drainer) lead(ctx context.Context) {
 			polls.Reset()
 		}
 
-		d.Committer.Floor = w.cat.Floor
+		lead.floor = w.cat.Floor
 		settled, err := lead.trySettle(ctx, w)
 		if ctx.Err() != nil {
 			return
@@ -95,7 +96,7 @@ func (d *leader) trySettle(ctx context.Context, w work) (bool, error) {
 			return settled, err
 		}
 	}
-	d.losses.Turn(lossDir(w.cat))
+	d.losses.SetDir(lossDir(w.cat))
 	if err := d.losses.Refresh(ctx); err != nil {
 		return false, err
 	}
@@ -114,7 +115,8 @@ func (d *leader) trySettle(ctx context.Context, w work) (bool, error) {
 
 // tryCommit settles a save that rank 0 has stored, unless it must wait for others.
 func (d *leader) tryCommit(ctx context.Context, w work) (bool, error) {
-	e, committer := &w.save, d.Committer
+	e := &w.save
+	req := commit.Request{ID: e.ID, World: d.Group.World, Floor: d.floor, Also: d.Retain}
 	if e.ID == d.unmatched {
 		switch confirmed, err := d.confirm(ctx, e.ID); {
 		case errors.Is(err, commit.ErrUnmatched):
@@ -122,15 +124,14 @@ func (d *leader) tryCommit(ctx context.Context, w work) (bool, error) {
 		case !confirmed:
 			return false, err
 		}
-		committer.Confirmed = e.ID
+		req.Confirmed = true
 	}
 	if e.LocalOnly {
 		// It was rushed, and a later save may have borrowed without expecting it.
 		// Retention could now remove that one's base, so it waits for the next commit.
-		committer = new(*committer)
-		committer.Also = nil
+		req.Also = nil
 	}
-	err := committer.Commit(ctx, e.ID, d.Group.World)
+	err := d.Committer.Commit(ctx, req)
 	if errors.Is(err, commit.ErrMisnumbered) {
 		d.readNotes(ctx)
 	}
@@ -181,7 +182,7 @@ func (d *leader) skipUnmatched(ctx context.Context, e *entry, why error) (bool, 
 // confirm reports whether every rank has said that its shard of a save is of its
 // last call for that step. It gives [commit.ErrUnmatched] if one will not.
 func (d *leader) confirm(ctx context.Context, id format.ID) (bool, error) {
-	d.confirmations.Turn(confirmationsDir(id.Seq))
+	d.confirmations.SetDir(confirmationsDir(id.Seq))
 	if err := d.confirmations.Refresh(ctx); err != nil {
 		return false, err
 	}
@@ -200,7 +201,7 @@ func (d *leader) skip(ctx context.Context, o loss) (bool, error) {
 func (d *leader) change(ctx context.Context, apply func(*catalog.Catalog, catalog.Term, catalog.Skip) error, skip catalog.Skip) (bool, error) {
 	term := d.Group.Term
 	_, err := catalog.Update(ctx, d.Group.Store, func(c *catalog.Catalog) error {
-		if err := c.CheckReached(term.Run, d.Committer.Floor); err != nil {
+		if err := c.CheckReached(term.Run, d.floor); err != nil {
 			return err
 		}
 		return apply(c, term, skip)

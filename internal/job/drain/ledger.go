@@ -176,7 +176,7 @@ func (l *Ledger) held() []*entry {
 // observe takes in a catalog that is no older than the last.
 func (l *Ledger) observe(cat *catalog.Catalog) {
 	l.fatal = cat.Check(l.term)
-	if !cat.Descends(l.term) { // its ids are another line's
+	if !cat.DescendsFrom(l.term) { // its ids are another line's
 		return
 	}
 	if progress(cat) != progress(l.cat) {
@@ -246,7 +246,7 @@ func (l *Ledger) noteSkip(e *entry) {
 	l.reasons[e.ID.Seq] = why
 	delete(l.reasons, e.ID.Seq-remembered)
 	l.stats.Skipped++
-	l.stats.LastLoss = fmt.Sprintf("save %s of step %d: %s", e.ID, e.series.Step, fault.Brief(why))
+	l.stats.LastLoss = fmt.Sprintf("save %s of step %d: %s", e.ID, e.series.Step, fault.ShortText(why))
 	l.log.Warn("save was skipped", "id", e.ID, "step", e.series.Step, "because", why)
 }
 

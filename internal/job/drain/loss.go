@@ -22,7 +22,7 @@ type loss struct {
 }
 
 func lossOf(e *entry, why error) loss {
-	return loss{From: e.ID.Seq, Through: e.ID.Seq, LocalOnly: e.LocalOnly, Why: fault.Export(why), Routine: errors.Is(why, errDropped)}
+	return loss{From: e.ID.Seq, Through: e.ID.Seq, LocalOnly: e.LocalOnly, Why: fault.ToRemote(why), Routine: errors.Is(why, errDropped)}
 }
 
 func (o loss) covers(e *entry) bool {

@@ -183,7 +183,7 @@ type exchange struct {
 func newExchange(l *Ledger, g group.Group) *exchange {
 	x := &exchange{ledger: l}
 	x.notes.Group, x.departures.Group, x.confirmations.Group = g, g, g
-	x.departures.Turn(departuresDir)
+	x.departures.SetDir(departuresDir)
 	return x
 }
 
@@ -196,7 +196,7 @@ func (x *exchange) run(ctx context.Context, cat *catalog.Catalog) (ready bool, e
 		return true, nil
 	}
 	// A commit shows that the ranks agree, so what was said before it is of no use.
-	x.notes.Turn(fmt.Sprintf("notes-%d", cat.LastCommit()))
+	x.notes.SetDir(fmt.Sprintf("notes-%d", cat.LastCommit()))
 	idle := idleInterval(g.World)
 	a := l.agenda(cat, idle)
 	// A slow upload is the usual reason for a stall, so that alone is looked into seldom.
@@ -221,7 +221,7 @@ func (x *exchange) run(ctx context.Context, cat *catalog.Catalog) (ready bool, e
 	}
 	l.update(func() { l.hear(x.notes.Notes, x.departures.Notes, g.Rank == 0) })
 	if seq, isLast, known := l.confirmation(); known {
-		x.confirmations.Turn(confirmationsDir(seq))
+		x.confirmations.SetDir(confirmationsDir(seq))
 		errs = append(errs, x.confirmations.Post(ctx, strconv.Itoa(g.Rank), isLast))
 	}
 	return ready, errors.Join(errs...)

@@ -72,7 +72,7 @@ func (l *Ledger) stalled(patience time.Duration) error {
 	}
 	late := time.Since(l.waiting) > patience
 	for _, t := range l.troubles[uploading:] {
-		late = late || fault.Lasting(t.err) && fault.Classify(t.err) != fault.BadSave && time.Since(t.since) > time.Minute
+		late = late || fault.Persistent(t.err) && fault.Classify(t.err) != fault.BadSave && time.Since(t.since) > time.Minute
 	}
 	if !late {
 		return nil
@@ -98,7 +98,7 @@ func (l *Ledger) News(patience time.Duration) error {
 }
 
 func refusalError(r catalog.Refusal) error {
-	cause := fault.Export(errors.Join(fault.ErrRefused, fault.ErrAbandoned))
+	cause := fault.ToRemote(errors.Join(fault.ErrRefused, fault.ErrAbandoned))
 	cause.Text = r.Reason
 	return fmt.Errorf("save %s: %w", r.ID, cause)
 }

@@ -3,19 +3,14 @@ package drain
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
-	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/spool"
-	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/order"
-	"github.com/cairnckpt/cairn/internal/store/catalog"
-	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 // unreadableLimit is how long a spool file that cannot be read, as on a bad
@@ -31,7 +26,7 @@ func (l *Ledger) toUpload() *entry {
 		return e
 	}
 	if l.alone {
-		for _, e := range l.entries(order.Rescue(saves(l.held()))) {
+		for _, e := range l.entries(order.Salvage(saves(l.held()))) {
 			if !e.stored {
 				return e
 			}
@@ -65,7 +60,7 @@ func (d *Drainer) upload(ctx context.Context) {
 			_ = l.await(wanted, func() bool { return l.toUpload() != e || e.ID != id }) // either way it is over
 			cancel()
 		})
-		err := Send(wanted, d.Spool.Spool, d.Uploader, d.Spool.File(file), id, l.Base(id))
+		err := d.Uploader.UploadSpooled(wanted, d.Spool.Spool, d.Spool.File(file), id, l.Base(id))
 		overtaken := err != nil && wanted.Err() != nil
 		cancel()
 		watcher.Wait()
@@ -110,23 +105,4 @@ func (d *Drainer) noteUpload(e *entry, err error) (retry bool) {
 		return true
 	}
 	return false
-}
-
-// Send uploads a file of the spool as a shard of the given save, verifying it on
-// the way. The error is a [fault.BadSave] only if the file is missing or corrupt, or
-// the store has another shard of that name.
-func Send(ctx context.Context, from *spool.Spool, u *upload.Uploader, file spool.File, as format.ID, base *catalog.Catalog) error {
-	return object.Reread(func() error {
-		local, err := from.OpenShard(file)
-		if err != nil {
-			return fmt.Errorf("%w: %w", spool.ErrUnreadable, err)
-		}
-		defer local.Close()
-		feed, err := fetch.SpoolFeed(local)
-		if err != nil {
-			return fmt.Errorf("%w: %w", spool.ErrUnreadable, err)
-		}
-		feed.ID = as
-		return u.Upload(ctx, feed, base)
-	})
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/store/group"
+	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 // Wait returns nil once it has seen a save commit. The floor passing it is not
@@ -82,7 +82,7 @@ func (l *Ledger) outcome(id format.ID) (known bool, err error) {
 			return false, nil
 		}
 		return true, fmt.Errorf("%w: %s has committed, but perhaps with the state of an earlier try; the last one failed: %s",
-			fault.ErrRefused, id, fault.Brief(e.why))
+			fault.ErrRefused, id, fault.ShortText(e.why))
 	}
 	switch e := l.find(id); {
 	case id.Generation == l.term.Generation && l.committed[id.Seq] || l.cat.Committed(id):
@@ -162,9 +162,9 @@ func (d *Drainer) behind(ctx context.Context, id format.ID) string {
 	if cause := context.Cause(ctx); errors.Is(cause, context.Canceled) || errors.Is(cause, fault.ErrClosed) {
 		return ""
 	}
-	ctx, cancel := group.LastWord(ctx)
+	ctx, cancel := wait.Detach(ctx)
 	defer cancel()
-	sizes, err := format.ListShards(ctx, d.Group.Store, format.Save{Run: d.Group.Term.Run, ID: id})
+	sizes, err := object.ListShards(ctx, d.Group.Store, format.Location{Run: d.Group.Term.Run, ID: id})
 	if err != nil {
 		return ", with the store out of reach"
 	}

@@ -31,7 +31,7 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 		invited := func() bool {
 			return cat.Term() != tried && cat.Phase == catalog.Forming && cat.Launch.World == m.World && cat.Launch.ID == m.LaunchID
 		}
-		err := wait.Until(arrival, wait.Crowd(m.World), wait.Briefly, func() (bool, error) {
+		err := wait.Until(arrival, wait.PollBackoff(m.World), wait.Briefly, func() (bool, error) {
 			if invited() {
 				return true, nil
 			}
@@ -76,7 +76,7 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	seat := m.seat(arrival, cat)
 	err := claim(arrival, g, seat)
 	if err == nil {
-		taken, err = group.Await[Seat](arrival, g, g.Vote(SeatRound))
+		taken, err = group.Await[Seat](arrival, g, g.VoteName(SeatRound))
 	}
 	if err == nil && taken.Token == seat.Token {
 		r, err = group.Await[roster](arrival, g, rosterName)
@@ -108,7 +108,7 @@ func (m *Member) awaitStart(ctx context.Context, g group.Group, started <-chan *
 			return cat, nil
 		case <-ctx.Done():
 			return nil, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, context.Cause(ctx))
-		case <-time.After(wait.Jitter(4 * wait.Crowd(m.World).Max)):
+		case <-time.After(wait.Jitter(4 * wait.PollBackoff(m.World).Max)):
 		}
 		if failure, found, _ := group.Read[*fault.Remote](ctx, g, startFailure); found { // an outage only delays it
 			return nil, fmt.Errorf("%w: rank 0 could not start the job: %w", fault.ErrPeer, failure)

@@ -86,7 +86,7 @@ func (m *Member) group(cat *catalog.Catalog) group.Group {
 // does not wait long for one to mend.
 func claim(ctx context.Context, g group.Group, seat Seat) error {
 	g.Patience = wait.Briefly
-	return group.Post(ctx, g, g.Vote(SeatRound), seat)
+	return group.Post(ctx, g, g.VoteName(SeatRound), seat)
 }
 
 func (m *Member) salvager(cat *catalog.Catalog) *salvage.Salvager {
@@ -99,7 +99,7 @@ func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
 	seat := Seat{Token: uuid.New(), Host: m.Host}
 	ctx, cancel := wait.Limit(ctx, min(m.Timeout/2, wait.Patiently))
 	defer cancel()
-	seat.Failure = fault.Export(wait.Retry(ctx, wait.Briefly, func() (err error) {
+	seat.Failure = fault.ToRemote(wait.Retry(ctx, wait.Briefly, func() (err error) {
 		seat.Holdings, err = salvage.Holdings(m.Spool(cat.Run), cat)
 		return err
 	}))
@@ -114,7 +114,7 @@ func unsalvaged(ctx context.Context, g group.Group, err error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second/2)
 	defer cancel()
-	_ = g.ReportTrouble(ctx, 1, group.Trouble{Error: fault.Brief(err), Time: time.Now().UTC()}) // the caller hears anyway
+	_ = g.ReportError(ctx, 1, group.ErrorReport{Error: fault.ShortText(err), Time: time.Now().UTC()}) // the caller hears anyway
 	return fmt.Errorf("%w: %w\nThe save is kept. Mend the cause and start the job again; `cairn drain` uploads it with no time limit, "+
 		"and `cairn discard STORE` gives it up", fault.ErrSalvage, err)
 }
@@ -140,7 +140,7 @@ func (m *Member) watch(ctx context.Context, term catalog.Term, started chan<- *c
 	var wg sync.WaitGroup
 	if m.World > 1 {
 		wg.Go(func() {
-			follower, polls := catalog.Follower{Store: m.Store}, wait.Crowd(m.World)
+			follower, polls := catalog.Follower{Store: m.Store}, wait.PollBackoff(m.World)
 			var cat *catalog.Catalog
 			_ = wait.Sleep(ctx, polls.Next()) // the catalog has just been read
 			err := wait.Until(ctx, polls, wait.Forever, func() (done bool, err error) {

@@ -21,7 +21,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 	defer cancel()
 	launch := catalog.NewLaunch(m.LaunchID, m.World)
 	launch.Spool = m.Spool(uuid.Nil) != nil
-	cat, err := catalog.Audit(arrival, m.Store)
+	cat, err := catalog.LoadForWrite(arrival, m.Store)
 	if err == nil {
 		cat, err = upkeep.UpdateMakingRoom(arrival, m.Store, func(c *catalog.Catalog) error {
 			c.Begin(launch)
@@ -78,7 +78,7 @@ func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r rost
 	if err == nil {
 		r.Salvage, err = salvager.Plan(ctx, holdings)
 	}
-	r.Failure = fault.Export(err)
+	r.Failure = fault.ToRemote(err)
 	return r, err
 }
 
@@ -91,9 +91,9 @@ func (m *Member) start(ctx context.Context, g group.Group) (cat *catalog.Catalog
 		return err
 	})
 	if err != nil && m.World > 1 {
-		ctx, cancel := group.LastWord(ctx)
+		ctx, cancel := wait.Detach(ctx)
 		defer cancel()
-		_ = group.Post(ctx, g, startFailure, fault.Export(err)) // or else the others time out
+		_ = group.Post(ctx, g, startFailure, fault.ToRemote(err)) // or else the others time out
 	}
 	return cat, err
 }

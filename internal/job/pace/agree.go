@@ -76,7 +76,7 @@ func (p *Pacer) awaitCall(ctx context.Context, name string) (call, error) {
 		if wanted && (alone || group.Post(ctx, p.group, name, own) == nil) {
 			return own, nil
 		}
-		if err := wait.For(ctx, changed, wait.Jitter(wait.Crowd(p.group.World).Max)); err != nil {
+		if err := wait.For(ctx, changed, wait.Jitter(wait.PollBackoff(p.group.World).Max)); err != nil {
 			return call{}, err
 		}
 		if !alone {
@@ -94,7 +94,7 @@ func (p *Pacer) promise(round string) change {
 	p.round, p.limit = round, p.last.step
 	// A stop is urgent. Anything else leaves room to train on while the round runs.
 	if p.deadline.IsZero() && p.stepTime > 0 {
-		room := min(6*wait.Crowd(p.group.World).Max, p.interval()/4)
+		room := min(6*wait.PollBackoff(p.group.World).Max, p.interval()/4)
 		p.limit += min(int64(room/p.stepTime), math.MaxInt64-max(p.limit, 0))
 	}
 	return change{After: p.limit, Cadence: p.proposal, Deadline: p.deadline}

@@ -15,7 +15,7 @@ import (
 
 // LeastTime is how long ranks are given to agree on a stop, however near its
 // deadline is: a few polls.
-func LeastTime(world int) time.Duration { return 4 * wait.Crowd(world).Max }
+func LeastTime(world int) time.Duration { return 4 * wait.PollBackoff(world).Max }
 
 // watchStop carries out a stop. If the ranks have not decided what to upload in a
 // third of the time, one of them is stuck, and this rank uploads all that it holds.

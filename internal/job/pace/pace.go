@@ -96,7 +96,7 @@ func (p *Pacer) Due(ctx context.Context, step int64, patience time.Duration) (An
 		round, err := p.round, p.err
 		p.mu.Unlock()
 		if err == nil {
-			if err := wait.For(ctx, changed, wait.Jitter(wait.Crowd(p.group.World).Max)); err != nil {
+			if err := wait.For(ctx, changed, wait.Jitter(wait.PollBackoff(p.group.World).Max)); err != nil {
 				return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), err)
 			}
 		}

@@ -27,34 +27,42 @@ import (
 type Committer struct {
 	Store tier.Store
 	Term  catalog.Term
-	// Saver is the term in which the saves were made.
-	Saver catalog.Term
-	// Confirmed is a save of which every rank has said that its shard is of the
-	// last call that it made for that step. Those are of one state, however many
-	// calls each rank made.
-	Confirmed format.ID
+	// SavedIn is the term in which the saves were made.
+	SavedIn catalog.Term
+
+	layout *layout // of the last save; most saves have the same
+}
+
+// Request names a save to commit.
+type Request struct {
+	ID format.ID
+	// World is the number of shards that the save must have, or 0 to go by what its
+	// shards say.
+	World int
+	// Confirmed says that every rank has confirmed that its shard is of the last call
+	// that it made for that step. Those shards are of one state, however many calls
+	// each rank made.
+	Confirmed bool
 	// Floor is one that the catalog is known to have reached. Manifests record
 	// it, so that an older catalog shows up as one.
 	Floor format.ID
 	// Also, if set, changes the catalog further in the swap that commits.
 	Also func(*catalog.Catalog)
-
-	layout *layout // of the last save; most saves have the same
 }
 
-// Commit makes a checkpoint of a save. World is the number of shards that it
-// must have, or 0 to go by what its shards say.
+// Commit makes a checkpoint of a save.
 //
 // [fault.ErrIncomplete] may pass, and so may an error of the store. A save that gives
 // [fault.ErrRefused] or [fault.ErrAbandoned] will never commit.
-func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
-	save := format.Save{Run: c.Term.Run, ID: id}
-	sizes, err := format.ListShards(ctx, c.Store, save)
+func (c *Committer) Commit(ctx context.Context, req Request) error {
+	id, world := req.ID, req.World
+	save := format.Location{Run: c.Term.Run, ID: id}
+	sizes, err := object.ListShards(ctx, c.Store, save)
 	if err != nil {
 		return err
 	}
 	if world == 0 {
-		first, err := OpenFirst(ctx, c.Store, save, sizes)
+		first, err := object.OpenFirst(ctx, c.Store, save, sizes)
 		if err != nil {
 			return c.explainDamage(ctx, id, err)
 		}
@@ -68,7 +76,7 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 	if err != nil {
 		return c.explainDamage(ctx, id, err)
 	}
-	m, row, err := c.assemble(ctx, shards)
+	m, row, err := c.assemble(ctx, req, shards)
 	if err != nil {
 		return c.explainDamage(ctx, id, err)
 	}
@@ -79,28 +87,19 @@ func (c *Committer) Commit(ctx context.Context, id format.ID, world int) error {
 		return c.explainDamage(ctx, id, err)
 	}
 	_, err = catalog.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
-		if err := cat.CheckReached(c.Term.Run, c.Floor); err != nil {
+		if err := cat.CheckReached(c.Term.Run, req.Floor); err != nil {
 			return err
 		}
 		isNew := !cat.Committed(id)
 		if err := cat.Commit(c.Term, row, bases(shards)); err != nil {
 			return err
 		}
-		if isNew && c.Also != nil {
-			c.Also(cat)
+		if isNew && req.Also != nil {
+			req.Also(cat)
 		}
 		return nil
 	})
 	return err
-}
-
-// OpenFirst opens the stored shard of a save's lowest rank, given a listing of them.
-func OpenFirst(ctx context.Context, store tier.Store, save format.Save, sizes map[int]int64) (*format.Reader, error) {
-	if len(sizes) == 0 {
-		return nil, fmt.Errorf("%w: %s has none", fault.ErrIncomplete, save.ID)
-	}
-	rank := slices.Min(slices.Collect(maps.Keys(sizes)))
-	return format.OpenListed(ctx, store, save, rank, sizes[rank])
 }
 
 func refuse(why error) error { return fmt.Errorf("%w: %w", fault.ErrRefused, why) }
@@ -123,18 +122,18 @@ func (c *Committer) explainDamage(ctx context.Context, id format.ID, err error) 
 
 // stored is the end of one rank's shard.
 type stored struct {
-	*format.Reader
+	*object.ShardReader
 	info format.Info
 }
 
-func (c *Committer) readShards(ctx context.Context, save format.Save, world int, sizes map[int]int64) ([]stored, error) {
+func (c *Committer) readShards(ctx context.Context, save format.Location, world int, sizes map[int]int64) ([]stored, error) {
 	shards := make([]stored, world)
 	var g errgroup.Group // the readers go on using ctx
 	g.SetLimit(object.Parallel)
 	for rank := range shards {
 		g.Go(func() (err error) {
 			s := &shards[rank]
-			if s.Reader, err = format.OpenListed(ctx, c.Store, save, rank, sizes[rank]); err == nil {
+			if s.ShardReader, err = object.OpenListed(ctx, c.Store, save, rank, sizes[rank]); err == nil {
 				s.info, err = s.Info()
 			}
 			return err
@@ -143,14 +142,14 @@ func (c *Committer) readShards(ctx context.Context, save format.Save, world int,
 	return shards, g.Wait()
 }
 
-func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Manifest, catalog.Row, error) {
+func (c *Committer) assemble(ctx context.Context, req Request, shards []stored) (*format.Manifest, catalog.Row, error) {
 	first := shards[0]
-	m := &format.Manifest{Save: first.Save, Metadata: map[string]string{}}
+	m := &format.Manifest{Location: first.Location, Metadata: map[string]string{}}
 	row := catalog.Row{ID: first.ID, Step: first.Step, World: len(shards), Committed: time.Now().UTC(), Borrows: borrows(shards)}
 	if err := checkHeaders(shards); err != nil {
 		return nil, row, err
 	}
-	if err := c.checkCalls(shards); err != nil {
+	if err := c.checkCalls(shards, req.Confirmed); err != nil {
 		return nil, row, err
 	}
 	if err := checkWitnesses(shards); err != nil {
@@ -195,7 +194,7 @@ func (c *Committer) assemble(ctx context.Context, shards []stored) (*format.Mani
 		}
 	}
 	var err error
-	m.Row, err = json.Marshal(catalog.Written{Row: row, Floor: c.Floor})
+	m.Row, err = json.Marshal(catalog.ManifestRow{Row: row, Floor: req.Floor})
 	return m, row, err
 }
 
@@ -249,7 +248,7 @@ func (c *Committer) writeManifest(ctx context.Context, m *format.Manifest) error
 		return err
 	}
 	// An earlier try made it from the same shards, which never change.
-	earlier, err := format.ReadManifest(ctx, c.Store, m.Save)
+	earlier, err := object.ReadManifest(ctx, c.Store, m.Location)
 	if err == nil && !slices.Equal(earlier.Shards, m.Shards) {
 		err = refuse(errors.New("it has a manifest of other shards"))
 	}

@@ -40,7 +40,7 @@ func mergeLayouts(ctx context.Context, shards []stored) (*layout, error) {
 		var g errgroup.Group
 		for i, s := range window {
 			g.Go(func() (err error) {
-				reader := *s.Reader // so that the longer tail is not kept
+				reader := *s.ShardReader // so that the longer tail is not kept
 				sections[i], err = reader.Layout()
 				return err
 			})
@@ -51,7 +51,7 @@ func mergeLayouts(ctx context.Context, shards []stored) (*layout, error) {
 		for i, s := range window {
 			var err error
 			if parts, err = format.DecodeLayout(parts, sections[i]); err != nil {
-				return nil, format.Blame(s.ID, s.Shard(s.Rank), err)
+				return nil, object.ReadError(s.ID, s.Shard(s.Rank), err)
 			}
 			m.add(s.Rank, parts)
 			sums = append(sums, s.LayoutSum())

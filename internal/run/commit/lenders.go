@@ -19,7 +19,7 @@ import (
 func bases(shards []stored) []format.ID {
 	var ids []format.ID
 	for _, s := range shards {
-		if len(s.info.Sources) > 0 && !slices.Contains(ids, s.info.Base) {
+		if len(s.info.Lenders) > 0 && !slices.Contains(ids, s.info.Base) {
 			ids = append(ids, s.info.Base)
 		}
 	}
@@ -31,7 +31,7 @@ func bases(shards []stored) []format.ID {
 func lenders(shards []stored) map[format.ID]map[int]int64 {
 	sizes := map[format.ID]map[int]int64{}
 	for _, s := range shards {
-		for _, source := range s.info.Sources {
+		for _, source := range s.info.Lenders {
 			if sizes[source.Save] == nil {
 				sizes[source.Save] = map[int]int64{}
 			}
@@ -62,7 +62,7 @@ func (c *Committer) checkLenders(ctx context.Context, shards []stored) error {
 	g.SetLimit(object.Parallel)
 	for id, sizes := range lenders(shards) {
 		g.Go(func() error {
-			return object.Reread(func() error { return c.findShards(ctx, format.Save{Run: c.Term.Run, ID: id}, sizes) })
+			return object.Reread(func() error { return c.findShards(ctx, format.Location{Run: c.Term.Run, ID: id}, sizes) })
 		})
 	}
 	err := g.Wait()
@@ -75,8 +75,8 @@ func (c *Committer) checkLenders(ctx context.Context, shards []stored) error {
 }
 
 // findShards checks that a listing of a save has shards of the wanted sizes.
-func (c *Committer) findShards(ctx context.Context, save format.Save, want map[int]int64) error {
-	listed, err := format.ListShards(ctx, c.Store, save)
+func (c *Committer) findShards(ctx context.Context, save format.Location, want map[int]int64) error {
+	listed, err := object.ListShards(ctx, c.Store, save)
 	if err != nil {
 		return err
 	}

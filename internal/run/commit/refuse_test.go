@@ -22,7 +22,7 @@ type fixture struct {
 	*testing.T
 	store *memstore.Store
 	term  catalog.Term
-	save  format.Save
+	save  format.Location
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -30,7 +30,7 @@ func newFixture(t *testing.T) *fixture {
 	launch := catalog.ToolLaunch("")
 	cat, err := catalog.Update(t.Context(), f.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, false) })
 	f.ok(err)
-	f.term, f.save = cat.Term(), cat.Save(format.ID{Generation: cat.Generation, Seq: 1})
+	f.term, f.save = cat.Term(), cat.Locate(format.ID{Generation: cat.Generation, Seq: 1})
 	return f
 }
 
@@ -45,7 +45,7 @@ func (f *fixture) upload(rank, world, value int) {
 	f.Helper()
 	state, err := pack.New(shard.State{"own": shard.PerRank(shard.Scalar(&value))}, pack.Options{Rank: rank, World: world, ChunkSize: 256})
 	f.ok(err)
-	feed, err := state.Feed(f.Context(), format.Header{Save: f.save, Rank: rank, World: world}, format.Labels{})
+	feed, err := state.Feed(f.Context(), format.Header{Location: f.save, Rank: rank, World: world}, format.Labels{})
 	f.ok(err)
 	uploader := upload.New(upload.Config{Store: f.store, Meter: object.NewMeter(0), BlockSize: 1024, Memory: 8192, CPUs: 1, World: 1})
 	f.ok(uploader.Upload(f.Context(), feed, nil))
@@ -53,7 +53,7 @@ func (f *fixture) upload(rank, world, value int) {
 
 func (f *fixture) wantRefusal(world int, why string) {
 	f.Helper()
-	err := (&commit.Committer{Store: f.store, Term: f.term}).Commit(f.Context(), f.save.ID, world)
+	err := (&commit.Committer{Store: f.store, Term: f.term}).Commit(f.Context(), commit.Request{ID: f.save.ID, World: world})
 	if !errors.Is(err, fault.ErrRefused) || !strings.Contains(err.Error(), why) {
 		f.Errorf("got %v, want ErrRefused and %q", err, why)
 	}
@@ -80,7 +80,7 @@ func TestAManifestOfOtherShardsIsRefused(t *testing.T) {
 		}
 		return do(ctx)
 	})
-	if err := (&commit.Committer{Store: noSwaps, Term: f.term}).Commit(t.Context(), f.save.ID, 1); err == nil {
+	if err := (&commit.Committer{Store: noSwaps, Term: f.term}).Commit(t.Context(), commit.Request{ID: f.save.ID, World: 1}); err == nil {
 		t.Fatal("it committed without a swap")
 	}
 	f.ok(f.store.Remove(t.Context(), f.save.Shard(0)))

@@ -33,10 +33,10 @@ func Queue(saves []Save, target format.ID) []Save {
 	})
 }
 
-// Rescue returns the saves of a job that has ended, in the order in which to try
+// Salvage returns the saves of a job that has ended, in the order in which to try
 // them: the queue with the newest as its target, and then the others, newest
 // first, in case that one is bad.
-func Rescue(saves []Save) []Save {
+func Salvage(saves []Save) []Save {
 	if len(saves) == 0 {
 		return nil
 	}

@@ -63,7 +63,7 @@ func answer(t *testing.T, words []string) string {
 	case "queue":
 		return numbers(Queue(b.Saves, target))
 	case "rescue":
-		return numbers(Rescue(b.Saves))
+		return numbers(Salvage(b.Saves))
 	}
 	b.InFlight = b.Saves[0].ID
 	switch victim, found := b.Victim(); {

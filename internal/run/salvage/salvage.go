@@ -20,7 +20,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/job/drain"
 	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -44,6 +43,7 @@ type Salvager struct {
 	leftovers []*leftover
 	current   int
 	committer commit.Committer
+	floor     format.ID // the catalog's, with what has been salvaged so far
 	report    Report
 }
 
@@ -98,7 +98,8 @@ func (s *Salvager) retry(ctx context.Context, try func() error) error {
 // Plan is rank 0's start, from each rank's holdings. It returns the first task.
 func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error) {
 	cat := s.Catalog
-	s.committer = commit.Committer{Store: s.Group.Store, Term: cat.Term(), Saver: cat.Saver(), Floor: cat.Floor}
+	s.committer = commit.Committer{Store: s.Group.Store, Term: cat.Term(), SavedIn: cat.LastRunning()}
+	s.floor = cat.Floor
 	s.report.Unseen = cat.Undrained() && len(slices.Concat(holdings...)) == 0
 	err := s.retry(ctx, func() (err error) {
 		s.leftovers, err = survey(ctx, s.Group.Store, cat, holdings)
@@ -111,7 +112,7 @@ func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error)
 func (s *Salvager) Run(ctx context.Context, task Task) (Report, error) {
 	for n := 1; task.Save != (format.ID{}); n++ {
 		bad, failure := s.send(ctx, task)
-		next, err := group.Agree(ctx, s.Group, fmt.Sprintf("salvage-%d", n), result{bad, fault.Export(failure)},
+		next, err := group.Agree(ctx, s.Group, fmt.Sprintf("salvage-%d", n), result{bad, fault.ToRemote(failure)},
 			func(results []result) (Task, error) { return s.judge(ctx, results) })
 		if err = cmp.Or(failure, err); err != nil {
 			return s.report, fmt.Errorf("save %s: %w", task.Save, err)
@@ -134,7 +135,7 @@ func (s *Salvager) send(ctx context.Context, task Task) (bad map[int]*fault.Remo
 		err := s.retry(ctx, func() error { return s.sendShard(ctx, from, task.Save) })
 		if fault.Classify(err) == fault.BadSave {
 			s.Logger.Warn("a copy of a leftover shard is bad", "id", task.Save, "shard", from.Rank, "error", err)
-			bad[from.Rank] = fault.Export(err)
+			bad[from.Rank] = fault.ToRemote(err)
 		} else if err != nil {
 			return nil, err
 		}
@@ -158,7 +159,7 @@ func (s *Salvager) sendShard(ctx context.Context, from source, as format.ID) err
 	err = fmt.Errorf("%w: the shard of rank %d has gone from the spool", fault.ErrIncomplete, from.Rank)
 	for _, f := range files {
 		if f.ID == from.File && f.Rank == from.Rank && fault.Classify(err) == fault.BadSave {
-			err = drain.Send(ctx, s.Spool, s.Uploader, f, as, base)
+			err = s.Uploader.UploadSpooled(ctx, s.Spool, f, as, base)
 		}
 	}
 	return err
@@ -175,13 +176,13 @@ func (s *Salvager) advance() Task {
 		} else if missing != nil {
 			l.problem = errors.Join(fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named()), l.problem)
 		}
-		if l.ID.After(s.committer.Floor) && l.world > 0 && (missing == nil || s.Command) {
+		if l.ID.After(s.floor) && l.world > 0 && (missing == nil || s.Command) {
 			return s.uploadsOf(l)
 		}
 	}
 	for _, l := range s.leftovers {
-		if l.problem != nil && (l.Keep || l.ID.After(s.committer.Floor)) {
-			s.report.Left = append(s.report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.Brief(l.problem)))
+		if l.problem != nil && (l.Keep || l.ID.After(s.floor)) {
+			s.report.Left = append(s.report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(l.problem)))
 		}
 	}
 	return Task{Report: s.report}
@@ -223,9 +224,9 @@ func (s *Salvager) judge(ctx context.Context, results []result) (Task, error) {
 		return s.advance(), nil // to the next holders, if there are any
 	}
 
-	l.problem = s.retry(ctx, func() error { return s.committer.Commit(ctx, l.ID, l.world) })
+	l.problem = s.retry(ctx, func() error { return s.committer.Commit(ctx, commit.Request{ID: l.ID, World: l.world, Floor: s.floor}) })
 	if l.problem == nil {
-		s.committer.Floor = l.ID
+		s.floor = l.ID
 		s.report.Committed = append(s.report.Committed, l.ID)
 	} else if fault.Classify(l.problem) != fault.BadSave {
 		return Task{}, l.problem

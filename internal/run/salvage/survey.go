@@ -9,7 +9,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/run/order"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -31,7 +30,7 @@ type Holding struct {
 // that cannot be read is an error, unless it is corrupt or gone: it may be the only
 // copy of a good save.
 func Holdings(s *spool.Spool, cat *catalog.Catalog) ([]Holding, error) {
-	if s == nil || !cat.Spooled() {
+	if s == nil || !cat.MayHaveSpooled() {
 		return nil, nil
 	}
 	files, err := s.Leftovers(cat)
@@ -113,7 +112,7 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 		if !pending(id) {
 			continue
 		}
-		call, err := find(id).readStored(ctx, store, cat.Save(id))
+		call, err := find(id).readStored(ctx, store, cat.Locate(id))
 		if err != nil {
 			return nil, err
 		}
@@ -137,7 +136,7 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 		}
 	}
 	var leftovers []*leftover
-	for _, s := range order.Rescue(saves) {
+	for _, s := range order.Salvage(saves) {
 		leftovers = append(leftovers, found[s.ID])
 	}
 	return leftovers, nil
@@ -171,8 +170,8 @@ func numbering(holdings []Holding, stored map[string]format.ID) func(Holding) fo
 
 // readStored finds what the store has of a leftover, and returns the name of the
 // call that its first shard there is of.
-func (l *leftover) readStored(ctx context.Context, store tier.Store, save format.Save) (call string, err error) {
-	sizes, err := format.ListShards(ctx, store, save)
+func (l *leftover) readStored(ctx context.Context, store tier.Store, save format.Location) (call string, err error) {
+	sizes, err := object.ListShards(ctx, store, save)
 	if err != nil {
 		return "", err
 	}
@@ -180,7 +179,7 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 		l.stored[rank] = size > 0
 	}
 	var info format.Info
-	first, err := commit.OpenFirst(ctx, store, save, sizes)
+	first, err := object.OpenFirst(ctx, store, save, sizes)
 	if err == nil {
 		l.world, l.Keep = first.World, first.Keep
 		info, err = first.Info()

@@ -58,12 +58,12 @@ func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) e
 			garbage = append(garbage, id)
 		}
 	}
-	return eachSave(ctx, garbage, func(id format.ID) error { return collectSave(ctx, store, cat.Save(id), needs[id].Ranks) })
+	return eachSave(ctx, garbage, func(id format.ID) error { return collectSave(ctx, store, cat.Locate(id), needs[id].Ranks) })
 }
 
 // collectSave deletes in the reverse of the order of writing, and only names
 // that Cairn writes.
-func collectSave(ctx context.Context, store tier.Store, save format.Save, lent format.Ranks) error {
+func collectSave(ctx context.Context, store tier.Store, save format.Location, lent format.Ranks) error {
 	infos, err := object.List(ctx, store, save.Dir())
 	if err != nil {
 		return err

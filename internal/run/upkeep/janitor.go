@@ -41,16 +41,16 @@ func (j *Janitor) Run(ctx context.Context) {
 		if j.view.Err() != nil {
 			return
 		}
-		j.Finish(ctx)
+		j.CatchUp(ctx)
 		if wait.For(ctx, changed, time.Hour) != nil {
 			return
 		}
 	}
 }
 
-// Finish returns when the store has been tidied up to the current floor. What
+// CatchUp returns when the store has been tidied up to the current floor. What
 // fails is logged, and tried again after the next commit.
-func (j *Janitor) Finish(ctx context.Context) {
+func (j *Janitor) CatchUp(ctx context.Context) {
 	select {
 	case j.turn <- struct{}{}:
 		defer func() { <-j.turn }()

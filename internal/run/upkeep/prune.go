@@ -65,7 +65,7 @@ func decide(cat *catalog.Catalog, policy retention.Policy, seen sightings) Plan 
 		if row.Rejected {
 			c.Unusable = "rejected"
 		}
-		if row.Thawing {
+		if row.Rehydrating {
 			c.Class, c.Pins = retention.Archive, append(c.Pins, "rehydration")
 		}
 		checkpoints[i] = c
@@ -125,7 +125,7 @@ func Retain(policy retention.Policy) func(*catalog.Catalog) {
 // Prune applies a policy, or the stored one if that is nil, to the catalog, and
 // returns the new catalog for Tidy. A dry run changes nothing, and returns none.
 func Prune(ctx context.Context, store tier.Store, policy *retention.Policy, dryRun bool) (Plan, *catalog.Catalog, error) {
-	load := catalog.Audit
+	load := catalog.LoadForWrite
 	if dryRun {
 		load = catalog.Load // which lists nothing, however many saves there are
 	}
@@ -203,7 +203,7 @@ func lookUp(ctx context.Context, store tier.Store, cat *catalog.Catalog, plan *P
 		}
 		g.Go(func() error {
 			id := plan.Rows[i].ID
-			infos, err := object.List(ctx, store, cat.Save(id).Dir())
+			infos, err := object.List(ctx, store, cat.Locate(id).Dir())
 			var last time.Time
 			for _, info := range infos {
 				if _, isShard := format.ParseShardFile(info.Name); isShard && info.Accessed.After(last) {

@@ -25,7 +25,7 @@ const RepairPin = "repaired"
 // nil, and changes nothing, if the catalog is sound. No job may be running.
 func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	store := cfg.Store
-	if _, err := catalog.Audit(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
+	if _, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
 		return nil, err
 	}
 	old, version, broken, err := catalog.Inspect(ctx, store)
@@ -82,7 +82,7 @@ func findRun(ctx context.Context, store tier.Store) (uuid.UUID, error) {
 		ids, err := catalog.ListSaves(ctx, store, run)
 		for i := 0; i < len(ids) && err == nil; i++ {
 			var files map[string]bool
-			if files, err = filesOf(ctx, store, format.Save{Run: run, ID: ids[i]}); files[format.ManifestFile] {
+			if files, err = filesOf(ctx, store, format.Location{Run: run, ID: ids[i]}); files[format.ManifestFile] {
 				committed = append(committed, run)
 				break
 			}
@@ -97,7 +97,7 @@ func findRun(ctx context.Context, store tier.Store) (uuid.UUID, error) {
 	return append(committed, runs[0])[0], nil
 }
 
-func filesOf(ctx context.Context, store tier.Store, save format.Save) (map[string]bool, error) {
+func filesOf(ctx context.Context, store tier.Store, save format.Location) (map[string]bool, error) {
 	infos, err := object.List(ctx, store, save.Dir())
 	files := map[string]bool{}
 	for _, info := range infos {
@@ -117,15 +117,15 @@ type rebuilder struct {
 // too, as damaged, so that what is left of it is not collected.
 func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 	r.known.Lenders[id] = true
-	files, err := filesOf(ctx, r.cfg.Store, r.cat.Save(id))
+	files, err := filesOf(ctx, r.cfg.Store, r.cat.Locate(id))
 	if err != nil || !files[format.ManifestFile] {
 		return err
 	}
-	var written catalog.Written
-	var damages []*format.Damage
-	f, err := fetch.Open(ctx, r.cfg, r.cat.Save(id))
+	var written catalog.ManifestRow
+	var damages []*object.Damage
+	f, err := fetch.Open(ctx, r.cfg, r.cat.Locate(id))
 	if err == nil {
-		written, err = catalog.WrittenIn(f.Manifest)
+		written, err = catalog.ManifestRowOf(f.Manifest)
 	}
 	row := written.Row
 	if err == nil {
@@ -148,7 +148,7 @@ func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 	row.Pins = append(slices.Clone(row.Pins.Live(time.Now()).Without(RepairPin)), catalog.Mark{Name: RepairPin})
 	r.cat.Insert(row)
 	for _, damage := range damages {
-		r.cat.MarkDamaged(id, damage.Save, fault.Brief(damage))
+		r.cat.MarkDamaged(id, damage.Save, fault.ShortText(damage))
 	}
 	return nil
 }

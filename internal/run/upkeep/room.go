@@ -28,7 +28,7 @@ func UpdateMakingRoom(ctx context.Context, store tier.Store, change func(*catalo
 
 // makeRoom deletes all that can go with no change to the catalog.
 func makeRoom(ctx context.Context, store tier.Store) error {
-	cat, err := catalog.Audit(ctx, store)
+	cat, err := catalog.LoadForWrite(ctx, store)
 	if err != nil || cat.Generation == 0 {
 		return err
 	}
@@ -45,7 +45,7 @@ func collectPartialUploads(ctx context.Context, store tier.Store, cat *catalog.C
 	var dirs []string
 	for _, id := range ids {
 		if !cat.Settled(id) {
-			dirs = append(dirs, cat.Save(id).Dir())
+			dirs = append(dirs, cat.Locate(id).Dir())
 		}
 	}
 	return errors.Join(err, remove(ctx, store, dirs))

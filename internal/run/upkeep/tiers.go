@@ -61,7 +61,7 @@ func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 			return nil
 		}
 		warmest := slices.MinFunc(needs[id].Users, func(a, b *catalog.Row) int { return coldness(a.Class) - coldness(b.Class) })
-		result, err := moveSave(ctx, store, classer, cat.Save(id), warmest.Class)
+		result, err := moveSave(ctx, store, classer, cat.Locate(id), warmest.Class)
 		mu.Lock()
 		defer mu.Unlock()
 		results[id] = result
@@ -80,7 +80,7 @@ func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 			if own := results[row.ID]; own.stuck && coldness(own.class) < coldness(row.Class) {
 				row.Class, row.Moved, row.Moving = own.class, time.Time{}, false
 			} else if !slices.ContainsFunc(row.Saves(), func(id format.ID) bool { return !results[id].done }) {
-				row.Moving, row.Thawing = false, false
+				row.Moving, row.Rehydrating = false, false
 			}
 		}
 		return nil
@@ -90,7 +90,7 @@ func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 
 // moveSave moves a save's shards. The manifest stays readable, for listing its
 // tensors and for repair.
-func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save format.Save, class tier.Class) (moved, error) {
+func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save format.Location, class tier.Class) (moved, error) {
 	if class == "" {
 		class = tier.Hot
 	}
@@ -125,7 +125,7 @@ func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save 
 	return moved{done: !thawing && err == nil}, err
 }
 
-func archived(ctx context.Context, store tier.Store, save format.Save) (bool, error) {
+func archived(ctx context.Context, store tier.Store, save format.Location) (bool, error) {
 	infos, err := object.List(ctx, store, save.Dir())
 	return slices.ContainsFunc(infos, func(info tier.Info) bool {
 		_, isShard := format.ParseShardFile(info.Name)
@@ -138,7 +138,7 @@ func archived(ctx context.Context, store tier.Store, save format.Save) (bool, er
 func Rehydrate(ctx context.Context, store tier.Store, cat *catalog.Catalog, row *catalog.Row) error {
 	offline := row.Archived()
 	for _, id := range row.Saves() {
-		found, err := archived(ctx, store, cat.Save(id))
+		found, err := archived(ctx, store, cat.Locate(id))
 		if err != nil {
 			return err
 		}
@@ -149,8 +149,8 @@ func Rehydrate(ctx context.Context, store tier.Store, cat *catalog.Catalog, row 
 	}
 	_, tiered := store.(tier.Classer) // it is not if the run's files were moved to a directory
 	cat, err := catalog.Update(ctx, store, func(c *catalog.Catalog) error {
-		if row := c.Row(row.ID); row != nil && (!row.Thawing || !tiered) {
-			row.Class, row.Moved, row.Moving, row.Thawing = tier.Hot, time.Now().UTC(), tiered, tiered
+		if row := c.Row(row.ID); row != nil && (!row.Rehydrating || !tiered) {
+			row.Class, row.Moved, row.Moving, row.Rehydrating = tier.Hot, time.Now().UTC(), tiered, tiered
 		}
 		return nil
 	})

@@ -9,29 +9,30 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Written is what a manifest keeps of the catalog, for the day when that is lost.
-type Written struct {
+// ManifestRow is what a manifest keeps of the catalog, for the day when that is lost.
+type ManifestRow struct {
 	Row
 	// Floor is one that the catalog had reached by then.
 	Floor format.ID `json:"floor,omitzero"`
 }
 
-// WrittenIn decodes a manifest's row.
-func WrittenIn(m *format.Manifest) (Written, error) {
-	var w Written
+// ManifestRowOf decodes a manifest's row.
+func ManifestRowOf(m *format.Manifest) (ManifestRow, error) {
+	var w ManifestRow
 	if err := json.Unmarshal(m.Row, &w); err != nil {
-		return Written{}, format.Blame(m.ID, m.Path(format.ManifestFile), fmt.Errorf("%w: %w", fault.ErrCorrupt, err))
+		return ManifestRow{}, object.ReadError(m.ID, m.Path(format.ManifestFile), fmt.Errorf("%w: %w", fault.ErrCorrupt, err))
 	}
 	w.World = len(m.Shards)
 	return w, nil
 }
 
-// Audit is Load for a writer. It refuses a catalog that this version must not
+// LoadForWrite is Load for a writer. It refuses a catalog that this version must not
 // write, and one that [LoadCurrent] refuses.
-func Audit(ctx context.Context, store tier.Store) (*Catalog, error) {
+func LoadForWrite(ctx context.Context, store tier.Store) (*Catalog, error) {
 	c, err := LoadCurrent(ctx, store)
 	if err == nil {
 		err = c.CheckWritable()
@@ -86,10 +87,10 @@ func highestFloor(ctx context.Context, store tier.Store, c *Catalog, saves []for
 		if c.Settled(id) {
 			break
 		}
-		var w Written
-		m, err := format.ReadManifest(ctx, store, c.Save(id))
+		var w ManifestRow
+		m, err := object.ReadManifest(ctx, store, c.Locate(id))
 		if err == nil {
-			w, err = WrittenIn(m)
+			w, err = ManifestRowOf(m)
 		}
 		if err != nil && !errors.Is(err, fault.ErrCorrupt) && !errors.Is(err, tier.ErrArchived) {
 			return format.ID{}, err

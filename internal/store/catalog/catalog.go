@@ -6,6 +6,7 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -72,8 +73,8 @@ type Skip struct {
 	Routine bool `json:"routine,omitempty"`
 }
 
-// Save locates one of the run's saves.
-func (c *Catalog) Save(id format.ID) format.Save { return format.Save{Run: c.Run, ID: id} }
+// Locate locates one of the run's saves.
+func (c *Catalog) Locate(id format.ID) format.Location { return format.Location{Run: c.Run, ID: id} }
 
 // Row returns a checkpoint, or nil if it is not listed.
 func (c *Catalog) Row(id format.ID) *Row {
@@ -92,6 +93,24 @@ func (c *Catalog) Newest(match func(*Row) bool) *Row {
 
 // Latest returns the checkpoint that a job would restore, or nil.
 func (c *Catalog) Latest() *Row { return c.Newest((*Row).Restorable) }
+
+// RequireLatest is like Latest, but says why there is no checkpoint to restore.
+func (c *Catalog) RequireLatest() (*Row, error) {
+	if len(c.Rows) == 0 {
+		return nil, fmt.Errorf("%w: the run has none", fault.ErrNotFound)
+	}
+	if row := c.Latest(); row != nil {
+		return row, nil
+	}
+	row := c.Newest((*Row).Good)
+	if row == nil {
+		row = c.Newest(func(r *Row) bool { return r.Damage != "" })
+	}
+	if row == nil {
+		row = &c.Rows[len(c.Rows)-1]
+	}
+	return nil, fmt.Errorf("none of the run's %d checkpoints can be restored: %w", len(c.Rows), row.CheckRestorable())
+}
 
 // Settled reports whether a save has been committed or abandoned.
 func (c *Catalog) Settled(id format.ID) bool { return !id.After(c.Floor) }

@@ -47,9 +47,9 @@ type Term struct {
 	Launch     uuid.UUID // its token
 }
 
-// Signs reports whether the launch is known to sign its spool files, messages and
+// Signed reports whether the launch is known to sign its spool files, messages and
 // shards with its token.
-func (t Term) Signs() bool { return t.Launch.Version() == tokenVersion }
+func (t Term) Signed() bool { return t.Launch.Version() == tokenVersion }
 
 // Ancestor is an earlier launch that got as far as running.
 type Ancestor struct {
@@ -62,17 +62,17 @@ type Ancestor struct {
 
 const mostAncestors = 32
 
-// Forgot reports whether a generation is older than the launches that are remembered.
-func (c *Catalog) Forgot(generation int64) bool {
+// TooOldToKnow reports whether a generation is older than the launches that are remembered.
+func (c *Catalog) TooOldToKnow(generation int64) bool {
 	return len(c.Ancestors) == mostAncestors && generation < c.Ancestors[0].Generation
 }
 
 // Term returns the current term.
 func (c *Catalog) Term() Term { return Term{c.Run, c.Generation, c.Launch.Token} }
 
-// Line returns the terms that led to this catalog, oldest first, as far as they
+// Lineage returns the terms that led to this catalog, oldest first, as far as they
 // are remembered. The last is the current one.
-func (c *Catalog) Line() []Term {
+func (c *Catalog) Lineage() []Term {
 	var line []Term
 	for _, a := range c.Ancestors {
 		line = append(line, Term{c.Run, a.Generation, a.Token})
@@ -80,20 +80,20 @@ func (c *Catalog) Line() []Term {
 	return append(line, c.Term())
 }
 
-// Descends reports whether t is of this catalog's line.
-func (c *Catalog) Descends(t Term) bool { return slices.Contains(c.Line(), t) }
+// DescendsFrom reports whether t is of this catalog's line.
+func (c *Catalog) DescendsFrom(t Term) bool { return slices.Contains(c.Lineage(), t) }
 
 // replaces reports whether another line of launches has taken the place of an
 // earlier catalog's, as when a store is reset from a copy. Its floor may be lower.
 func (c *Catalog) replaces(earlier *Catalog) bool {
-	return c.Generation >= earlier.Generation && !c.Descends(earlier.Term())
+	return c.Generation >= earlier.Generation && !c.DescendsFrom(earlier.Term())
 }
 
-// Saver returns the term of the last launch that got as far as running, which is
+// LastRunning returns the term of the last launch that got as far as running, which is
 // the only one whose saves may be unsettled. Its Launch is zero if the first
 // release has rewritten the catalog since the next launch began to form.
-func (c *Catalog) Saver() Term {
-	for _, t := range c.Line() {
+func (c *Catalog) LastRunning() Term {
+	for _, t := range c.Lineage() {
 		if t.Generation == c.Floor.Generation {
 			return t
 		}
@@ -101,8 +101,8 @@ func (c *Catalog) Saver() Term {
 	return Term{Run: c.Run, Generation: c.Floor.Generation}
 }
 
-// replacedSaver returns what is remembered of the Saver, if a later launch has begun.
-func (c *Catalog) replacedSaver() (Ancestor, bool) {
+// lastRunningAncestor returns what is remembered of the Saver, if a later launch has begun.
+func (c *Catalog) lastRunningAncestor() (Ancestor, bool) {
 	for _, a := range c.Ancestors {
 		if a.Generation == c.Floor.Generation {
 			return a, true
@@ -111,9 +111,9 @@ func (c *Catalog) replacedSaver() (Ancestor, bool) {
 	return Ancestor{}, false
 }
 
-// Spooled reports whether the Saver may have left saves in a spool. A tool has none.
-func (c *Catalog) Spooled() bool {
-	if saver, ok := c.replacedSaver(); ok {
+// MayHaveSpooled reports whether the Saver may have left saves in a spool. A tool has none.
+func (c *Catalog) MayHaveSpooled() bool {
+	if saver, ok := c.lastRunningAncestor(); ok {
 		return !saver.Tool
 	}
 	return c.Floor.Generation > 0 && (c.Floor.Generation != c.Generation || !c.Launch.Tool)
@@ -122,14 +122,14 @@ func (c *Catalog) Spooled() bool {
 // Undrained reports whether a forming launch follows one that may well have left
 // saves in its spools.
 func (c *Catalog) Undrained() bool {
-	saver, ok := c.replacedSaver()
+	saver, ok := c.lastRunningAncestor()
 	return ok && saver.Undrained
 }
 
-// SaverFloor returns the floor at which the Saver was replaced, or else the present
+// LastRunningFloor returns the floor at which the Saver was replaced, or else the present
 // one. What a later launch has salvaged since is not the Saver's progress.
-func (c *Catalog) SaverFloor() format.ID {
-	if saver, ok := c.replacedSaver(); ok {
+func (c *Catalog) LastRunningFloor() format.ID {
+	if saver, ok := c.lastRunningAncestor(); ok {
 		return saver.Floor
 	}
 	return c.Floor

@@ -54,7 +54,7 @@ func (c *Catalog) CheckPolicy() error {
 		return nil
 	}
 	return fmt.Errorf("the stored policy was %w (%s), so nothing is pruned or moved by it: upgrade, or give a policy of your own",
-		fault.ErrNewerFormat, fault.Brief(c.policyErr))
+		fault.ErrNewerFormat, fault.ShortText(c.policyErr))
 }
 
 // SetPolicy replaces the whole stored policy, unknown rules included. A mix of

@@ -114,7 +114,7 @@ func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 // CheckCommit reports whether a save has committed already, or else why a term may
 // not commit it.
 func (c *Catalog) CheckCommit(t Term, id format.ID) (done bool, err error) {
-	if c.Descends(t) && c.Committed(id) {
+	if c.DescendsFrom(t) && c.Committed(id) {
 		return true, nil
 	}
 	if err := c.Check(t); err != nil {
@@ -254,7 +254,7 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 	if at < 0 {
 		return fmt.Errorf("%w: %s", fault.ErrNotFound, id)
 	}
-	if err := c.Rows[at].Usable(); err != nil {
+	if err := c.Rows[at].CheckRestorable(); err != nil {
 		return err
 	}
 	for i := at + 1; i < len(c.Rows); i++ {
@@ -269,6 +269,17 @@ func (c *Catalog) Tag(row *Row, tag Mark) error {
 		c.Rows[i].Tags = c.Rows[i].Tags.Without(tag.Name)
 	}
 	return row.Tags.Set(tag, time.Now())
+}
+
+// AccessInterval is how precisely a row records its last access. Loads that come
+// more often than this cause no swap.
+const AccessInterval = time.Hour
+
+// NoteAccess records that a checkpoint has been loaded.
+func (c *Catalog) NoteAccess(id format.ID, now time.Time) {
+	if row := c.Row(id); row != nil && now.Sub(row.Accessed) >= AccessInterval {
+		row.Accessed = now.UTC()
+	}
 }
 
 // Unlist removes rows. Their objects become garbage once the swap has landed.

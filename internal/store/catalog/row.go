@@ -41,8 +41,8 @@ type Row struct {
 	Moved time.Time  `json:"moved,omitzero"`
 	// Moving says that some objects may not be in Class yet. Until they are, a
 	// row that is leaving the archive is Thawing too.
-	Moving  bool `json:"moving,omitempty"`
-	Thawing bool `json:"thawing,omitempty"`
+	Moving      bool `json:"moving,omitempty"`
+	Rehydrating bool `json:"thawing,omitempty"`
 }
 
 // Borrow is the shards of an older save that hold some of a row's chunks.
@@ -60,13 +60,13 @@ func (r *Row) Good() bool { return r.Damage == "" && !r.Rejected }
 func (r *Row) Unread() bool { return r.Committed.IsZero() }
 
 // Archived reports whether the row cannot be read until it is rehydrated.
-func (r *Row) Archived() bool { return r.Class == tier.Archive || r.Thawing }
+func (r *Row) Archived() bool { return r.Class == tier.Archive || r.Rehydrating }
 
 // Restorable reports whether a job may resume from the row.
 func (r *Row) Restorable() bool { return r.Good() && !r.Archived() }
 
-// Usable says why the row is not Restorable, if it is not.
-func (r *Row) Usable() error {
+// CheckRestorable says why the row is not Restorable, if it is not.
+func (r *Row) CheckRestorable() error {
 	switch {
 	case r.Damage != "":
 		return fmt.Errorf("checkpoint %s (step %d) is %w; it was marked so because of %s", r.ID, r.Step, fault.ErrCorrupt, r.Damage)

@@ -118,7 +118,7 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 		} else {
 			failures++
 		}
-		if fault.Lasting(err) || conflicts == maxConflicts || failures == maxFailures || wait.Sleep(ctx, backoff.Next()) != nil {
+		if fault.Persistent(err) || conflicts == maxConflicts || failures == maxFailures || wait.Sleep(ctx, backoff.Next()) != nil {
 			return nil, fmt.Errorf("write the catalog of %s: %w", store, withCause(ctx, err))
 		}
 	}
@@ -140,7 +140,7 @@ func Replace(ctx context.Context, store tier.Store, old tier.Version, c *Catalog
 		_, err = store.Swap(ctx, format.CatalogName, old, data)
 	}
 	if err != nil { // the swap may have landed all the same
-		if now, loadErr := Load(ctx, store); loadErr == nil && now.Descends(c.Term()) {
+		if now, loadErr := Load(ctx, store); loadErr == nil && now.DescendsFrom(c.Term()) {
 			return nil
 		}
 	}

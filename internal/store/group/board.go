@@ -19,8 +19,8 @@ type Board[N any] struct {
 	dir   string
 }
 
-// Turn chooses the directory. The notes of another directory are forgotten.
-func (b *Board[N]) Turn(dir string) {
+// SetDir chooses the directory. The notes of another directory are forgotten.
+func (b *Board[N]) SetDir(dir string) {
 	if b.dir != dir {
 		b.dir, b.Notes = dir, map[string]N{}
 	}

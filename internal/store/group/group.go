@@ -46,14 +46,14 @@ func Dir(t catalog.Term) string {
 // path names the launch too, because a store that is reset from a copy gives a
 // generation out again, perhaps while the job that first had it is still running.
 func (g Group) path(name string) string {
-	if !g.Term.Signs() {
+	if !g.Term.Signed() {
 		return Dir(g.Term) + "/" + name
 	}
 	return fmt.Sprintf("%s/%x/%s", Dir(g.Term), g.Term.Launch[:], name)
 }
 
-// Vote names this rank's message in a round.
-func (g Group) Vote(round string) string { return round + "/" + strconv.Itoa(g.Rank) }
+// VoteName names this rank's message in a round.
+func (g Group) VoteName(round string) string { return round + "/" + strconv.Itoa(g.Rank) }
 
 // Voters returns the ranks that have voted in a round.
 func (g Group) Voters(ctx context.Context, round string) (map[int]bool, error) {
@@ -76,7 +76,7 @@ func Gather[V any](ctx context.Context, g Group, round string, own V) ([]V, erro
 	if g.World == 1 {
 		return votes, nil
 	}
-	err := wait.Until(ctx, wait.Crowd(1+g.World/16), g.patience(), func() (bool, error) {
+	err := wait.Until(ctx, wait.PollBackoff(1+g.World/16), g.patience(), func() (bool, error) {
 		voters, err := g.Voters(ctx, round)
 		if err != nil {
 			return false, err
@@ -103,7 +103,7 @@ func Gather[V any](ctx context.Context, g Group, round string, own V) ([]V, erro
 // Absent names the ranks that a round is waiting for, for an error after the
 // wait has ended. It outlives ctx briefly.
 func (g Group) Absent(ctx context.Context, round string) string {
-	ctx, cancel := LastWord(ctx)
+	ctx, cancel := wait.Detach(ctx)
 	defer cancel()
 	voters, err := g.Voters(ctx, round)
 	if err != nil {
@@ -114,11 +114,6 @@ func (g Group) Absent(ctx context.Context, round string) string {
 		missing = format.RanksOf([]int{0})
 	}
 	return fmt.Sprintf("%s of %d", missing.Named(), g.World)
-}
-
-// LastWord returns a context for one more request after ctx has ended.
-func LastWord(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 }
 
 type outcome[O any] struct {
@@ -143,9 +138,9 @@ func Broadcast[O any](ctx context.Context, g Group, round string, decide func() 
 	if err == nil {
 		return value, Post(ctx, g, name, outcome[O]{Value: value})
 	}
-	ctx, cancel := LastWord(ctx)
+	ctx, cancel := wait.Detach(ctx)
 	defer cancel()
-	_ = Post(ctx, g, name, outcome[O]{Failure: fault.Export(err)}) // or else the others time out
+	_ = Post(ctx, g, name, outcome[O]{Failure: fault.ToRemote(err)}) // or else the others time out
 	return value, err
 }
 
@@ -153,7 +148,7 @@ func Broadcast[O any](ctx context.Context, g Group, round string, decide func() 
 func Agree[V, O any](ctx context.Context, g Group, round string, vote V, decide func([]V) (O, error)) (O, error) {
 	var none O
 	if g.Rank != 0 {
-		if err := Post(ctx, g, g.Vote(round), vote); err != nil {
+		if err := Post(ctx, g, g.VoteName(round), vote); err != nil {
 			return none, err
 		}
 	}

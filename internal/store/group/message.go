@@ -65,7 +65,7 @@ func (g Group) readBody(ctx context.Context, path string) ([]byte, error) {
 	if errors.Is(err, tier.ErrNotFound) {
 		return nil, nil
 	}
-	if err != nil || !g.Term.Signs() { // the first release wrote bare bodies
+	if err != nil || !g.Term.Signed() { // the first release wrote bare bodies
 		return data, err
 	}
 	var e envelope
@@ -80,7 +80,7 @@ func Await[M any](ctx context.Context, g Group, name string) (message M, err err
 	if err := wait.Stagger(ctx, g.Rank, g.World); err != nil {
 		return message, err
 	}
-	err = wait.Until(ctx, wait.Crowd(g.World), g.patience(), func() (found bool, err error) {
+	err = wait.Until(ctx, wait.PollBackoff(g.World), g.patience(), func() (found bool, err error) {
 		message, found, err = Read[M](ctx, g, name)
 		return found, err
 	})

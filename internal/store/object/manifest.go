@@ -1,0 +1,41 @@
+package object
+
+import (
+	"context"
+
+	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// ReadManifest reads and checks a save's manifest.
+func ReadManifest(ctx context.Context, store tier.Store, save format.Location) (*format.Manifest, error) {
+	name := save.Path(format.ManifestFile)
+	var m *format.Manifest
+	err := Reread(func() error {
+		data, err := ReadAll(ctx, store, name, limit.Manifest)
+		if err == nil {
+			m, err = format.DecodeManifest(data)
+		}
+		if err == nil && m.Location != save {
+			err = corrupt("it belongs to " + m.Dir())
+		}
+		return err
+	})
+	if err != nil {
+		return nil, ReadError(save.ID, name, err)
+	}
+	return m, nil
+}
+
+// ReadIndex reads the index of one of a manifest's shards from the store.
+func ReadIndex(ctx context.Context, store tier.Store, m *format.Manifest, rank int) (*format.Index, error) {
+	r, err := OpenStored(ctx, store, m.Location, rank, m.Shards[rank].Size)
+	if err != nil {
+		return nil, err
+	}
+	if r.Content != m.Shards[rank].Content {
+		return nil, ReadError(m.ID, r.name, corrupt("it is not the shard that was committed"))
+	}
+	return r.Index()
+}

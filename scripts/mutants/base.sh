@@ -1,0 +1,20 @@
+# The mutants of internal/base, and of the stores. scripts/mutate.sh reads this file.
+
+# The store lets a late or repeated write replace a shard.
+mutate create-only-shards internal/testkit/memstore/memstore.go \
+	'if s.objects[name] != nil {' \
+	'if s.objects[name] != nil && !strings.HasSuffix(name, ".shard") {' \
+	'changed the stored object'
+
+rule denied-is-not-a-bad-save TestJoinFailsAndKeepsASaveThatItCannotUpload internal/base/fault/class.go \
+	'tier.ErrDenied, Blocked' 'tier.ErrDenied, BadSave'
+rule huge-record TestHugeCatalogIsRefusedUnreadAndRepaired internal/driver/dirstore/load.go \
+	'size > limit.Record {' 'false {'
+package=./tier/azure rule huge-blob TestHugeRecordIsRefusedUnread tier/azure/record.go \
+	'size > limit.Record {' 'false {'
+rule reserve-is-spent TestFullStoreCanBeJoinedAndPruned internal/driver/dirstore/reserve.go \
+	'err := write(); !errors.Is(err, tier.ErrNoSpace)' 'err := write(); true'
+package=./internal/driver/dirstore rule loser-of-a-race TestCreateLosesARaceOnAVolumeWithoutFileIDs internal/driver/dirstore/create.go \
+	's.fs.SameFile(temp, path)' 'true'
+rule immutable-is-not-passing TestAnImmutableStoreFailsJoinAtOnce internal/base/fault/class.go \
+	'tier.ErrProtected, Blocked' 'tier.ErrProtected, Passing'

@@ -1,0 +1,53 @@
+# The mutants of internal/data, internal/format and internal/store/object. scripts/mutate.sh reads this file.
+
+# A message replaces the one that is there, so a second process can take a seat.
+mutate create-only-messages internal/store/object/object.go \
+	'if err := store.Create(ctx, name, tier.Bytes(data)); !errors.Is(err, tier.ErrExists) {' \
+	'_ = store.Remove(ctx, name); if err := store.Create(ctx, name, tier.Bytes(data)); !errors.Is(err, tier.ErrExists) {' \
+	'deleted group/.*still needed|which process has the seat'
+
+# A copy of a store salvages what its original went on to save.
+mutate copy-salvages-the-future internal/data/spool/list.go \
+	'if !d.passed(cat.LastRunningFloor()) {' \
+	'if true {' \
+	"not of its store's line|had gone on committing"
+
+mutate one-bad-reply internal/store/object/reread.go \
+	'return Confirm(read, fault.ErrCorrupt, tier.ErrNotFound)' \
+	'_, _ = fault.ErrCorrupt, tier.ErrNotFound; return read()' \
+	'marked the sound|nothing is corrupt|was abandoned by its own job'
+
+rule error-is-not-damage TestABrokenTransferIsNotCorruption internal/store/object/damage.go \
+	'case errors.Is(err, fault.ErrCorrupt):' 'case err != nil || errors.Is(err, fault.ErrCorrupt):'
+rule chunks-are-verified TestEveryBitOfAStoredCheckpointIsChecked internal/format/table.go \
+	'if Checksum(plain) != c.Sum {' 'if false {'
+rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
+	'return f.Sync()' 'return nil'
+rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
+	'err = o.fs.SyncDir(o.dirPath(o.own))' 'err = nil'
+rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/data/spool/owner.go \
+	'origin{cat.Launch.Token, s.store}' 'origin{}'
+rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/list.go \
+	'd.passed(cat.LastRunningFloor())' 'd.passed(cat.Floor)'
+rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
+	'return d.store == o.store && slices' 'return slices'
+rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/data/spool/sweep.go \
+	'&& !d.passed(a.Floor)' ''
+rule full-disk-spares-a-fork TestAFullDiskGivesUpAForksCacheAndNotItsSave internal/data/spool/sweep.go \
+	'case !in.settled(f.ID):' 'case false:'
+rule ancestors-may-be-dropped TestAReaderOfTheFirstReleaseCostsNoSave internal/data/spool/list.go \
+	'|| o.store == s.store' ''
+rule tied-tensors-are-compared TestTensorsThatDifferDoNotLoadIntoOneBuffer internal/data/place/tie.go \
+	'bytes.Equal(got, want)' 'bytes.Equal(got, want) || true'
+rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/data/pack/sample.go \
+	'max(2, p.of*sampleBudget/total)' 'max(1, p.of*sampleBudget/total)'
+rule first-release-files-are-its-own TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs internal/data/spool/list.go \
+	'return o.launch == saver.Launch' 'return o == origin{} || o.launch == saver.Launch'
+rule reread-is-not-cached TestDamageIsReadThreeTimes internal/store/object/shard.go \
+	'r.tail = nil' '_ = r.tail'
+rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/data/fetch/copies.go \
+	'span = span[:1]' '_ = span'
+rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/store/object/shard.go \
+	$'\t\tsize = 0\n' ''
+rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/data/upload/borrow.go \
+	'l.present = err == nil' 'l.present = true'
