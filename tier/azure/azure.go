@@ -122,7 +122,7 @@ func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
 	}
 	var own *http.Transport
 	if opts.Transport == nil {
-		own = newTransport(opts.Concurrency, nil)
+		own = newTransport(opts.Concurrency)
 		opts.Transport = own
 	}
 	client, err := auth.connect(loc, opts.Transport)
