@@ -15,6 +15,9 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
+// These tests are about a fork: a byte-for-byte copy of a store, whose jobs share spools
+// with the original's.
+
 // copyTo returns a site with a copy of the store as it is now, on the same nodes.
 func (s *site) copyTo(location string) *site {
 	fork := newSite(s.T)

@@ -12,6 +12,8 @@ import (
 	"github.com/cairnckpt/cairn/retention"
 )
 
+// These tests are about a directory store whose disk is full.
+
 const reservePath = "/store/catalog.record/reserve"
 
 // storeDisk is a disk with a directory store that has the steps 1, 2 and 3.

@@ -16,6 +16,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -394,3 +395,60 @@ func second[T any](_ T, err error) error { return err }
 
 // settle lets the background work come to rest.
 func settle() { time.Sleep(time.Minute) }
+
+// promptly is how long a call may wait for something that cannot come.
+const promptly = 10 * time.Second
+
+const day = 24 * time.Hour
+
+func (s *site) tryLaunch(world int, edits ...func(*checkpoint.Config)) []error {
+	return parallel(world, func(rank int) error { return second(s.join(rank, world, edits...)) })
+}
+
+// failDisk makes a rank's disk give an error for the operations that match.
+func (s *site) failDisk(rank int, err error, match func(memfs.Op) bool) func(*checkpoint.Config) {
+	return func(c *checkpoint.Config) {
+		if c.Rank == rank {
+			c.SetSeams(memfs.Intercept(s.disks[rank], func(op memfs.Op) error {
+				if match(op) {
+					return err
+				}
+				return nil
+			}), testChunk, testBlock)
+		}
+	}
+}
+
+func opensShard(op memfs.Op) bool {
+	return op.Kind == memfs.OpOpen && strings.HasSuffix(op.Path, ".shard")
+}
+
+func (s *site) open(which checkpoint.Selector) *checkpoint.Snapshot {
+	s.Helper()
+	snapshot, err := s.run(func(o *checkpoint.RunOptions) { o.ReadOnly = true }).Open(s.ctx, which)
+	s.ok(err)
+	return snapshot
+}
+
+// saveStates commits one checkpoint, and returns each rank's word on it.
+func (m team) saveStates(state func(rank int) shard.State) []error {
+	return m.each(func(job *checkpoint.Job) error {
+		job.StartOver()
+		id, err := job.Save(m.ctx, 1, state(job.Rank()))
+		if err != nil {
+			return err
+		}
+		return job.Wait(m.ctx, id)
+	})
+}
+
+func (s *site) prune(policy retention.Policy) checkpoint.PrunePlan {
+	s.Helper()
+	plan, err := s.run().Prune(s.ctx, checkpoint.PruneOptions{Policy: &policy})
+	s.ok(err)
+	return plan
+}
+
+func someWeights() shard.State {
+	return shard.State{"frozen.a": shard.Replicated(shard.Mem(make([]float32, modelRows*modelCols)), modelRows, modelCols)}
+}

@@ -16,6 +16,8 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
+// These tests are about saving state in one layout and loading it into another.
+
 // array is a whole tensor in plain memory: the reference for resharding.
 type array struct {
 	dtype shard.DType
@@ -141,55 +143,6 @@ func TestAnyLayoutLoadsIntoAnyOther(t *testing.T) {
 				if last := s.list()[2]; last.Bytes != int64(len(arrays[0].data)+len(arrays[1].data)+len(arrays[2].data)) {
 					s.Errorf("%d bytes were saved, so replicas are stored more than once", last.Bytes)
 				}
-			})
-		})
-	}
-}
-
-// saveStates commits one checkpoint, and returns each rank's word on it.
-func (m team) saveStates(state func(rank int) shard.State) []error {
-	return m.each(func(job *checkpoint.Job) error {
-		job.StartOver()
-		id, err := job.Save(m.ctx, 1, state(job.Rank()))
-		if err != nil {
-			return err
-		}
-		return job.Wait(m.ctx, id)
-	})
-}
-
-func (s *site) open(which checkpoint.Selector) *checkpoint.Snapshot {
-	s.Helper()
-	snapshot, err := s.run(func(o *checkpoint.RunOptions) { o.ReadOnly = true }).Open(s.ctx, which)
-	s.ok(err)
-	return snapshot
-}
-
-func TestShardsThatDoNotFitAreRefused(t *testing.T) {
-	rows := func(first, n int) shard.Value { return shard.Rows(shard.Mem(make([]float32, n*2)), first, 4, 2) }
-	for want, value := range map[string]func(rank int) shard.Value{
-		"gap: no rank saved element [1 0]":                func(rank int) shard.Value { return rows(2*rank, 1+rank) },
-		"overlap: ranks 0 and 1 both saved element [1 0]": func(rank int) shard.Value { return rows(rank, 2+rank) },
-		"F32[1] on rank 0 and tensor F32[2] on rank 1":    func(rank int) shard.Value { return shard.Slice(make([]float32, 1+rank)) },
-		"differs between ranks 0 and 1":                   func(rank int) shard.Value { return shard.Slice([]int{rank}) },
-		"use shard.PerRank":                               func(rank int) shard.Value { return shard.JSON(&rank) },
-		"different attributes":                            func(rank int) shard.Value { return rows(2*rank, 2).WithAttr("k", fmt.Sprint(rank)) },
-		"shared on rank 0 and per-rank on rank 1": func(rank int) shard.Value {
-			return []shard.Value{shard.JSON(new(1)), shard.PerRank(shard.JSON(new(1)))}[rank]
-		},
-		"but not of rank 0": func(int) shard.Value { return shard.JSON(new(1)) },
-	} {
-		t.Run(want, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				s.config.CheckReplicas = strings.HasPrefix(want, "differs")
-				errs := s.launch(2).saveStates(func(rank int) shard.State {
-					if rank == 0 && strings.HasSuffix(want, "not of rank 0") {
-						return nil
-					}
-					return shard.State{"x": value(rank)}
-				})
-				s.all(errs, checkpoint.ErrRefused, `"x"`, want)
-				s.wantSteps()
 			})
 		})
 	}
@@ -339,66 +292,41 @@ func TestOnlyOverlappingChunksAreRead(t *testing.T) {
 	})
 }
 
-func TestADeviceIsGivenOnlyVerifiedBytes(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(1, 1)
-		s.flip(".shard", 0)
-		gpu := make(device, 4*modelRows*modelCols)
-		state := shard.State{"frozen.a": shard.Replicated(shard.Device(shard.F32, len(gpu), nil, gpu), modelRows, modelCols)}
-		s.is(s.open(checkpoint.Latest()).Load(s.ctx, state), checkpoint.ErrCorrupt)
-		if slices.Max(gpu[:testChunk]) != 0 {
-			s.Error("the bad chunk reached the device")
-		}
-	})
-}
-
-func TestReplicasShareTheWritingAndANodeTheDownload(t *testing.T) {
-	onSite(t, func(s *site) {
-		const world, size = 8, 64 * testChunk
-		want := make([]byte, size+100*64)
-		_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-		stateOf := func(buf []byte) shard.State {
-			state := shard.State{"large": shard.Slice(buf[:size])}
-			for i := range 100 {
-				state[fmt.Sprint("small", i)] = shard.Slice(buf[size+64*i:][:64])
-			}
-			return state
-		}
-		m := s.launch(world)
-		s.ok(m.saveStates(func(int) shard.State { return stateOf(want) })...)
-		for _, job := range m.jobs {
-			if saved, even := job.Stats().SavedBytes, int64(len(want)/world); saved < even*3/4 || saved > even*5/4 {
-				s.Errorf("rank %d wrote %d bytes, and an even share is %d", job.Rank(), saved, even)
-			}
-		}
-		m.close()
-
-		downloaded := func() (total int64) {
-			m = s.launch(world)
-			s.ok(m.each(func(job *checkpoint.Job) error {
-				got := make([]byte, len(want))
-				_, _, err := job.Restore(s.ctx, stateOf(got))
-				if !bytes.Equal(got, want) {
-					s.Errorf("rank %d restored other bytes", job.Rank())
+func TestTensorsThatDifferDoNotLoadIntoOneBuffer(t *testing.T) {
+	const n = 1000
+	for name, layout := range map[string]struct {
+		shift   int // of the head within the buffer
+		convert bool
+	}{"tied": {}, "overlapping": {shift: 333}, "converted": {shift: 1, convert: true}} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				want := make([]float32, n+layout.shift)
+				for i := range want {
+					want[i] = float32(i + 1)
 				}
-				return err
-			})...)
-			for _, job := range m.jobs {
-				total += job.Stats().DownloadedBytes
-			}
-			m.close()
-			return total
-		}
-		newNode := func() { s.loseDisks(); s.disks = slices.Repeat(s.disks[:1], world) }
-		newNode()
-		if got := downloaded(); got != int64(len(want)) {
-			s.Errorf("the node downloaded %d bytes of %d", got, len(want))
-		}
-		newNode()
-		s.ok(second(s.run(func(o *checkpoint.RunOptions) { o.Spool = testSpool }).Prefetch(s.ctx, checkpoint.Latest(), nil)))
-		s.flipSpool(0, "rank-3.cache", -1)
-		if got := downloaded(); got == 0 || got > testChunk {
-			s.Errorf("after a prefetch with one bad chunk, the node downloaded %d bytes", got)
-		}
-	})
+				got, wide := make([]float32, len(want)), make([]float64, len(want))
+				state := shard.State{"embed": shard.Slice(got[:n]), "head": shard.Slice(got[layout.shift:])}
+				if layout.convert {
+					state = shard.State{"embed": shard.Converted(shard.Slice(wide[:n])), "head": shard.Converted(shard.Slice(wide[layout.shift:]))}
+				}
+				job, head := s.launch(1).jobs[0], slices.Clone(want[layout.shift:])
+				saved := shard.State{"embed": shard.Slice(want[:n]), "head": shard.Slice(head)}
+
+				s.ok(second(job.Save(s.ctx, 1, saved)))
+				_, _, err := job.Restore(s.ctx, state)
+				s.ok(err)
+				if !slices.Equal(got, want) && !slices.EqualFunc(wide, want, func(a float64, b float32) bool { return a == float64(b) }) {
+					s.Error("tensors that are equal were not loaded")
+				}
+
+				head[n/2]++
+				s.ok(second(job.Save(s.ctx, 2, saved)))
+				_, _, err = job.Restore(s.ctx, state)
+				s.is(err, shard.ErrMismatch, `"embed" and "head"`)
+				if status := s.list()[1].Status; status != checkpoint.StatusOK {
+					s.Errorf("the checkpoint is %s", status)
+				}
+			})
+		})
+	}
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
+// These tests show that a checkpoint never mixes two states when ranks call Save again for
+// a step, and that the job goes on committing.
+
 type binaryByte byte
 
 func (b *binaryByte) MarshalBinary() ([]byte, error) { return []byte{byte(*b)}, nil }

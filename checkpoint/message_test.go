@@ -16,6 +16,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
+// These tests are about the messages that ranks send each other through the store.
+
 // garble lets alter change the replies in which rank 0 names what to restore.
 func garble(alter func(name string, reply []byte)) func(*checkpoint.Config) {
 	return func(c *checkpoint.Config) {
@@ -66,17 +68,21 @@ func TestAMessageThatStaysBadIsNotABadCheckpoint(t *testing.T) {
 	})
 }
 
-func TestDueGivesTheErrorThatEndedARound(t *testing.T) {
+func TestOneRankNeverPollsForItself(t *testing.T) {
 	onSite(t, func(s *site) {
-		m := s.launch(2, stopOn(0, time.Second))
-		s.fail(tier.ErrBadName, func(_ int, op memstore.Op) bool { return strings.HasSuffix(op.Name, "/pace-1") })
-		for step := range int64(100) {
-			if _, err := m.jobs[0].Due(s.ctx, step); err != nil {
-				s.is(err, tier.ErrBadName, "agreeing")
-				return
+		s.config.Schedule = checkpoint.Schedule{Every: time.Minute, Stop: make(chan struct{})}
+		s.watch(func(op memstore.Op) {
+			if op.Kind == memstore.OpRead && strings.HasPrefix(op.Name, "group") {
+				s.Errorf("read %s", op.Name)
 			}
-			time.Sleep(100 * time.Millisecond)
+		})
+		start := time.Now()
+		m := s.launch(1).restore(0)
+		m.commit(1)
+		m.restore(1)
+		if took := time.Since(start); took > 0 {
+			s.Errorf("slept for %s", took)
 		}
-		s.Error("Due never failed")
+		settle()
 	})
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
+// These tests are about a catalog that a later version of Cairn has written.
+
 // editCatalog replaces text in the catalog's body, as a later version might.
 func (s *site) editCatalog(old, replacement string) {
 	s.Helper()

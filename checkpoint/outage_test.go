@@ -1,18 +1,20 @@
 package checkpoint_test
 
 import (
-	"bytes"
-	"context"
+	"errors"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
-	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )
+
+// These tests are about a job whose store or spool is out of reach for a while.
 
 func TestTrainingGoesOnThroughAnOutage(t *testing.T) {
 	onSite(t, func(s *site) {
@@ -41,31 +43,6 @@ func TestTrainingGoesOnThroughAnOutage(t *testing.T) {
 			s.Errorf("stats are %+v", stats)
 		}
 	})
-}
-
-func TestASpoolFullOfSavesThatMustBeKept(t *testing.T) {
-	for name, block := range map[string]bool{"fails": false, "blocks": true} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				s.config.SpoolSaves, s.config.BlockWhenFull = 3, block
-				m := s.launch(1)
-				s.fail(errOutage, everything)
-				m.save(1)
-				m.saveWith(2, checkpoint.SaveOptions{Pin: "paper"})
-				m.save(3)
-				time.AfterFunc(time.Minute, s.heal)
-				if !block {
-					s.is(second(s.saveOn(m.jobs[0], 4, checkpoint.SaveOptions{})), checkpoint.ErrSpoolFull)
-					time.Sleep(2 * time.Minute)
-				}
-				m.commit(4)
-				s.wantSteps(1, 2, 3, 4)
-				if pins := s.list()[1].Pins; len(pins) != 1 || pins[0].Name != "paper" {
-					s.Errorf("the pins are %v", pins)
-				}
-			})
-		})
-	}
 }
 
 func TestAMissedCommitDeadlineFailsTheNextSave(t *testing.T) {
@@ -98,133 +75,65 @@ func TestAnExpiredCredentialIsReportedSoon(t *testing.T) {
 	})
 }
 
-func TestARankUploadsNothingUntilTheSaveBeforeIsSettled(t *testing.T) {
+func TestProgressIsReported(t *testing.T) {
 	onSite(t, func(s *site) {
-		m := s.launch(2)
-		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 1 && isUpload(rank, op) })
-		m.save(1, 2, 3)
-		settle()
-		if shards := s.objects(".shard"); len(shards) != 1 {
-			s.Errorf("rank 0 ran ahead: %v", shards)
-		}
-	})
-}
-
-func TestAFullDiskCostsNoCheckpoint(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(2)
-		m.commit(1)
-		s.disks[1].SetCapacity(100)
-		save := func(step int64) []error {
-			return m.each(func(job *checkpoint.Job) error { return second(s.saveOn(job, step, checkpoint.SaveOptions{})) })
-		}
-		s.is(save(2)[1], checkpoint.ErrNoSpace)
-		if files := s.disks[1].Files(); len(files) > 0 {
-			s.Errorf("left %v", files)
-		}
-		s.verify()
-
-		// One rank retries alone, and keeps the id.
-		s.disks[1].SetCapacity(1 << 20)
-		settle()
-		id, err := s.saveOn(m.jobs[1], 2, checkpoint.SaveOptions{})
-		s.ok(err)
-		s.ok(m.wait(id)...)
-
-		// With room for one save, the cache gives way.
-		s.disks[1].SetCapacity(s.disks[1].Usage() + 100)
-		m.commit(3, 4)
-		s.wantSteps(1, 2, 3, 4)
-	})
-}
-
-func TestALostSaveIsAbandonedOnlyWhenItIsNext(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(3)
-		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 2 && isUpload(rank, op) })
-		m.save(1)
-		var lost checkpoint.ID
-		errs := m.each(func(job *checkpoint.Job) error {
-			if job.Rank() != 1 {
-				return second(s.saveOn(job, 2, checkpoint.SaveOptions{}))
-			}
-			cancelled, cancel := context.WithCancel(s.ctx)
-			cancel()
-			_, state := model(job, 2)
-			var err error
-			lost, err = job.Save(cancelled, 2, state)
-			return err
-		})
-		s.is(errs[1], context.Canceled)
-		last := m.save(3)
-		settle()
-		s.heal()
-		s.ok(m.wait(last)...)
-		s.all(m.wait(lost), checkpoint.ErrAbandoned)
-		s.wantSteps(1, 3)
-	})
-}
-
-func TestCloseSucceedsOnTheCommitAndNotOnTheFloor(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(2)
-		s.fail(errOutage, isUpload)
-		m.save(1)
-		synctest.Wait()
-		s.flipSpool(1, "1-1", 10) // a shard that rots while it waits must not be uploaded
-		s.heal()
-		s.all(m.each((*checkpoint.Job).Close), checkpoint.ErrAbandoned)
-		s.wantSteps()
-	})
-}
-
-func TestWaitKnowsOfACommitThatIsAlreadyPruned(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Spool, s.config.Keep.Last = "", 1
-		m := s.launch(2)
-		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 1 && op.Kind == memstore.OpLoad })
-		first := m.save(1)
-		s.ok(m.jobs[0].Wait(s.ctx, m.save(2, 3)))
-		s.wantSteps(3)
-		s.heal()
-		s.ok(m.wait(first)...)
-	})
-}
-
-func TestRollbackHolds(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Transfer.FullUploads = true // so that only the floor stands in the way of step 4
-		m := s.launch(2)
-		m.commit(1, 2, 3)
-		s.fail(errOutage, isUpload)
-		pending := m.save(4)
-		s.ok(second(s.run().Rollback(s.ctx, checkpoint.AtStep(2))))
-		s.heal()
-		s.all(m.wait(pending), checkpoint.ErrFenced)
-		s.is(second(s.run().Rollback(s.ctx, checkpoint.AtStep(3))), checkpoint.ErrNotFound, "rolled back")
-		s.launch(2).restore(2).crash()
-
-		s.ok(s.store.Remove(s.ctx, "catalog"))
-		_, _, err := checkpoint.Repair(s.ctx, s.store, s.runOptions())
-		s.ok(err)
-		m = s.launch(2).restore(2)
-		m.commit(3)
-		m.close()
-		s.launch(1).restore(3) // it was an action, and does not rewind again
-	})
-}
-
-func TestNoSaveIsAbandonedInAnOlderCatalog(t *testing.T) {
-	onSite(t, func(s *site) {
+		var last atomic.Pointer[checkpoint.Stats]
+		s.config.OnProgress = func(stats checkpoint.Stats) { last.Store(&stats) }
 		m := s.launch(1)
-		m.commit(1)
-		old, _ := s.store.Get("catalog")
-		m.commit(2, 3)
-		s.store.Put("catalog", old)
-		s.is(second(m.jobs[0].Save(s.ctx, 4, shard.State{"w": shard.Tensor([]int{4})})), shard.ErrInvalid)
-		s.is(m.jobs[0].Close(), checkpoint.ErrAbandoned)
-		if now, _ := s.store.Get("catalog"); !bytes.Equal(now, old) {
-			s.Errorf("raised the floor over checkpoints that the catalog does not list: %s", now)
+		s.fail(errOutage, isUpload)
+		m.save(1)
+		settle()
+		if got := last.Load(); got.Saves != 1 || got.Commits != 0 || got.BacklogBytes != 14400 || !errors.Is(got.Err, errOutage) {
+			s.Errorf("in the outage: %+v", got)
+		}
+		s.heal()
+		m.close()
+		if got := last.Load(); got.CommittedStep != 1 || got.Backlog != 0 || got.Lag != 0 || got.UploadedBytes < 14400 || got.Err != nil {
+			s.Errorf("at the end: %+v", got)
 		}
 	})
+}
+
+func TestASpoolThatCannotBeReadForAWhileCostsNoSave(t *testing.T) {
+	for name, match := range map[string]func(memfs.Op) bool{
+		"uploading": opensShard,
+		"reading":   func(op memfs.Op) bool { return op.Kind == memfs.OpRead },
+		"writing":   func(op memfs.Op) bool { return op.Kind == memfs.OpOpen },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				var until atomic.Pointer[time.Time]
+				m := s.launch(2, s.failDisk(1, syscall.EMFILE, func(op memfs.Op) bool {
+					return until.Load() != nil && time.Now().Before(*until.Load()) && match(op)
+				}))
+				until.Store(new(time.Now().Add(2 * time.Second)))
+				m.saveWith(1, checkpoint.SaveOptions{Pin: "final"})
+				m.close()
+				s.wantSteps(1)
+			})
+		})
+	}
+}
+
+func TestAFileThatStaysUnreadableGivesWayToALaterSave(t *testing.T) {
+	for name, tc := range map[string]struct {
+		pin  string
+		want []int64
+	}{"plain": {"", []int64{2}}, "pinned": {"paper", nil}} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := s.launch(1, s.failDisk(0, syscall.EIO, func(op memfs.Op) bool {
+					return op.Kind == memfs.OpRead && strings.Contains(op.Path, "/1-1.")
+				}))
+				m.saveWith(1, checkpoint.SaveOptions{Pin: tc.pin})
+				time.Sleep(10 * time.Minute)
+				if stats := m.jobs[0].Stats(); stats.Skipped > 0 || !errors.Is(stats.Err, syscall.EIO) {
+					s.Errorf("with no later save, the stats are %+v", stats)
+				}
+				m.save(2)
+				settle()
+				s.wantSteps(tc.want...)
+			})
+		})
+	}
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
+// These tests are about when a second call to Save for a step counts as a repeat of the
+// first.
+
 func TestASecondStateOfOneStepIsNoRepeat(t *testing.T) {
 	kinds := map[string]func(version *byte) shard.Value{
 		"tensor": shard.Scalar[byte],

@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/shard"
 )
+
+// These tests are about tensors that several ranks hold.
 
 func (s *site) wantDiffering(c checkpoint.Checkpoint, want ...string) {
 	s.Helper()
@@ -101,5 +104,56 @@ func TestTheNameOfADifferingReplicaIsMadeFitForTheCatalog(t *testing.T) {
 		name := "\xff" + strings.Repeat("n", 4000)
 		s.ok(s.launch(2).saveStates(func(rank int) shard.State { return shard.State{name: shard.Scalar(&rank)} })...)
 		s.wantDiffering(s.list()[0], "?"+name[1:256]+"...")
+	})
+}
+
+func TestReplicasShareTheWritingAndANodeTheDownload(t *testing.T) {
+	onSite(t, func(s *site) {
+		const world, size = 8, 64 * testChunk
+		want := make([]byte, size+100*64)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+		stateOf := func(buf []byte) shard.State {
+			state := shard.State{"large": shard.Slice(buf[:size])}
+			for i := range 100 {
+				state[fmt.Sprint("small", i)] = shard.Slice(buf[size+64*i:][:64])
+			}
+			return state
+		}
+		m := s.launch(world)
+		s.ok(m.saveStates(func(int) shard.State { return stateOf(want) })...)
+		for _, job := range m.jobs {
+			if saved, even := job.Stats().SavedBytes, int64(len(want)/world); saved < even*3/4 || saved > even*5/4 {
+				s.Errorf("rank %d wrote %d bytes, and an even share is %d", job.Rank(), saved, even)
+			}
+		}
+		m.close()
+
+		downloaded := func() (total int64) {
+			m = s.launch(world)
+			s.ok(m.each(func(job *checkpoint.Job) error {
+				got := make([]byte, len(want))
+				_, _, err := job.Restore(s.ctx, stateOf(got))
+				if !bytes.Equal(got, want) {
+					s.Errorf("rank %d restored other bytes", job.Rank())
+				}
+				return err
+			})...)
+			for _, job := range m.jobs {
+				total += job.Stats().DownloadedBytes
+			}
+			m.close()
+			return total
+		}
+		newNode := func() { s.loseDisks(); s.disks = slices.Repeat(s.disks[:1], world) }
+		newNode()
+		if got := downloaded(); got != int64(len(want)) {
+			s.Errorf("the node downloaded %d bytes of %d", got, len(want))
+		}
+		newNode()
+		s.ok(second(s.run(func(o *checkpoint.RunOptions) { o.Spool = testSpool }).Prefetch(s.ctx, checkpoint.Latest(), nil)))
+		s.flipSpool(0, "rank-3.cache", -1)
+		if got := downloaded(); got == 0 || got > testChunk {
+			s.Errorf("after a prefetch with one bad chunk, the node downloaded %d bytes", got)
+		}
 	})
 }

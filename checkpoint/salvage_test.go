@@ -1,7 +1,6 @@
 package checkpoint_test
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"slices"
@@ -16,6 +15,9 @@ import (
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/tier"
 )
+
+// These tests are about committing, or discarding, the saves that the last job left in the
+// spools.
 
 // stranded leaves a crashed job whose steps after the first are only in the spools.
 func (s *site) stranded(world int, steps ...int64) {
@@ -122,28 +124,6 @@ func (s *site) copySpooled(from, to int, id string) {
 	s.ok(err, s.disks[to].WriteFile(name, data))
 }
 
-func (s *site) tryLaunch(world int, edits ...func(*checkpoint.Config)) []error {
-	return parallel(world, func(rank int) error { return second(s.join(rank, world, edits...)) })
-}
-
-// failDisk makes a rank's disk give an error for the operations that match.
-func (s *site) failDisk(rank int, err error, match func(memfs.Op) bool) func(*checkpoint.Config) {
-	return func(c *checkpoint.Config) {
-		if c.Rank == rank {
-			c.SetSeams(memfs.Intercept(s.disks[rank], func(op memfs.Op) error {
-				if match(op) {
-					return err
-				}
-				return nil
-			}), testChunk, testBlock)
-		}
-	}
-}
-
-func opensShard(op memfs.Op) bool {
-	return op.Kind == memfs.OpOpen && strings.HasSuffix(op.Path, ".shard")
-}
-
 func TestSalvageOutlastsABriefFault(t *testing.T) {
 	for name, cause := range map[string]error{"denied": tier.ErrDenied, "full": tier.ErrNoSpace, "busy": errOutage} {
 		t.Run(name, func(t *testing.T) {
@@ -227,62 +207,6 @@ func TestDiscardStopsALiveJobOnlyByForce(t *testing.T) {
 	})
 }
 
-func TestASpoolThatCannotBeReadForAWhileCostsNoSave(t *testing.T) {
-	for name, match := range map[string]func(memfs.Op) bool{
-		"uploading": opensShard,
-		"reading":   func(op memfs.Op) bool { return op.Kind == memfs.OpRead },
-		"writing":   func(op memfs.Op) bool { return op.Kind == memfs.OpOpen },
-	} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				var until atomic.Pointer[time.Time]
-				m := s.launch(2, s.failDisk(1, syscall.EMFILE, func(op memfs.Op) bool {
-					return until.Load() != nil && time.Now().Before(*until.Load()) && match(op)
-				}))
-				until.Store(new(time.Now().Add(2 * time.Second)))
-				m.saveWith(1, checkpoint.SaveOptions{Pin: "final"})
-				m.close()
-				s.wantSteps(1)
-			})
-		})
-	}
-}
-
-func TestAFileThatStaysUnreadableGivesWayToALaterSave(t *testing.T) {
-	for name, tc := range map[string]struct {
-		pin  string
-		want []int64
-	}{"plain": {"", []int64{2}}, "pinned": {"paper", nil}} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				m := s.launch(1, s.failDisk(0, syscall.EIO, func(op memfs.Op) bool {
-					return op.Kind == memfs.OpRead && strings.Contains(op.Path, "/1-1.")
-				}))
-				m.saveWith(1, checkpoint.SaveOptions{Pin: tc.pin})
-				time.Sleep(10 * time.Minute)
-				if stats := m.jobs[0].Stats(); stats.Skipped > 0 || !errors.Is(stats.Err, syscall.EIO) {
-					s.Errorf("with no later save, the stats are %+v", stats)
-				}
-				m.save(2)
-				settle()
-				s.wantSteps(tc.want...)
-			})
-		})
-	}
-}
-
-func TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(2)
-		m.commit(1)
-		m.saveWith(2, checkpoint.SaveOptions{LocalOnly: true})
-		s.all(m.wait(m.failOn(1, 3)), checkpoint.ErrAbandoned, "out of space")
-		settle()
-		m.crash()
-		s.launch(2).restore(2)
-	})
-}
-
 // The first release's readers rewrite the catalog without the fields that it lacks.
 func TestAReaderOfTheFirstReleaseCostsNoSave(t *testing.T) {
 	t.Run("while forming", func(t *testing.T) {
@@ -307,39 +231,6 @@ func TestAReaderOfTheFirstReleaseCostsNoSave(t *testing.T) {
 			m.commit(3)
 		})
 	})
-}
-
-func TestACancelledSaveDropsNoWaitingOne(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(1)
-		s.fail(errOutage, isUpload)
-		m.save(1, 2, 3, 4)
-		cancelled, cancel := context.WithCancel(s.ctx)
-		cancel()
-		_, state := model(m.jobs[0], 5)
-		s.is(second(m.jobs[0].Save(cancelled, 5, state)), context.Canceled)
-		s.heal()
-		s.is(m.jobs[0].Close(), checkpoint.ErrAbandoned, "1-5")
-		s.wantSteps(1, 2, 3, 4)
-	})
-}
-
-func TestARestoreFindsTheSaveThatASalvageWould(t *testing.T) {
-	for name, last := range map[string]checkpoint.SaveOptions{"bound": {}, "local-only": {LocalOnly: true}} {
-		t.Run(name, func(t *testing.T) {
-			onSite(t, func(s *site) {
-				m := s.launch(2)
-				m.commit(1)
-				m.saveWith(5, checkpoint.SaveOptions{LocalOnly: true})
-				s.disks[1].SetCapacity(1)
-				for range 2 {
-					s.ok(second(s.saveOn(m.jobs[0], 6, last)))
-					s.is(second(s.saveOn(m.jobs[1], 6, last)), checkpoint.ErrNoSpace)
-				}
-				s.within(time.Minute, func() { m.restore(5) })
-			})
-		})
-	}
 }
 
 func TestDrainGoesByTheIdsThatAreInTheStore(t *testing.T) {

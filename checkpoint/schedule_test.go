@@ -1,20 +1,19 @@
 package checkpoint_test
 
 import (
-	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/tier"
 )
+
+// These tests are about Due: how the ranks agree on the steps at which to save.
 
 // train runs every rank to the last step or a stop, and returns the steps at
 // which all were told to save, and the longest that Due kept any waiting.
@@ -94,86 +93,34 @@ func TestTheIntervalComesFromTheMeasuredCost(t *testing.T) {
 	})
 }
 
-func stopOn(rank int, after time.Duration) func(*checkpoint.Config) {
-	return func(c *checkpoint.Config) {
-		stop := make(chan struct{})
-		if c.Schedule.Stop = stop; c.Rank == rank {
-			time.AfterFunc(after, func() { close(stop) })
-		}
-	}
-}
-
-func TestAStopOnOneRankStopsAllAtOneStep(t *testing.T) {
-	onSite(t, func(s *site) {
-		m := s.launch(3, stopOn(2, 20*time.Second))
-		saves, _ := m.train(1000, func(rank int, _ int64) time.Duration { return time.Duration(900+50*rank) * time.Millisecond })
-		m.close()
-		if len(saves) != 1 || saves[0] > 26 {
-			s.Fatalf("saved at %v", saves)
-		}
-		s.wantSteps(saves[0])
-	})
-}
-
-func TestEvictionFlushesWhileTheLoopIsStuck(t *testing.T) {
-	for name, tc := range map[string]struct {
-		upload time.Duration
-		want   []int64
-	}{
-		"the newest, though local-only":  {15 * time.Second, []int64{1, 4}},
-		"the one in flight, if no other": {25 * time.Second, []int64{1, 2}},
-	} {
-		t.Run(name, func(t *testing.T) {
+func TestDueOutlastsADeniedRound(t *testing.T) {
+	for _, rank := range []int{0, 1} {
+		t.Run(fmt.Sprint(rank), func(t *testing.T) {
 			onSite(t, func(s *site) {
-				s.config.Transfer.FullUploads, s.config.SpoolSaves = true, 5
-				m := s.launch(2, stopOn(1, time.Minute))
-				start := time.Now()
-				s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
-					if isUpload(rank, op) {
-						select {
-						case <-time.After(tc.upload):
-						case <-ctx.Done():
-							return ctx.Err()
-						}
-					}
-					return do(ctx)
+				s.config.Schedule.Every = 20 * time.Second
+				m, start := s.launch(2), time.Now()
+				s.fail(tier.ErrDenied, func(r int, op memstore.Op) bool {
+					return r == rank && strings.Contains(op.Name, "pace-1") && !strings.HasSuffix(op.Name, ".call") && time.Since(start) < 2*time.Minute
 				})
-				m.commit(1)
-				time.Sleep(time.Until(start.Add(59 * time.Second)))
-				m.save(2, 3)
-				m.saveWith(4, checkpoint.SaveOptions{LocalOnly: true})
-				time.Sleep(30 * time.Second)
-				m.crash()
-				s.wantSteps(tc.want...)
+				if saves, _ := m.train(100, eachSecond); len(saves) < 2 {
+					s.Errorf("saved at %v", saves)
+				}
 			})
 		})
 	}
 }
 
-func TestASpotNoticeStopsTheJob(t *testing.T) {
-	var evicting atomic.Bool
-	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case strings.Contains(r.URL.Path, "instance"):
-			fmt.Fprint(w, "vm1")
-		case evicting.Load():
-			fmt.Fprintf(w, `{"Events":[{"EventType":"Preempt","Resources":["vm1"],"EventStatus":"Scheduled","NotBefore":%q}]}`,
-				time.Now().Add(30*time.Second).UTC().Format(http.TimeFormat))
-		default:
-			fmt.Fprint(w, `{"Events":[]}`)
+func TestDueGivesTheErrorThatEndedARound(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2, stopOn(0, time.Second))
+		s.fail(tier.ErrBadName, func(_ int, op memstore.Op) bool { return strings.HasSuffix(op.Name, "/pace-1") })
+		for step := range int64(100) {
+			if _, err := m.jobs[0].Due(s.ctx, step); err != nil {
+				s.is(err, tier.ErrBadName, "agreeing")
+				return
+			}
+			time.Sleep(100 * time.Millisecond)
 		}
-	}))
-	defer metadata.Close()
-	s := newSite(t)
-	s.config.Schedule.SpotURL = metadata.URL
-	m := s.launch(1)
-	saves, _ := m.train(3000, func(_ int, step int64) time.Duration {
-		evicting.Store(step >= 5)
-		return 10 * time.Millisecond
+		s.Error("Due never failed")
 	})
-	m.close()
-	if len(saves) != 1 || saves[0] < 5 {
-		t.Fatalf("saved at %v", saves)
-	}
-	s.wantSteps(saves[0])
 }

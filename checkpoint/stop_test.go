@@ -3,12 +3,102 @@ package checkpoint_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 )
+
+// These tests are about a job that is told to stop, as when its node is being evicted.
+
+func stopOn(rank int, after time.Duration) func(*checkpoint.Config) {
+	return func(c *checkpoint.Config) {
+		stop := make(chan struct{})
+		if c.Schedule.Stop = stop; c.Rank == rank {
+			time.AfterFunc(after, func() { close(stop) })
+		}
+	}
+}
+
+func TestAStopOnOneRankStopsAllAtOneStep(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(3, stopOn(2, 20*time.Second))
+		saves, _ := m.train(1000, func(rank int, _ int64) time.Duration { return time.Duration(900+50*rank) * time.Millisecond })
+		m.close()
+		if len(saves) != 1 || saves[0] > 26 {
+			s.Fatalf("saved at %v", saves)
+		}
+		s.wantSteps(saves[0])
+	})
+}
+
+func TestEvictionFlushesWhileTheLoopIsStuck(t *testing.T) {
+	for name, tc := range map[string]struct {
+		upload time.Duration
+		want   []int64
+	}{
+		"the newest, though local-only":  {15 * time.Second, []int64{1, 4}},
+		"the one in flight, if no other": {25 * time.Second, []int64{1, 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.config.Transfer.FullUploads, s.config.SpoolSaves = true, 5
+				m := s.launch(2, stopOn(1, time.Minute))
+				start := time.Now()
+				s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
+					if isUpload(rank, op) {
+						select {
+						case <-time.After(tc.upload):
+						case <-ctx.Done():
+							return ctx.Err()
+						}
+					}
+					return do(ctx)
+				})
+				m.commit(1)
+				time.Sleep(time.Until(start.Add(59 * time.Second)))
+				m.save(2, 3)
+				m.saveWith(4, checkpoint.SaveOptions{LocalOnly: true})
+				time.Sleep(30 * time.Second)
+				m.crash()
+				s.wantSteps(tc.want...)
+			})
+		})
+	}
+}
+
+func TestASpotNoticeStopsTheJob(t *testing.T) {
+	var evicting atomic.Bool
+	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.Contains(r.URL.Path, "instance"):
+			fmt.Fprint(w, "vm1")
+		case evicting.Load():
+			fmt.Fprintf(w, `{"Events":[{"EventType":"Preempt","Resources":["vm1"],"EventStatus":"Scheduled","NotBefore":%q}]}`,
+				time.Now().Add(30*time.Second).UTC().Format(http.TimeFormat))
+		default:
+			fmt.Fprint(w, `{"Events":[]}`)
+		}
+	}))
+	defer metadata.Close()
+	s := newSite(t)
+	s.config.Schedule.SpotURL = metadata.URL
+	m := s.launch(1)
+	saves, _ := m.train(3000, func(_ int, step int64) time.Duration {
+		evicting.Store(step >= 5)
+		return 10 * time.Millisecond
+	})
+	m.close()
+	if len(saves) != 1 || saves[0] < 5 {
+		t.Fatalf("saved at %v", saves)
+	}
+	s.wantSteps(saves[0])
+}
 
 func (s *site) slowUploads(d time.Duration) {
 	s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {

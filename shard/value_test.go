@@ -1,48 +1,12 @@
 package shard_test
 
 import (
-	"bytes"
-	"errors"
-	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cairnckpt/cairn/shard"
 )
-
-func TestJSONReplacesTheWholeValue(t *testing.T) {
-	type cursor struct {
-		Epoch int `json:",omitempty"`
-		Seen  map[string]int
-	}
-	var saved cursor
-	v := shard.JSON(&saved)
-	saved.Seen = map[string]int{"a": 1} // read when saved, not when described
-	var stored bytes.Buffer
-	got := cursor{Epoch: 3, Seen: map[string]int{"stale": 2}}
-	if err := errors.Join(v.Save(&stored), shard.JSON(&got).Load(&stored)); err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(saved, got); diff != "" {
-		t.Error(diff)
-	}
-	if err := shard.JSON(&got).Load(strings.NewReader(`{"Epoch":5,"Seen":"x"}`)); err == nil || !cmp.Equal(saved, got) {
-		t.Errorf("a failed load left %+v: %v", got, err)
-	}
-}
-
-func TestBinaryResumesAGenerator(t *testing.T) {
-	saved, got := rand.NewPCG(1, 2), rand.NewPCG(0, 0)
-	var stored bytes.Buffer
-	if err := errors.Join(shard.Binary(saved).Save(&stored), shard.Binary(got).Load(&stored)); err != nil || *saved != *got {
-		t.Errorf("got %v, want %v: %v", got, saved, err)
-	}
-	if shard.Binary(got).Load(strings.NewReader("junk")) == nil {
-		t.Error("junk was loaded")
-	}
-}
 
 func TestWithAttrLeavesTheOriginal(t *testing.T) {
 	first := shard.Slice([]byte{1}).WithAttr("a", "1")

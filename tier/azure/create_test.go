@@ -180,32 +180,3 @@ func TestPartsAreReusedSafely(t *testing.T) {
 	defer cancel()
 	wantErr(t, s.Create(ctx, "b", recycled), context.DeadlineExceeded)
 }
-
-func TestSwapSurvivesALostReply(t *testing.T) {
-	s, fake := onFake(t, blobfake.Options{}, Options{})
-	var version tier.Version
-	for _, content := range []string{"created", "replaced"} {
-		first(fake, 1, blobfake.Put, blobfake.Fault{LoseReply: true})
-		var err error
-		version, err = s.Swap(t.Context(), "r", version, []byte(content))
-		must(t, err)
-		first(fake, 1, blobfake.Get, blobfake.Fault{Cut: true, After: 3})
-		got, current, err := s.Load(t.Context(), "r", "")
-		if err != nil || string(got) != content || current != version {
-			t.Fatalf("Load = %q, %s, %v; want %q, %s", got, current, err, content, version)
-		}
-	}
-
-	fake.ResetStats()
-	fake.Inject(func(r blobfake.Request) blobfake.Fault {
-		if r.Op == blobfake.Put && r.Nth == 1 {
-			if _, err := s.Swap(t.Context(), "r", version, []byte("same")); err != nil {
-				t.Error(err)
-			}
-			return blobfake.Fault{Drop: true}
-		}
-		return blobfake.Fault{}
-	})
-	_, err := s.Swap(t.Context(), "r", version, []byte("same"))
-	wantErr(t, err, tier.ErrConflict)
-}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"runtime"
 	"syscall"
@@ -159,4 +160,17 @@ func TestMkdirAllIsDurable(t *testing.T) {
 	}
 	m := memfs.New()
 	must(t, vfs.MkdirAll(m, "/a/b/c"), errorOf(m.Crash(nil).ReadDir("/a/b/c")))
+}
+
+func TestSameFile(t *testing.T) {
+	dir, fsys := t.TempDir(), vfs.OS{}
+	in := func(name string) string { return filepath.Join(dir, name) }
+	if err := errors.Join(os.WriteFile(in("a"), nil, 0o600), os.WriteFile(in("twin"), nil, 0o600), fsys.Link(in("a"), in("link"))); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]bool{"link": true, "twin": false, "missing": false} {
+		if got := fsys.SameFile(in("a"), in(name)); got != want {
+			t.Errorf("%s: got %v, want %v", name, got, want)
+		}
+	}
 }

@@ -2,12 +2,98 @@ package checkpoint_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/retention"
+	"github.com/cairnckpt/cairn/shard"
 )
+
+// These tests are about shards that borrow unchanged chunks from an older shard, their
+// lender.
+
+func TestUnchangedChunksAreBorrowed(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Keep.Last = 2
+		s.history(2, 1, 2)
+		s.loseDisks()
+		m := s.launch(2).restore(2) // across a restart
+		m.commit(3, 4)
+		m.close()
+		first := checkpoint.ID{Generation: 1, Seq: 1}
+		for _, c := range s.list() {
+			if !slices.Equal(c.Borrows, []checkpoint.ID{first}) || c.StoredBytes > c.Bytes/2 {
+				s.Errorf("step %d stores %d of %d bytes and borrows from %v", c.Step, c.StoredBytes, c.Bytes, c.Borrows)
+			}
+		}
+		s.loseDisks()
+		s.launch(3).restore(4).close()
+
+		usage, err := s.run().Usage(s.ctx)
+		before := s.storedBytes()
+		s.ok(err, second(s.run().Remove(s.ctx, checkpoint.AtStep(3))))
+		if usage.Total != before || usage.Checkpoints[0].Frees != before-s.storedBytes() {
+			s.Errorf("usage was %+v, and the store went from %d to %d bytes", usage, before, s.storedBytes())
+		}
+		s.verify()
+	})
+}
+
+func TestAShardThatIsMostlyDeadIsNotBorrowedFrom(t *testing.T) {
+	onSite(t, func(s *site) {
+		values := make([]int64, 100*testChunk/8)
+		change := func(from, to int) checkpoint.Checkpoint {
+			for i := from * len(values) / 100; i < to*len(values)/100; i++ {
+				values[i] += int64(i+1) << 20
+			}
+			c, err := s.run().Import(s.ctx, shard.State{"w": shard.Slice(values)}, checkpoint.ImportOptions{})
+			s.ok(err)
+			return c
+		}
+		a, b, c, d := change(0, 100), change(0, 30), change(30, 45), change(45, 55)
+		if !slices.Equal(c.Borrows, []checkpoint.ID{a.ID, b.ID}) || !slices.Equal(d.Borrows, []checkpoint.ID{b.ID, c.ID}) {
+			s.Errorf("they borrow from %v and %v", c.Borrows, d.Borrows)
+		}
+		s.prune(retention.Policy{Last: 1})
+		if left := s.objects("/1-1/"); len(left) > 0 {
+			s.Errorf("left %v", left)
+		}
+		s.verify()
+	})
+}
+
+func TestADamagedSharedChunkIsNotBorrowedAgain(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		m.commit(1, 2, 3)
+		s.flip("1-1/rank-0.shard", 0)
+		s.is(second(s.run().Verify(s.ctx, checkpoint.AtStep(3))), checkpoint.ErrCorrupt)
+		settle()
+		m.commit(4) // step 2 is its base, and is not known to be damaged
+		s.ok(second(s.run().Verify(s.ctx, checkpoint.AtStep(4))))
+	})
+}
+
+func TestACommitNeedsItsBase(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2)
+		m.commit(1)
+		s.fail(errOutage, func(_ int, op memstore.Op) bool {
+			return op.Kind == memstore.OpCreate && strings.HasSuffix(op.Name, "manifest")
+		})
+		id := m.save(2)
+		settle()
+		s.flip("1-1/rank-1.shard", 0)
+		s.is(second(s.run().Verify(s.ctx)), checkpoint.ErrCorrupt)
+		s.heal()
+		s.all(m.wait(id), checkpoint.ErrAbandoned)
+		m.commit(3)
+		s.ok(second(s.run().Verify(s.ctx, checkpoint.Latest())))
+	})
+}
 
 const lenderShard = "1-1/rank-1.shard"
 

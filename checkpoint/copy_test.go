@@ -1,16 +1,56 @@
 package checkpoint_test
 
 import (
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/retention"
-	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// These are ordinary commands that must not cost a checkpoint.
+// These tests are about copying checkpoints from one run to another.
+
+func TestACopyStandsAlone(t *testing.T) {
+	for name, serverSide := range map[string]bool{"by the service": true, "streamed": false} {
+		t.Run(name, func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.history(2, 1, 2, 3)
+				s.ok(second(s.run().Tag(s.ctx, checkpoint.AtStep(2), checkpoint.Mark{Name: "best"})))
+				dst := newSite(s.T)
+				store := dst.client(-1)
+				if !serverSide {
+					store = struct{ tier.Store }{store}
+				}
+				to, err := checkpoint.OpenRun(s.ctx, store, dst.runOptions())
+				s.ok(err)
+
+				dst.fail(errOutage, func(_ int, op memstore.Op) bool { return strings.HasSuffix(op.Name, "rank-1.shard") })
+				s.is(second(to.CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})), errOutage)
+				dst.wantSteps()
+				dst.heal()
+				copies, err := to.CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})
+				if s.ok(err); copies[0].ID.Generation != 1 || copies[0].Borrows != nil {
+					s.Errorf("it did not resume, or does not stand alone: %+v", copies)
+				}
+				for _, want := range []int{2, 0} {
+					copies, err = to.CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{All: true})
+					if s.ok(err); len(copies) != want {
+						s.Errorf("copied %d, want %d", len(copies), want)
+					}
+				}
+				s.ok(s.store.Remove(s.ctx, s.store.Names()...))
+
+				dst.wantSteps(1, 2, 3)
+				dst.prune(retention.Policy{Last: 1})
+				dst.wantSteps(2, 3)
+				dst.verify()
+				dst.launch(3).restore(3)
+			})
+		})
+	}
+}
 
 func TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints(t *testing.T) {
 	onSite(t, func(s *site) {
@@ -100,91 +140,20 @@ func TestACopyTakesATagOnlyFromItsOwnRun(t *testing.T) {
 	})
 }
 
-func TestAReaderTakesNoRoomUnderTheCap(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Transfer.FullUploads = true
-		m := s.launch(1)
-		for step, loss := range []float64{0.1, 0.5, 0.6} {
-			s.ok(m.wait(m.saveWith(int64(step+1), checkpoint.SaveOptions{Metrics: map[string]float64{"loss": loss}}))...)
-		}
-		snapshot, err := s.run().Open(s.ctx, checkpoint.AtStep(2))
-		s.ok(err)
-		_, state := model(m.jobs[0], 0)
-		s.ok(snapshot.Load(s.ctx, state))
-
-		policy := retention.Policy{Last: 1, Best: []retention.Best{{Metric: "loss", N: 1}}, MaxBytes: s.list()[0].StoredBytes * 5 / 2}
-		s.prune(policy)
-		s.wantSteps(1, 2, 3)
-		s.ok(snapshot.Close())
-		s.prune(policy)
-		s.wantSteps(1, 3)
-	})
-}
-
-func TestALaunchThatCommitsNothingStoresNoPolicy(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Keep.Last = 10
-		s.history(1, 1, 2, 3)
-		s.config.Keep.Last = 1
-		s.launch(1).close()
-		s.ok(second(s.run().Prune(s.ctx, checkpoint.PruneOptions{})))
-		s.wantSteps(1, 2, 3)
-
-		s.launch(1).restore(3).commit(4)
-		s.wantSteps(4)
-	})
-}
-
-func TestRemoveRefusesAStepThatWasSavedTwice(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(1, 1, 2, 2, 3)
-		if _, err := s.run().Remove(s.ctx, checkpoint.AtStep(2)); err == nil {
-			s.Error("it guessed")
-		}
-		s.ok(second(s.run().Remove(s.ctx, checkpoint.WithID(s.list()[1].ID))))
-		s.wantSteps(1, 2, 3)
-	})
-}
-
-func TestPinningAgainNeverShortensAPin(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.history(1, 1, 2, 3, 4)
-		soon, later := time.Now().Add(time.Hour), time.Now().Add(3*day)
-		for step, expiries := range map[int64][]time.Time{1: {{}, soon}, 2: {soon, later, soon}, 3: {soon, soon}} {
-			for _, expires := range expiries {
-				s.ok(second(s.run().Pin(s.ctx, checkpoint.AtStep(step), checkpoint.Mark{Name: "manual", Expires: expires})))
-			}
-		}
-		time.Sleep(day)
-		s.prune(retention.Policy{Last: 1})
-		s.wantSteps(1, 2, 4)
-	})
-}
-
-func TestAnEmptyStateIsNoCheckpoint(t *testing.T) {
-	onSite(t, func(s *site) {
-		s.config.Keep.Last = 1
-		m := s.launch(2)
-		m.commit(1)
-		s.all(m.each(func(job *checkpoint.Job) error {
-			id, err := job.Save(s.ctx, 2, shard.State{})
-			if err != nil {
-				return err
-			}
-			return job.Wait(s.ctx, id)
-		}), checkpoint.ErrRefused)
-		if list := s.list(); len(list) != 1 || list[0].Step != 1 || list[0].Class != tier.Hot {
-			s.Errorf("the run has %+v", list)
-		}
-	})
-}
-
-func TestPruneWarnsOfAMetricThatNoCheckpointHas(t *testing.T) {
+func TestACopyThatCanNeverCommitIsNotResumed(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.history(1, 1)
-		plan, err := s.run().Prune(s.ctx, checkpoint.PruneOptions{DryRun: true, Policy: &retention.Policy{Best: []retention.Best{{Metric: "lsos", N: 1}}}})
-		if err != nil || len(containing(plan.Warnings, "lsos")) != 1 {
-			s.Errorf("warned of %q, with error %v", plan.Warnings, err)
-		}
+		dst := newSite(s.T)
+		copyLatest := func() error { return second(dst.run().CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})) }
+		s.ok(copyLatest())
+		s.launch(1).restore(1).commit(2)
+		dst.fail(errOutage, func(_ int, op memstore.Op) bool { return strings.HasSuffix(op.Name, "2-1/manifest") })
+		s.is(copyLatest(), errOutage)
+		dst.heal()
+		dst.flip("1-1/rank-0.shard", 0) // which the unfinished copy has borrowed from
+		s.is(second(dst.run().Verify(s.ctx)), checkpoint.ErrCorrupt)
+		s.is(copyLatest(), checkpoint.ErrAbandoned)
+		s.ok(copyLatest())
+		dst.launch(1).restore(2)
 	})
 }
