@@ -10,9 +10,10 @@ type callbackError struct{ error }
 
 func (e callbackError) Unwrap() error { return e.error }
 
-// Callback marks an error, or nil, as coming from a function of the caller's,
-// such as a stream or a device. Whatever it wraps, it says nothing about a store,
-// a disk or a save, and Cairn does not try the function again.
+// Callback marks an error as coming from a function that the caller supplied, such as
+// that of a stream or a device. Nil stays nil. A marked error is [Final] whatever it
+// wraps: it says nothing about a store, a disk or a save, and Cairn does not call the
+// function again.
 func Callback(err error) error {
 	if err == nil {
 		return nil
@@ -26,9 +27,9 @@ func IsCallback(err error) bool {
 	return ok
 }
 
-// Guard calls f, and returns a panic in it as an error with the stack. It is for
-// Cairn's own goroutines, where the caller could not recover from a panic in one
-// of their functions.
+// Guard calls f, and turns a panic in it into a [Callback] error that has the stack.
+// It is for running the caller's functions on Cairn's own goroutines, where the caller
+// has no way to recover.
 func Guard(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {

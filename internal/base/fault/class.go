@@ -12,7 +12,8 @@ import (
 // reason to give up a save.
 type Class uint8
 
-// The classes. An error that has several causes is of the highest of theirs.
+// The classes, from the mildest up. An error with several causes has the highest of
+// their classes.
 const (
 	// Passing errors go away by themselves, so the work is tried again. Every
 	// error that Cairn does not know is taken to be one.
@@ -30,14 +31,16 @@ const (
 // and later versions read it, so a code is never changed or used again.
 type Code string
 
+// kind is a sentinel error, with its code and its class.
 type kind struct {
 	code  Code
 	err   error
 	class Class
 }
 
-// kinds lists every error that has a code or a class. Those that only sum up a
-// wait, such as a timeout, are Passing, so that the class is their cause's.
+// kinds lists every error that has a code or a class. An error that only says how a
+// wait ended, such as a timeout, is Passing: it is then classified by the cause that
+// it wraps, if any.
 func kinds() []kind {
 	return []kind{
 		{"busy", ErrBusy, Passing},

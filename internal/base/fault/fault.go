@@ -1,10 +1,17 @@
-// Package fault holds the errors that callers tell apart, and says what each
-// means for the work that met it. Package checkpoint exports and documents them.
+// Package fault holds the errors that callers tell apart, and is the one place that
+// decides what an error means for the work that met it.
+//
+// [Classify] puts every error in a [Class]. A passing error is tried again. A blocked
+// one lasts until a person mends its cause. A bad save can never commit, though other
+// saves may. A final error ends the work.
+//
+// [Remote] carries an error to another rank without losing what it matches, and
+// [Callback] marks one that came from the caller's own code.
 package fault
 
 import "errors"
 
-// The kinds of failure.
+// The sentinel errors. Package checkpoint exports and documents those that reach a user.
 var (
 	ErrAbandoned   = errors.New("save was not committed")
 	ErrBusy        = errors.New("a job may be running on this store")

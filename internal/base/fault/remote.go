@@ -6,13 +6,14 @@ import (
 	"strings"
 )
 
-// Remote is an error on its way to another rank.
+// Remote is an error in a form that can be sent to another rank as JSON. It keeps the
+// text, and which sentinel errors the original matched.
 type Remote struct {
 	Text  string `json:"text"`
-	Codes []Code `json:"codes,omitempty"` // of the kinds that it matches
+	Codes []Code `json:"codes,omitempty"` // of the sentinels that it matches
 }
 
-// ToRemote returns err as a Remote, or nil.
+// ToRemote returns err as a Remote, or nil if err is nil.
 func ToRemote(err error) *Remote {
 	if err == nil {
 		return nil
@@ -28,9 +29,11 @@ func ToRemote(err error) *Remote {
 
 func (r *Remote) Error() string { return r.Text }
 
-// Is matches the kinds that the original did.
+// Is reports whether the original error matched the sentinel target.
 func (r *Remote) Is(target error) bool {
-	return slices.ContainsFunc(kinds(), func(k kind) bool { return errors.Is(target, k.err) && slices.Contains(r.Codes, k.code) })
+	return slices.ContainsFunc(kinds(), func(k kind) bool {
+		return errors.Is(target, k.err) && slices.Contains(r.Codes, k.code)
+	})
 }
 
 // ShortText returns an error's text, cut to a size that suits the catalog and the

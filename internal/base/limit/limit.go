@@ -5,10 +5,10 @@ package limit
 
 // Limits on what a save holds.
 const (
-	NameBytes   = 4096    // of a value, an attribute, a metric, a pin or a tag
+	NameBytes   = 4096    // in the name of a value, an attribute, a metric, a pin or a tag
 	Dimensions  = 32      // of a tensor
 	Elements    = 1 << 48 // of a tensor
-	Ranks       = 1 << 17
+	Ranks       = 1 << 17 // in a job
 	ShardPieces = 1 << 20 // in one rank's state
 	ShardChunks = 1 << 22 // in one rank's state: 4 TiB of large tensors
 	Entries     = 1 << 22 // in a checkpoint, counting per-rank values once a rank

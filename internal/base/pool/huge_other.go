@@ -2,5 +2,5 @@
 
 package pool
 
-// AllocHuge is [Alloc] here.
+// AllocHuge is the same as [Alloc] on systems other than Linux.
 func AllocHuge(n int) []byte { return Alloc(n) }

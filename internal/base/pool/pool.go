@@ -1,31 +1,33 @@
-// Package pool lends buffers under a fixed memory budget.
+// Package pool bounds the memory that saves and restores use for buffers.
+//
+// A [Pool] hands out buffers of one size, and makes the next caller wait while all are
+// in use. So a pipeline whose last stage is slow holds its first stage back, and uses
+// no more memory for a large state than for a small one. The buffers are aligned for
+// direct I/O, as are those that [Alloc] and [AllocHuge] return.
 package pool
 
 import (
 	"context"
-
-	"github.com/cairnckpt/cairn/internal/base/vfs"
 )
 
-// Pool lends a bounded number of buffers, and allocates them only when needed.
+// Pool has a bounded number of buffers, and allocates each only when it is first
+// needed. It is safe for concurrent use.
 type Pool struct {
 	size  int
 	alloc func(int) []byte
-	slots chan struct{}
-	idle  chan []byte
+	slots chan struct{} // has an element for each buffer that is reserved or in use
+	idle  chan []byte   // buffers that have been allocated and are not in use
 }
 
 // New returns a pool of buffers of the given size that together fit the budget.
-// There are at least three, so that a pipeline can always move.
+// There are at most 256, and at least three even if they exceed the budget, so that
+// a pipeline can always move.
 func New(size, budget int) *Pool {
 	n := min(max(budget/size, 3), 256)
 	return &Pool{size: size, alloc: Alloc, slots: make(chan struct{}, n), idle: make(chan []byte, n)}
 }
 
-// HugePage is the least size that [AllocHuge] treats specially.
-const HugePage = 2 << 20
-
-// NewHuge is New for buffers that a disk reads or writes: see [AllocHuge].
+// NewHuge is [New] for buffers that a disk reads or writes: see [AllocHuge].
 func NewHuge(size, budget int) *Pool {
 	p := New(size, budget)
 	p.alloc = AllocHuge
@@ -35,7 +37,7 @@ func NewHuge(size, budget int) *Pool {
 // Size returns the size of each buffer.
 func (p *Pool) Size() int { return p.size }
 
-// Get waits for a buffer. Its contents are arbitrary.
+// Get waits for a buffer, which is the caller's until Put. Its contents are arbitrary.
 func (p *Pool) Get(ctx context.Context) ([]byte, error) {
 	if err := p.Reserve(ctx); err != nil {
 		return nil, err
@@ -43,7 +45,8 @@ func (p *Pool) Get(ctx context.Context) ([]byte, error) {
 	return p.Take(), nil
 }
 
-// Reserve waits for the right to Take a buffer. Put gives it up.
+// Reserve is the first half of Get: it waits until a buffer is free, and sets it
+// aside. The caller then calls Take, or Put(nil) if it needs no buffer after all.
 func (p *Pool) Reserve(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -56,7 +59,7 @@ func (p *Pool) Reserve(ctx context.Context) error {
 	}
 }
 
-// Take returns the buffer that Reserve set aside.
+// Take returns the buffer that Reserve set aside. It never waits.
 func (p *Pool) Take() []byte {
 	select {
 	case buf := <-p.idle:
@@ -72,19 +75,4 @@ func (p *Pool) Put(buf []byte) {
 		p.idle <- buf[:p.size]
 	}
 	<-p.slots
-}
-
-// Alloc returns n bytes whose capacity is rounded up to [vfs.Align]. Go puts
-// large allocations on a page boundary, so they suit direct I/O.
-func Alloc(n int) []byte { return make([]byte, n, AlignUp(n)) }
-
-// AlignUp rounds n up to a multiple of [vfs.Align].
-func AlignUp(n int) int { return (n + vfs.Align - 1) &^ (vfs.Align - 1) }
-
-// Grow returns buf with length n, or a new buffer if it is too small.
-func Grow(buf []byte, n int) []byte {
-	if cap(buf) < n {
-		return Alloc(n)
-	}
-	return buf[:n]
 }

@@ -16,7 +16,7 @@ const (
 // any letter case. The units are w, d, h, min, s, ms, us and ns, or their names,
 // from largest to smallest; a day is 24 hours. Months and years have no fixed
 // length, and are refused. "m" could be either minutes or months, and is read
-// only where its neighbours settle that, as in "1h30m" or "5m0s". Only zero
+// only where its neighbours show which, as in "1h30m" or "5m0s". Only zero
 // needs no unit.
 func ParseDuration(s string) (time.Duration, error) {
 	d, err := parseDuration(s)

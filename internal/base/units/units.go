@@ -1,7 +1,7 @@
 // Package units reads and writes durations and sizes the way people type them.
 //
 // A misread limit can delete checkpoints, so input with two plausible meanings
-// is refused, with an error that spells both.
+// is refused, with an error that shows how to write each.
 package units
 
 import (
@@ -14,7 +14,7 @@ import (
 // maxInput keeps exact arithmetic cheap, and errors short.
 const maxInput = 100
 
-// prepare lower-cases and trims s, and refuses what no quantity may hold.
+// prepare lower-cases and trims s, and refuses text that is wrong for any unit.
 func prepare(s, example string) (string, error) {
 	s = strings.Join(strings.Fields(strings.ToLower(s)), " ")
 	switch {
@@ -41,7 +41,8 @@ type term struct {
 func cutTerm(s string) (t term, rest string, ok bool) {
 	rest = strings.TrimLeft(s, "0123456789.")
 	t.digits = s[:len(s)-len(rest)]
-	if t.value, ok = new(big.Rat).SetString(t.digits); !ok {
+	t.value, ok = new(big.Rat).SetString(t.digits)
+	if !ok {
 		return term{}, "", false
 	}
 	rest = strings.TrimPrefix(rest, " ")

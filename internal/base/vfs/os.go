@@ -40,7 +40,7 @@ func (o OS) Open(path string, mode Mode) (File, error) {
 	}
 	f, err := os.OpenFile(path, access|create, o.perm(0o600, 0o666))
 	if err != nil {
-		return nil, typed(err)
+		return nil, markNoSpace(err)
 	}
 	file := &osFile{File: f, uncached: mode&Uncached != 0}
 	if file.uncached {
@@ -51,13 +51,13 @@ func (o OS) Open(path string, mode Mode) (File, error) {
 }
 
 // Mkdir implements FS.
-func (o OS) Mkdir(path string) error { return typed(os.Mkdir(path, o.perm(0o700, 0o777))) }
+func (o OS) Mkdir(path string) error { return markNoSpace(os.Mkdir(path, o.perm(0o700, 0o777))) }
 
 // Rename implements FS.
-func (OS) Rename(oldPath, newPath string) error { return typed(os.Rename(oldPath, newPath)) }
+func (OS) Rename(oldPath, newPath string) error { return markNoSpace(os.Rename(oldPath, newPath)) }
 
 // Link implements FS.
-func (OS) Link(oldPath, newPath string) error { return typed(os.Link(oldPath, newPath)) }
+func (OS) Link(oldPath, newPath string) error { return markNoSpace(os.Link(oldPath, newPath)) }
 
 // SameFile implements FS. It asks about each path, because on some Windows volumes
 // the entries of a directory have no identity, and all look like one file.
@@ -82,10 +82,11 @@ func (OS) SyncDir(path string) error {
 	if err != nil {
 		return err
 	}
-	return typed(errors.Join(dir.Sync(), dir.Close()))
+	return markNoSpace(errors.Join(dir.Sync(), dir.Close()))
 }
 
-func typed(err error) error {
+// markNoSpace makes the error of a full disk or quota match tier.ErrNoSpace.
+func markNoSpace(err error) error {
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return fmt.Errorf("%w: %w", tier.ErrNoSpace, err)
 	}
@@ -112,7 +113,8 @@ func Aligned(p []byte) bool {
 
 func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
 	if f.isDirect(p, off) {
-		// A short direct read cannot be continued, so the plain path redoes it.
+		// A short direct read ends at an unaligned offset, and going on from there gives
+		// EINVAL. The whole range is then read again through the page cache.
 		if n, err := f.direct.ReadAt(p, off); !errors.Is(err, syscall.EINVAL) {
 			return n, err
 		}
@@ -128,13 +130,13 @@ func (f *osFile) ReadAt(p []byte, off int64) (int, error) {
 
 func (f *osFile) WriteAt(p []byte, off int64) (int, error) {
 	if f.isDirect(p, off) {
-		// EINVAL is a device that wants a coarser alignment.
+		// EINVAL means that the device wants a coarser alignment than Align.
 		if n, err := f.direct.WriteAt(p, off); !errors.Is(err, syscall.EINVAL) {
-			return n, typed(err)
+			return n, markNoSpace(err)
 		}
 	}
 	n, err := f.File.WriteAt(p, off)
-	return n, typed(err)
+	return n, markNoSpace(err)
 }
 
 func (f *osFile) Size() (int64, error) {
@@ -145,11 +147,11 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
-func (f *osFile) Truncate(size int64) error { return typed(f.File.Truncate(size)) }
+func (f *osFile) Truncate(size int64) error { return markNoSpace(f.File.Truncate(size)) }
 
 func (f *osFile) Sync() error {
 	if err := f.File.Sync(); err != nil {
-		return typed(err)
+		return markNoSpace(err)
 	}
 	if f.uncached {
 		dropCache(f.File, 0, 0)
@@ -162,5 +164,5 @@ func (f *osFile) Close() error {
 	if f.direct != nil {
 		err = f.direct.Close()
 	}
-	return typed(errors.Join(err, f.File.Close()))
+	return markNoSpace(errors.Join(err, f.File.Close()))
 }

@@ -15,7 +15,7 @@ func openDirect(f *os.File, access int) *os.File {
 	if inMemory(f) {
 		return nil
 	}
-	// By descriptor, since the name may already belong to another file.
+	// It is opened by its descriptor, since the name may already belong to another file.
 	direct, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), access|unix.O_DIRECT, 0)
 	if err != nil {
 		return nil
@@ -28,11 +28,13 @@ func inMemory(f *os.File) bool {
 	return unix.Fstatfs(int(f.Fd()), &stat) == nil && stat.Type == unix.TMPFS_MAGIC
 }
 
-// stopReadAhead keeps a read from caching more than dropCache is told of.
+// stopReadAhead keeps the kernel from caching pages beyond the range that is read,
+// which dropCache would miss.
 func stopReadAhead(f *os.File) {
 	_ = unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_RANDOM) // only advice
 }
 
+// dropCache evicts a range of f from the page cache, or all of f if n is zero.
 func dropCache(f *os.File, off, n int64) {
 	_ = unix.Fadvise(int(f.Fd()), off, n, unix.FADV_DONTNEED) // only advice
 }
@@ -43,7 +45,7 @@ func (f *osFile) Reserve(size int64) error {
 	}
 	err := unix.Fallocate(int(f.Fd()), 0, 0, size)
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		return typed(&fs.PathError{Op: "reserve", Path: f.Name(), Err: err})
+		return markNoSpace(&fs.PathError{Op: "reserve", Path: f.Name(), Err: err})
 	}
 	return nil
 }

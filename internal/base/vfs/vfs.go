@@ -1,5 +1,9 @@
-// Package vfs is the one seam between Cairn and a file system, so that tests
-// can cut the power after any operation.
+// Package vfs is the interface through which the spool and the directory store use
+// a file system.
+//
+// [OS] is the real one. It can bypass the page cache, so that writing a large shard
+// does not push the trainer's data out of memory. Tests use internal/testkit/memfs
+// in its place, which can fail any operation, or cut the power after it.
 package vfs
 
 import (
@@ -20,8 +24,8 @@ type FS interface {
 	Rename(oldPath, newPath string) error
 	// Link fails if newPath exists.
 	Link(oldPath, newPath string) error
-	// SameFile reports whether two paths are links to one file. In doubt, they
-	// are not.
+	// SameFile reports whether two paths are links to one file. It reports false
+	// if it cannot tell.
 	SameFile(a, b string) bool
 	// Remove deletes a file or an empty directory. On a directory that is not
 	// empty, the error matches fs.ErrExist.

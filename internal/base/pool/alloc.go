@@ -1,0 +1,23 @@
+package pool
+
+import (
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+)
+
+// HugePage is the least size that [AllocHuge] treats specially.
+const HugePage = 2 << 20
+
+// Alloc returns n bytes whose capacity is rounded up to [vfs.Align]. Go puts
+// large allocations on a page boundary, so they suit direct I/O.
+func Alloc(n int) []byte { return make([]byte, n, AlignUp(n)) }
+
+// AlignUp rounds n up to a multiple of [vfs.Align].
+func AlignUp(n int) int { return (n + vfs.Align - 1) &^ (vfs.Align - 1) }
+
+// Grow returns buf with length n, or a new buffer if it is too small.
+func Grow(buf []byte, n int) []byte {
+	if cap(buf) < n {
+		return Alloc(n)
+	}
+	return buf[:n]
+}
