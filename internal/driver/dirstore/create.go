@@ -20,29 +20,31 @@ func (s *Store) Create(ctx context.Context, name string, parts iter.Seq2[tier.Pa
 		return err
 	}
 	if s.touch(path) == nil {
-		return explain("create", name, s.taken(path))
+		return wrapError("create", name, s.reportTaken(path))
 	}
 	err = s.create(ctx, path, parts, maxRestarts)
-	if failed, ok := errors.AsType[sourceError](err); ok {
+	if failed, ok := errors.AsType[producerError](err); ok {
 		return failed.error
 	}
 	if errors.Is(err, tier.ErrNoSpace) {
 		err = fmt.Errorf("%w; free space on that disk, as `cairn prune` and `cairn rm` do", err)
 	}
-	return explain("create", name, err)
+	return wrapError("create", name, err)
 }
 
-// sourceError is an error of the producer, which says nothing about the store.
-type sourceError struct{ error }
+// producerError is an error that the parts yielded. It says nothing about the store.
+type producerError struct{ error }
 
-// taken returns [tier.ErrExists] once the object at path is durable.
-func (s *Store) taken(path string) error {
+// reportTaken makes the name of the object at path durable, and returns [tier.ErrExists].
+func (s *Store) reportTaken(path string) error {
 	if err := s.syncSeen(filepath.Dir(path)); err != nil {
 		return err
 	}
 	return tier.ErrExists
 }
 
+// create writes parts to a temporary file, and links that to path. If the file is
+// removed first, it starts over, at most restarts times.
 func (s *Store) create(ctx context.Context, path string, parts iter.Seq2[tier.Part, error], restarts int) error {
 	dir := filepath.Dir(path)
 	var file vfs.File
@@ -51,7 +53,10 @@ func (s *Store) create(ctx context.Context, path string, parts iter.Seq2[tier.Pa
 		return err
 	})
 	if file != nil {
-		defer func() { _, _ = file.Close(), s.fs.Remove(temp) }() // Sync has said all that matters
+		defer func() {
+			_ = file.Close()      // Sync reports a write that failed
+			_ = s.fs.Remove(temp) // if it stays, listings hide it
+		}()
 	}
 	if err != nil {
 		return err
@@ -66,16 +71,19 @@ func (s *Store) create(ctx context.Context, path string, parts iter.Seq2[tier.Pa
 		return err
 	}
 
-	switch err := s.fs.Link(temp, path); {
-	case err == nil, s.fs.SameFile(temp, path): // NFS may report the failure of a repeated request
+	err = s.fs.Link(temp, path)
+	switch {
+	// NFS may send a request twice, and report that the second failed.
+	case err == nil, s.fs.SameFile(temp, path):
 		if err := s.syncDir(dir); !isGone(err) {
 			return err
 		}
 		return nil // stored, and removed since
 	case errors.Is(err, fs.ErrExist):
-		return s.taken(path)
+		return s.reportTaken(path)
 	case isGone(err) && restarts > 0:
-		// Remove took this for a dead writer's file. It is still open.
+		// Remove took the temporary file for a dead writer's. The parts cannot be had
+		// again, but the file is still open, so its contents can.
 		return s.create(ctx, path, replay(file), restarts-1)
 	default:
 		return err

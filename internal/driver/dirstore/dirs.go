@@ -25,7 +25,8 @@ func (s *Store) syncDir(dir string) error {
 	return nil
 }
 
-// syncSeen makes durable what a reader saw in dir, where a reader may.
+// syncSeen makes durable the names that a reader has seen in dir. It is no error if
+// the reader may not do that, as on a read-only mount.
 func (s *Store) syncSeen(dir string) error {
 	if err := s.syncDir(dir); !isAny(err, syscall.EROFS, fs.ErrPermission) {
 		return err
@@ -78,8 +79,10 @@ func lookup[T any](s *Store, path string, open func(path string) (T, error)) (T,
 	return found, err
 }
 
-// makeTemp has build make a temporary file or directory in dir, and then makes
-// dir durable. In this order, dir cannot be removed and made anew unnoticed.
+// makeTemp calls build to make a temporary file or directory in dir, and then makes
+// dir durable. The order matters: if dir is removed and made anew after the sync, the
+// temporary entry goes with it, so nothing is published in a directory that is not
+// durable.
 func (s *Store) makeTemp(dir string, build func(temp string) error) (temp string, err error) {
 	for range maxRestarts {
 		temp = tempIn(dir)
@@ -120,8 +123,8 @@ func (s *Store) prepare(dir string) error {
 		}
 		return err
 	}
-	// The directories above the root may be new too. Those that cannot be
-	// synced are on other mounts or belong to others, so they are not.
+	// The directories above the root may be new too. One that refuses a sync is on
+	// another mount or belongs to somebody else, and so is not new.
 	for dir := filepath.Dir(s.root); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if err := s.fs.SyncDir(filepath.Dir(dir)); isAny(err, syscall.EIO, tier.ErrNoSpace) {
 			return err
@@ -165,7 +168,9 @@ func (s *Store) probeLink(dir string) error {
 				"if that is BlobFuse or Blob NFS, give the container's Blob URL instead: %w", tier.ErrUnusable, s.root, err)
 		}
 	}
-	_, _ = s.fs.Remove(first), s.fs.Remove(second) // hidden if they stay
+	// If these stay, listings hide them.
+	_ = s.fs.Remove(first)
+	_ = s.fs.Remove(second)
 	if errors.Is(err, fs.ErrExist) {
 		return nil // NFS sent the request twice
 	}

@@ -2,6 +2,9 @@
 // NFS or Lustre. It takes no file locks, which some mounts keep on one node:
 // all agreement comes from link and rename.
 //
+// It is the driver behind package tier/dir, which gives it the real file system.
+// Tests give it one whose power they can cut.
+//
 // # Layout
 //
 //	saves/1/manifest            the object "saves/1/manifest"
@@ -31,10 +34,10 @@
 //
 // # Durability
 //
-// A name is published only in a directory that is itself durable, and after its
-// contents are. That leaves the moment between publishing the name and syncing
-// it, in which its writer may die. So every call that reports a name, by
-// reading it, listing it or finding it taken, first syncs the directory too.
+// A file gets its name only after its contents and its directory are durable.
+// A writer may still die between giving the name and syncing the directory. So
+// every call that reports a name, by reading it, listing it or finding it taken,
+// first syncs the directory too: what anybody has seen survives a power cut.
 //
 // The temporary files of a writer that died are hidden from listings, and go
 // when Remove is called on their directory.
@@ -81,7 +84,7 @@ func (s *Store) String() string { return s.root }
 // Close implements [tier.Store]. There is nothing to free.
 func (*Store) Close() error { return nil }
 
-// begin checks a call's arguments and returns the path of the object name.
+// begin checks a call's name and context, and returns the path of the named object.
 func (s *Store) begin(ctx context.Context, name string) (string, error) {
 	if err := tier.CheckName(name); err != nil {
 		return "", err
@@ -111,9 +114,9 @@ func parseEntry(file string) (elem string, isRecord bool) {
 
 func tempIn(dir string) string { return filepath.Join(dir, tempPrefix+rand.Text()) }
 
-// explain adds the store's error, if any, that an error of the file system
-// amounts to.
-func explain(op, name string, err error) error {
+// wrapError says which operation failed, and makes an error of the file system match
+// the corresponding error of package tier, if there is one.
+func wrapError(op, name string, err error) error {
 	switch {
 	case err == nil:
 		return nil

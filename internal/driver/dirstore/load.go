@@ -20,8 +20,8 @@ const (
 	versionPrefix = "v-"
 )
 
-// record is one look at a record's directory.
-type record struct {
+// recordDir is what one listing of a record's directory showed.
+type recordDir struct {
 	head    tier.Version // empty unless there is one head, with its version file
 	counter uint64       // the number at the start of head
 	files   []string
@@ -35,8 +35,9 @@ func (s *Store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 	}
 	dir := path + recordSuffix
 	var data []byte
-	rec, err := s.inspect(ctx, dir, func(head tier.Version) (err error) {
-		if data = nil; head == have {
+	rec, err := s.findHead(ctx, dir, func(head tier.Version) (err error) {
+		data = nil
+		if head == have {
 			return nil // it was durable when the caller got it
 		}
 		if data, err = s.readVersion(filepath.Join(dir, versionPrefix+string(head))); err != nil {
@@ -48,7 +49,7 @@ func (s *Store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 		return s.syncSeen(filepath.Dir(dir))
 	})
 	if err != nil {
-		return nil, "", explain("load", name, err)
+		return nil, "", wrapError("load", name, err)
 	}
 	return data, rec.head, nil
 }
@@ -73,17 +74,17 @@ func (s *Store) readVersion(path string) (data []byte, err error) {
 	return data, err
 }
 
-// inspect finds the current version of the record in dir, and passes it to use
+// findHead finds the current version of the record in dir, and passes it to use
 // if that is not nil.
 //
 // Reading a directory is not atomic: during a swap it may show no head or two,
-// and a version may be gone by the time use opens it. So inspect looks again,
-// and calls it damage only when the same wrong picture stays.
-func (s *Store) inspect(ctx context.Context, dir string, use func(tier.Version) error) (record, error) {
-	const patience = 7 // looks, over 63 ms
+// and a version may be gone by the time use opens it. So findHead lists it again,
+// and reports damage only when several listings in a row have the same files.
+func (s *Store) findHead(ctx context.Context, dir string, use func(tier.Version) error) (recordDir, error) {
+	const patience = 7 // listings, over 63 ms
 	var last []string
 	for same := 0; ; same++ {
-		rec, err := s.look(dir)
+		rec, err := s.listRecord(dir)
 		if err == nil && rec.head != "" {
 			if use != nil {
 				err = use(rec.head)
@@ -93,24 +94,24 @@ func (s *Store) inspect(ctx context.Context, dir string, use func(tier.Version) 
 			}
 		}
 		if err != nil && !isGone(err) {
-			return record{}, err
+			return recordDir{}, err
 		}
 		if !slices.Equal(rec.files, last) {
 			last, same = rec.files, 0
 		}
 		if same+1 == patience {
-			return record{}, fmt.Errorf("%w: %s should hold one %s file and the %s file of the same version, but has %q",
+			return recordDir{}, fmt.Errorf("%w: %s should hold one %s file and the %s file of the same version, but has %q",
 				tier.ErrBrokenRecord, dir, headPrefix+"*", versionPrefix+"*", rec.files[:min(len(rec.files), 8)])
 		}
 		select {
 		case <-time.After(time.Millisecond << same):
 		case <-ctx.Done():
-			return record{}, ctx.Err()
+			return recordDir{}, ctx.Err()
 		}
 	}
 }
 
-func (s *Store) look(dir string) (record, error) {
+func (s *Store) listRecord(dir string) (recordDir, error) {
 	files, err := lookup(s, dir, func(dir string) ([]string, error) {
 		entries, err := s.fs.ReadDir(dir)
 		if isNotDir(err) && s.touch(dir) == nil {
@@ -123,9 +124,9 @@ func (s *Store) look(dir string) (record, error) {
 		return names, err
 	})
 	if err != nil {
-		return record{}, err
+		return recordDir{}, err
 	}
-	rec := record{files: files}
+	rec := recordDir{files: files}
 	var heads []string
 	for _, file := range rec.files {
 		if version, ok := strings.CutPrefix(file, headPrefix); ok {

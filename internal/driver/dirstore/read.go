@@ -26,10 +26,10 @@ func (s *Store) Read(ctx context.Context, name string, off, n int64) (io.ReadClo
 	}
 	file, err := lookup(s, path, func(path string) (vfs.File, error) { return s.fs.Open(path, vfs.Uncached) })
 	if err != nil {
-		return nil, explain("read", name, err)
+		return nil, wrapError("read", name, err)
 	}
 	if err := s.syncSeen(filepath.Dir(path)); err != nil && !isGone(err) {
-		return nil, explain("read", name, errors.Join(err, file.Close()))
+		return nil, wrapError("read", name, errors.Join(err, file.Close()))
 	}
 	if n < 0 {
 		n = math.MaxInt64
@@ -55,7 +55,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	case errors.Is(err, syscall.EISDIR):
 		err = tier.ErrNotFound
 	}
-	return n, explain("read", r.name, err)
+	return n, wrapError("read", r.name, err)
 }
 
 // List implements [tier.Store]. It yields empty directories, and records with a
@@ -64,7 +64,7 @@ func (s *Store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error
 	return func(yield func(tier.Info, error) bool) {
 		err := s.list(ctx, dir, func(info tier.Info) bool { return yield(info, nil) })
 		if err != nil && !errors.Is(err, tier.ErrNotFound) {
-			yield(tier.Info{}, explain("list", dir, err))
+			yield(tier.Info{}, wrapError("list", dir, err))
 		}
 	}
 }
@@ -90,7 +90,7 @@ func (s *Store) list(ctx context.Context, dir string, yield func(tier.Info) bool
 		}
 		name, isRecord := parseEntry(entry.Name())
 		if tier.CheckName(name) != nil {
-			continue // temporary, or not the store's
+			continue // a temporary file, or one that the store did not write
 		}
 		info, err := s.describe(path, entry, isRecord)
 		if isGone(err) {

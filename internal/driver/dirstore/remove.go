@@ -17,7 +17,7 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		path, err := s.begin(ctx, name)
 		if err == nil {
-			err = explain("remove", name, errors.Join(s.removeObject(path), s.removeRecord(path+recordSuffix)))
+			err = wrapError("remove", name, errors.Join(s.removeObject(path), s.removeRecord(path+recordSuffix)))
 		}
 		errs = append(errs, err)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
@@ -54,8 +54,8 @@ func (s *Store) removeRecord(dir string) error {
 	return err
 }
 
-// sweep removes the temporary entries of dir. A live writer whose entry it
-// takes starts over.
+// sweep removes the temporary entries of dir. It cannot tell whether their writers
+// are alive: one that is finds its entry gone, and starts over.
 func (s *Store) sweep(dir string) error {
 	entries, err := s.fs.ReadDir(dir)
 	if err != nil {
@@ -74,13 +74,14 @@ func (s *Store) sweep(dir string) error {
 	return errors.Join(errs...)
 }
 
-// discard removes a record's directory, in place or not. It empties it only
-// under a new name, so that neither a power cut nor a writer's rename can put
-// half a record in place.
+// discard removes a record's directory, whether that has been published or is still
+// temporary. It renames the directory before it empties it, so that neither a power
+// cut nor a writer's rename can leave half a record under the record's name.
 func (s *Store) discard(dir string) error {
 	parent := filepath.Dir(dir)
 	trash := tempIn(parent)
-	if err := s.fs.Rename(dir, trash); err != nil && s.touch(trash) != nil {
+	err := s.fs.Rename(dir, trash)
+	if err != nil && s.touch(trash) != nil { // NFS may report a rename that worked as failed
 		return unlessGone(err)
 	}
 	if err := s.syncDir(parent); err != nil {
@@ -108,7 +109,7 @@ func (s *Store) removeAll(path string) error {
 	if err := s.fs.Remove(path); !errors.Is(err, fs.ErrExist) {
 		return unlessGone(err)
 	}
-	return nil // hidden, and the next sweep's
+	return nil // listings hide what is left, and the next sweep removes it
 }
 
 func unlessGone(err error) error {

@@ -35,10 +35,10 @@ func (s *Store) writeVersion(path string, data []byte) (spentReserve bool, err e
 	if err := write(); !errors.Is(err, tier.ErrNoSpace) {
 		return false, err
 	}
-	// The second write reports what matters. Some file systems reuse blocks only
-	// once their release is durable.
-	_, _ = s.fs.Remove(path), s.fs.Remove(filepath.Join(dir, reserveFile))
-	_ = s.syncDir(dir)
+	// If any of these fails, the second write reports that there is still no space.
+	_ = s.fs.Remove(path)
+	_ = s.fs.Remove(filepath.Join(dir, reserveFile))
+	_ = s.syncDir(dir) // some file systems reuse blocks only once their release is durable
 	if err = write(); errors.Is(err, tier.ErrNoSpace) {
 		err = fmt.Errorf("%w; nothing can be deleted from the store until %d KiB are free: delete any other file on that disk, "+
 			"or move one of the store's large files to another disk and leave a symbolic link in its place", err, roomFor(len(data))>>10)
@@ -54,9 +54,12 @@ func roomFor(size int) int { return (size + size/4 + 2*reserveUnit) / reserveUni
 // the caller's objects.
 func (s *Store) refillReserve(dir string, recordSize int, spent bool) {
 	least := roomFor(recordSize)
-	if spent || s.growReserve(dir, least+reserveExtra) != nil {
-		_ = s.growReserve(dir, least) // or the next swap does
+	if !spent {
+		if err := s.growReserve(dir, least+reserveExtra); err == nil {
+			return
+		}
 	}
+	_ = s.growReserve(dir, least) // the next swap tries again
 }
 
 // growReserve makes the reserve at least size bytes, or leaves it as it was.
@@ -77,7 +80,7 @@ func (s *Store) growReserve(dir string, size int) error {
 		err = s.fs.Rename(temp, path)
 	}
 	if err != nil {
-		_ = s.fs.Remove(temp) // or the next swap does
+		_ = s.fs.Remove(temp) // if it stays, the next swap removes it
 	}
 	return err
 }

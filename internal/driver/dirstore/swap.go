@@ -25,13 +25,13 @@ func (s *Store) Swap(ctx context.Context, name string, old tier.Version, data []
 			return version, nil
 		}
 		if !isGone(err) || restarts == 0 {
-			return "", explain("swap", name, err)
+			return "", wrapError("swap", name, err)
 		}
 	}
 }
 
 func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []byte) (tier.Version, error) {
-	rec, err := s.inspect(ctx, dir, nil)
+	rec, err := s.findHead(ctx, dir, nil)
 	if err != nil && !errors.Is(err, tier.ErrNotFound) {
 		return "", err
 	}
@@ -40,13 +40,13 @@ func (s *Store) swap(ctx context.Context, dir string, old tier.Version, data []b
 	}
 	version := tier.Version(fmt.Sprintf("%d-%s", rec.counter+1, rand.Text()))
 	if old == "" {
-		return version, s.establish(ctx, dir, version, data)
+		return version, s.createRecord(ctx, dir, version, data)
 	}
-	return version, s.advance(ctx, dir, rec, version, data)
+	return version, s.replaceVersion(ctx, dir, rec, version, data)
 }
 
-// establish makes the record dir with its first version.
-func (s *Store) establish(ctx context.Context, dir string, version tier.Version, data []byte) (err error) {
+// createRecord makes the record dir with its first version.
+func (s *Store) createRecord(ctx context.Context, dir string, version tier.Version, data []byte) (err error) {
 	parent := filepath.Dir(dir)
 	temp, err := s.makeTemp(parent, func(temp string) error {
 		if err := s.fs.Mkdir(temp); !errors.Is(err, fs.ErrExist) { // NFS sent the request twice
@@ -56,7 +56,7 @@ func (s *Store) establish(ctx context.Context, dir string, version tier.Version,
 	})
 	defer func() {
 		if err != nil {
-			_ = s.discard(temp) // hidden if it stays
+			_ = s.discard(temp) // if it stays, listings hide it
 		}
 	}()
 	if err != nil {
@@ -81,26 +81,30 @@ func (s *Store) establish(ctx context.Context, dir string, version tier.Version,
 	return nil
 }
 
-// advance moves the record dir from rec to version.
-func (s *Store) advance(ctx context.Context, dir string, rec record, version tier.Version, data []byte) error {
+// replaceVersion moves the record dir from rec to version.
+func (s *Store) replaceVersion(ctx context.Context, dir string, rec recordDir, version tier.Version, data []byte) error {
 	file := filepath.Join(dir, versionPrefix+string(version))
 	spentReserve, err := s.writeVersion(file, data)
 	if err == nil || spentReserve {
-		defer s.refillReserve(dir, len(data), spentReserve) // once the old version has gone
+		// This is deferred so that it can use the space of the old version.
+		defer s.refillReserve(dir, len(data), spentReserve)
 	}
 	if err == nil {
 		err = s.syncDir(dir)
 	}
 	if err != nil {
-		_ = s.fs.Remove(file) // or the next swap does
+		_ = s.fs.Remove(file) // if it stays, the next swap removes it
 		return err
 	}
 
 	from, to := filepath.Join(dir, headPrefix+string(rec.head)), filepath.Join(dir, headPrefix+string(version))
 	if err := s.publish(ctx, dir, rec.head, version, from, to); err != nil {
-		// After any other error, the rename may yet land and need the file.
-		// The sync is for one that did land, and was overtaken at once.
-		if errors.Is(err, tier.ErrConflict) && s.syncDir(dir) == nil {
+		if !errors.Is(err, tier.ErrConflict) {
+			return err // the rename may yet land, and would need the file
+		}
+		// The rename may have landed and been overtaken at once by another swap. The
+		// file can go only when a power cut cannot undo that other swap.
+		if err := s.syncDir(dir); err == nil {
 			_ = s.fs.Remove(file)
 		}
 		return err
@@ -108,11 +112,11 @@ func (s *Store) advance(ctx context.Context, dir string, rec record, version tie
 	if err := s.syncDir(dir); err != nil {
 		return err
 	}
-	// These were there while the old head was, so none can be current again. A
-	// temporary file is a reserve that was being written.
+	// These files were listed while the old head was current, so none of them can
+	// become current again. A temporary file is a reserve that was being written.
 	for _, stale := range rec.files {
 		if strings.HasPrefix(stale, versionPrefix) || strings.HasPrefix(stale, tempPrefix) {
-			_ = s.fs.Remove(filepath.Join(dir, stale)) // or the next swap does
+			_ = s.fs.Remove(filepath.Join(dir, stale)) // if it stays, the next swap removes it
 		}
 	}
 	return nil
@@ -128,8 +132,9 @@ func (s *Store) publish(ctx context.Context, dir string, old, next tier.Version,
 	if renameErr == nil {
 		return nil
 	}
-	// NFS may report the failure of a repeated request, so the record decides.
-	switch rec, err := s.inspect(ctx, dir, nil); {
+	// NFS may send a request twice, and report that the second failed. Only the record
+	// itself shows whether the rename happened.
+	switch rec, err := s.findHead(ctx, dir, nil); {
 	case errors.Is(err, tier.ErrNotFound), err == nil && rec.head == old:
 		if errors.Is(renameErr, fs.ErrExist) {
 			return tier.ErrConflict // made and removed meanwhile

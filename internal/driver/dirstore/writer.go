@@ -26,7 +26,7 @@ func (s *Store) fill(ctx context.Context, file vfs.File, parts iter.Seq2[tier.Pa
 		if err != nil {
 			part.Release()
 			_ = writes.Wait() // the producer's error comes first
-			return sourceError{err}
+			return producerError{err}
 		}
 		w.add(part)
 		if running.Err() != nil {

@@ -1,5 +1,5 @@
 // Package launch finds out, from the environment, which rank of which launch
-// this process is.
+// this process is. It knows the variables that torchrun, MPI, Slurm and Kubernetes set.
 package launch
 
 import (
@@ -21,21 +21,22 @@ type Identity struct {
 	Launcher string
 }
 
-// family is the variables of one launcher.
+// family names the environment variables of one launcher.
 type family struct {
 	launcher string
-	rank     string
-	sizes    []string // the first that is set counts
-	id       string
+	rank     string   // the variable that has the rank
+	sizes    []string // those that may have the world size; the first that is set counts
+	id       string   // the launch's id itself, and not a variable's name
 }
 
-// Detect reads the variables of the innermost launcher, or CAIRN_RANK and
-// CAIRN_WORLD_SIZE before any. CAIRN_LAUNCH_ID replaces any launcher's id. With
-// nothing set, the process is rank 0 of 1.
+// Detect reads CAIRN_RANK and CAIRN_WORLD_SIZE if they are set, and otherwise the
+// variables of the innermost launcher: torchrun's, say, when it runs under Slurm.
+// CAIRN_LAUNCH_ID replaces any launcher's id. With nothing set, the process is
+// rank 0 of 1.
 func Detect(getenv func(string) string) (Identity, error) {
 	env := environment(getenv)
 	identity := Identity{World: 1}
-	var unpaired []family // with a size and no rank
+	var unpaired []family // those whose rank variable is not set, though their size may be
 	for _, f := range env.families() {
 		if env.get(f.rank) != "" {
 			var err error
@@ -48,7 +49,8 @@ func Detect(getenv func(string) string) (Identity, error) {
 	}
 
 	// Job scripts often export WORLD_SIZE and leave the rank to the launcher.
-	// That is half a pair unless the launcher agrees.
+	// A size without its own rank variable is an error unless the launcher gives
+	// the same size.
 	for _, f := range unpaired {
 		if size := env.firstSet(f.sizes); size != "" {
 			if world, _ := strconv.Atoi(env.get(size)); identity.Launcher == "" || world != identity.World {

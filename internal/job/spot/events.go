@@ -42,8 +42,8 @@ func parse(body []byte, vm string, now time.Time) (deadline time.Time, found boo
 		if !e.takesAway(vm) {
 			continue
 		}
-		// An event that has started has no time. One that cannot be read is
-		// no reason to ignore the notice.
+		// An event that has started has no NotBefore. A time that cannot be parsed
+		// counts as now too, since it is no reason to ignore the notice.
 		at, err := time.Parse("Mon, 2 Jan 2006 15:04:05 GMT", e.NotBefore)
 		if err != nil || at.Before(now) {
 			at = now

@@ -42,9 +42,9 @@ type Config struct {
 // redeployed or rebooted, and returns the earliest time that this may happen.
 // It never acknowledges an event, which would let it start early.
 //
-// Watch outlasts any failure of the service. It calls onError, if not nil, when
-// requests start to fail, and not again until one has succeeded. It returns an
-// error only for a bad Config or when ctx ends.
+// Watch goes on asking however the service fails. It calls onError, if not nil,
+// when requests start to fail, and not again until one has succeeded. It returns
+// an error only for a bad Config or when ctx ends.
 func Watch(ctx context.Context, cfg Config, onError func(error)) (deadline time.Time, err error) {
 	if u, err := url.Parse(cfg.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(cfg.URL, "?#") {
 		return time.Time{}, errors.New("the URL for eviction notices must be a base address, such as checkpoint.AzureMetadataURL")
@@ -91,7 +91,8 @@ func (w *watcher) poll(ctx context.Context) (deadline time.Time, found bool, err
 		if err != nil {
 			return time.Time{}, false, err
 		}
-		if w.vm = strings.TrimSpace(string(name)); w.vm == "" {
+		w.vm = strings.TrimSpace(string(name))
+		if w.vm == "" {
 			return time.Time{}, false, errors.New("the service gives this machine no name")
 		}
 	}

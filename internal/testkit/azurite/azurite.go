@@ -1,4 +1,8 @@
-// Package azurite runs Azurite, Microsoft's Blob emulator, for a test.
+// Package azurite runs Azurite, Microsoft's Blob emulator, for a test. It shows that
+// the Blob store works against a server that was not written for Cairn. For faults,
+// and for the features that Azurite lacks, tests use package blobfake.
+//
+// scripts/install-azurite.sh installs the emulator.
 package azurite
 
 import (

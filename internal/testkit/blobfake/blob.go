@@ -30,7 +30,8 @@ type blob struct {
 	rehydrated time.Time
 }
 
-// find returns a blob or nil. Like all that touches blobs, it needs the lock.
+// find returns a blob or nil, having finished its rehydration if that is due. Like
+// every function that touches blobs, it must be called with s.mu held.
 func (s *Server) find(name string) *blob {
 	b := s.blobs[name]
 	if b != nil && b.nextTier != "" && !s.opts.Now().Before(b.rehydrated) {

@@ -20,7 +20,7 @@ type exchange struct {
 
 	fault   Fault
 	link    Link
-	due     time.Time // when the connection will have carried what was booked
+	due     time.Time // when the connection will have carried the bytes so far, at its rate
 	moved   int64
 	replied bool
 	held    []*block // kept from reuse until the exchange ends
@@ -123,7 +123,8 @@ func (x *exchange) refuse(err *refusal) {
 		x.reply(err.status)
 		return
 	}
-	// Like the service, it may echo what it was sent: a client must not pass that on.
+	// The message echoes the signed URL, as the real service's may, so that tests can
+	// show that the client keeps it out of its errors.
 	x.replyXML(err.status, fmt.Appendf(nil, "<Error><Code>%s</Code><Message>%s</Message></Error>", err.code, escape(x.r.URL.String())))
 }
 

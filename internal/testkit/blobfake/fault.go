@@ -69,7 +69,7 @@ type Request struct {
 	Active int // requests being served, this one included
 }
 
-// Fault is what goes wrong with one request. The zero value is nothing.
+// Fault is what goes wrong with one request. With the zero value, nothing does.
 type Fault struct {
 	Delay time.Duration // before anything else
 
@@ -92,8 +92,9 @@ type Fault struct {
 // Busy is the service's answer when it throttles.
 func Busy() Fault { return Fault{Status: http.StatusServiceUnavailable, Code: "ServerBusy"} }
 
-// Inject has choose pick the fault of each later request; nil ends that. It is
-// called concurrently, and may block or use the server.
+// Inject makes the server call choose for the fault of each later request, or stop
+// doing so if choose is nil. Choose is called concurrently, and may block or use the
+// server.
 func (s *Server) Inject(choose func(Request) Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

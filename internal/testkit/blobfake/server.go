@@ -58,7 +58,7 @@ type Server struct {
 	pool    pool
 	inject  func(Request) Fault
 	link    Link
-	busy    time.Time // when the link will have carried all that was booked
+	busy    time.Time // when the link will have carried all bytes so far, at its rate
 	stats   Stats
 	serving int
 	closed  bool

@@ -156,7 +156,8 @@ func (x *exchange) commit() *refusal {
 		}
 		blocks := make([]*block, len(list.IDs))
 		for i, id := range list.IDs {
-			if blocks[i] = cmp.Or(s.staged[x.name][id], committed[id]); blocks[i] == nil {
+			blocks[i] = cmp.Or(s.staged[x.name][id], committed[id])
+			if blocks[i] == nil {
 				return &refusal{http.StatusBadRequest, "InvalidBlockList"}
 			}
 		}

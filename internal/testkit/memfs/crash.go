@@ -127,10 +127,11 @@ func (n *node) crash(survives func() bool, seen map[*node]bool) {
 			if survives() {
 				data = write{w.off, w.data[:size]}.apply(data)
 			}
-			if w.off, w.data = w.off+size, w.data[size:]; len(w.data) == 0 {
+			w.off, w.data = w.off+size, w.data[size:]
+			if len(w.data) == 0 {
 				break
 			}
 		}
 	}
-	n.settle(data)
+	n.setSynced(data)
 }

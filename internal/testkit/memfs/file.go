@@ -127,13 +127,13 @@ func (f *file) Reserve(size int64) error {
 
 func (f *file) Sync() error {
 	return f.locked("sync", func() error {
-		f.node.settle(f.node.data)
+		f.node.setSynced(f.node.data)
 		return nil
 	})
 }
 
-// settle makes data the durable contents of a file.
-func (n *node) settle(data []byte) {
+// setSynced makes data the durable contents of a file.
+func (n *node) setSynced(data []byte) {
 	n.data, n.syncedData, n.aliased, n.writes = data, data, true, nil
 }
 

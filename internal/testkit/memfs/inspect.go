@@ -91,7 +91,7 @@ func (m *FS) WriteFile(name string, data []byte) error {
 	}
 	m.mu.Lock()
 	n := f.(*file).node
-	n.settle(bytes.Clone(data))
+	n.setSynced(bytes.Clone(data))
 	n.modified = time.Now()
 	m.mu.Unlock()
 	if err := f.Close(); err != nil {

@@ -1,6 +1,11 @@
 // Package memfs holds the test doubles of [vfs.FS]: a file system in memory
 // whose power can be cut, and a wrapper that injects faults into any other.
 // Neither does I/O or starts a goroutine, so both work inside testing/synctest.
+//
+// An [FS] knows which of its writes and names have been synced. [FS.Clone] returns
+// what is left when the process is killed, and [FS.Crash] what is left when the power
+// fails. A test typically calls one of them from the hook of [Intercept], before every
+// operation, and checks that each result can be recovered from.
 package memfs
 
 import (
@@ -32,7 +37,7 @@ type node struct {
 
 	data, syncedData []byte
 	aliased          bool    // data must be copied before it is changed
-	writes           []write // take syncedData to data
+	writes           []write // not yet synced; applied to syncedData, they give data
 	modified         time.Time
 }
 
@@ -94,8 +99,10 @@ func (m *FS) record(c change) {
 }
 
 func set(entries map[string]*node, name string, n *node) {
-	if entries[name] = n; n == nil {
+	if n == nil {
 		delete(entries, name)
+	} else {
+		entries[name] = n
 	}
 }
 

@@ -186,8 +186,8 @@ func (v *view) SetClass(ctx context.Context, name string, class tier.Class) erro
 	})
 }
 
-// Compose paces the whole copy before the hook runs, since a late request must
-// not call back into a caller that has moved on.
+// Compose calls pace for the whole copy before the hook runs. The hook may send the
+// request after Compose has returned, and by then pace must not be called.
 func (v *view) Compose(ctx context.Context, name string, src tier.Store, spans []tier.Span, tail []byte, pace func(n int64) error) error {
 	composer, ok := v.Store.(tier.Composer)
 	if !ok {

@@ -1,6 +1,10 @@
 // Package memstore holds the test doubles of [tier.Store]: a store in memory,
 // and a wrapper that injects faults into any store. Neither does I/O or starts
 // a goroutine, so both work inside testing/synctest.
+//
+// A test typically shares one [Store] among its ranks, and gives each its own view
+// through [Intercept]. The view's [Hook] can fail a request, lose its reply, or let it
+// land late.
 package memstore
 
 import (
@@ -39,7 +43,7 @@ type object struct {
 	modified time.Time
 	accessed time.Time
 	class    tier.Class
-	thawed   time.Time // until then, the object is still leaving the archive
+	rehydrated   time.Time // until then, the object is still leaving the archive
 }
 
 // New returns an empty store.
@@ -182,7 +186,8 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 		delete(s.objects, name)
 		for name != "" {
 			dir, child := split(name)
-			if delete(s.dirs[dir], child); len(s.dirs[dir]) > 0 {
+			delete(s.dirs[dir], child)
+			if len(s.dirs[dir]) > 0 {
 				break
 			}
 			delete(s.dirs, dir)
@@ -236,7 +241,7 @@ func (s *Store) String() string {
 // Close implements [tier.Store].
 func (*Store) Close() error { return nil }
 
-// put takes over data. The caller holds s.mu.
+// put stores data without copying it. The caller holds s.mu.
 func (s *Store) put(name string, data []byte) tier.Version {
 	s.writes++
 	version, now := tier.Version(strconv.Itoa(s.writes)), time.Now()

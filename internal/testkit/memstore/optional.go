@@ -9,7 +9,7 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-func (o *object) rehydrating() bool { return time.Now().Before(o.thawed) }
+func (o *object) rehydrating() bool { return time.Now().Before(o.rehydrated) }
 
 // SetClass implements [tier.Classer].
 func (s *Store) SetClass(ctx context.Context, name string, class tier.Class) error {
@@ -28,9 +28,9 @@ func (s *Store) SetClass(ctx context.Context, name string, class tier.Class) err
 	case o == nil:
 		return fmt.Errorf("move %s: %w", name, tier.ErrNotFound)
 	case class == tier.Archive:
-		o.thawed = time.Time{}
+		o.rehydrated = time.Time{}
 	case o.class == tier.Archive:
-		o.thawed = time.Now().Add(s.rehydration)
+		o.rehydrated = time.Now().Add(s.rehydration)
 	}
 	o.class = class
 	return nil

@@ -22,8 +22,9 @@ func goCommand(t *testing.T, args ...string) string {
 	return string(out)
 }
 
-// The compiler already keeps the mechanisms from importing package checkpoint,
-// which imports them.
+// These are the rules for the public packages: a program links no SDK that it does not
+// use, and the examples use only what a user can. The internal packages' rules are in
+// layers_test.go.
 func TestImportsRunOneWay(t *testing.T) {
 	rules := []struct{ from, forbidden, field string }{
 		{`^(checkpoint|shard|shard/safetensors|tier/dir)$`, `Azure/|prometheus|cobra|^testing$`, "Deps"},
