@@ -10,9 +10,9 @@ import (
 
 // A Decision is the fate of one checkpoint.
 //
-// It speaks of the checkpoint, not of its extents: the caller deletes an extent
-// only when no kept checkpoint names it, and keeps it as warm as the warmest
-// one that does.
+// It is about the checkpoint, and not about its extents, which other checkpoints
+// may share. The caller deletes an extent only when no kept checkpoint names it,
+// and otherwise keeps it in the warmest tier that any of those checkpoints is in.
 type Decision struct {
 	// Keep is false if the checkpoint is to be removed.
 	Keep bool
@@ -70,7 +70,10 @@ type row struct {
 	worth    worth         // of the strongest rule that keeps it
 	bestRank int           // its best place under any Best rule, from 1; else 0
 	life     time.Duration // how much longer the rules are expected to keep it
-	standIn  time.Duration // the same for Last keeping it in place of an archived one, which archiving would end
+
+	// standIn is how much longer Last is expected to keep it in place of a newer one
+	// that is archived. It is apart from life because archiving this one would end it.
+	standIn time.Duration
 }
 
 // worth ranks the reasons to keep a checkpoint. MaxBytes gives up the lowest first.

@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// applyCap enforces MaxBytes. Admitting the most valuable checkpoints until one
-// does not fit equals dropping the least valuable until the rest do, and it
-// never has to work out what a removal would free.
+// applyCap enforces MaxBytes. It admits the most valuable checkpoints until one does
+// not fit. That has the same result as removing the least valuable until the rest
+// fit, and never has to work out what a removal would free.
 func (pl *plan) applyCap() {
 	if pl.MaxBytes == 0 {
 		return

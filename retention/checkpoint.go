@@ -24,7 +24,8 @@ type Checkpoint struct {
 	Class Class
 	// Moved is when it entered that tier, or zero if it was written there.
 	Moved time.Time
-	// Extents is all the storage it needs, including what it borrows.
+	// Extents is all the storage it needs, including the shards of older
+	// checkpoints from which it borrows unchanged chunks.
 	Extents []Extent
 }
 
@@ -38,7 +39,7 @@ type Extent struct {
 // A Class is an access tier. The empty Class counts as Hot.
 type Class string
 
-// The access tiers, from the dearest to store to the cheapest.
+// The access tiers, from the most expensive to keep data in to the cheapest.
 const (
 	Hot     Class = "hot"
 	Cool    Class = "cool"

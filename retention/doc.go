@@ -15,8 +15,9 @@
 //   - a damaged one, until a newer good one exists;
 //   - all of them, when none is good.
 //
-// A checkpoint is good unless it is damaged or rejected. One that is not good
-// matches no rule, takes no rule's slot, and is never moved.
+// A checkpoint is good unless it is damaged, or a rollback has rejected it by
+// going back to an earlier one. One that is not good matches no rule, does not
+// count towards any rule's number, and is never moved.
 //
 // # The archive
 //
@@ -37,11 +38,13 @@
 // # Moves
 //
 // A checkpoint moves to the coldest tier that is due and allowed, and never to a
-// warmer one. Azure bills at least 30 days in cool, 90 in cold and 180 in
-// archive, so a checkpoint stays put until it has served its tier's minimum,
-// and does not enter a tier when the policy would remove it before the minimum
-// there. For rules that count checkpoints, that forecast assumes that the run
-// keeps the pace of its last two commits, unless it has been silent for a day
-// and for twice that gap. A rehydrated checkpoint stays hot for 7 days. A
-// protected checkpoint is never archived.
+// warmer one. A protected checkpoint is never archived, and one that has been
+// rehydrated (brought out of the archive) stays hot for 7 days.
+//
+// Azure bills a stay of at least 30 days in cool, 90 in cold and 180 in archive.
+// So a checkpoint does not move on from a tier before that minimum has passed,
+// and does not enter one if the policy is expected to remove it sooner. For rules
+// that count checkpoints, such as Last, that forecast assumes that the run goes
+// on committing at the interval between its last two commits. A run is taken to
+// have stopped once it has committed nothing for a day and for twice that interval.
 package retention

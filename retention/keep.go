@@ -107,7 +107,7 @@ func (pl *plan) keepPeriods(rule string, n int, period time.Duration, layout str
 	for _, r := range pl.good {
 		t := r.Modified
 		if t.After(pl.now) {
-			t = pl.now // a clock that ran ahead must not use up the slots
+			t = pl.now // or a clock that ran ahead would use up the n periods
 		}
 		// Truncate counts from the zero time, which is a Monday's midnight in UTC.
 		if start := t.Truncate(period).Unix(); newest[start] == nil {

@@ -38,7 +38,7 @@ func size(n int64) string {
 			bytes  int64
 			suffix string
 		}{{decimal, "B"}, {binary, "iB"}} {
-			// Halves and quarters are as short as people type them.
+			// Quarters of a unit are allowed, since people write sizes such as 1.5 TB.
 			if n < u.bytes || n%(u.bytes/4) != 0 {
 				continue
 			}

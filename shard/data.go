@@ -15,7 +15,7 @@ type Element interface {
 		~float32 | ~float64 | ~complex64 | ~complex128
 }
 
-// Data is a run of elements in row-major order, in memory or on a device.
+// Data is a sequence of elements in row-major order, in memory or on a device.
 type Data struct {
 	dtype  DType
 	size   int
@@ -65,9 +65,10 @@ func (d Data) Size() int { return d.size }
 func (d Data) Bytes() ([]byte, bool) { return d.mem, d.device == nil }
 
 // Address says where d starts, so that a [Source] can find the values that share
-// a buffer: they have equal spaces, and ranges that overlap. The space is fit
-// only to compare, or to be a map's key. Known is false for a device that lacks
-// a reader or a writer, or whose writer has no state and so can keep nothing.
+// a buffer: they have equal spaces, and ranges that overlap. The space identifies
+// a device, and is nil for Go's own memory. Use it only to compare, or as a map's
+// key. Known is false for a device that lacks a reader or a writer, or whose writer
+// is of a zero-size type and so can hold no bytes.
 func (d Data) Address() (space any, start uint64, known bool) {
 	if d.device == nil {
 		return nil, uint64(uintptr(unsafe.Pointer(unsafe.SliceData(d.mem)))), true
@@ -105,7 +106,7 @@ func (d Data) CopyTo(p []byte, off int) error {
 	}
 	n, err := d.device.r.ReadAt(p, d.device.base+int64(off))
 	if errors.Is(err, io.EOF) {
-		err = nil // at the very end it is allowed, and before that the count tells
+		err = nil // a full read may end with io.EOF, and a short one shows in n
 	}
 	return transferError("read", n, len(p), err)
 }

@@ -1,9 +1,13 @@
-// Package shard describes training state: which values a rank holds, and where
-// its pieces lie in the whole model.
+// Package shard describes training state: which values a rank (one process of a
+// job) holds, and where its pieces lie in the whole model.
 //
 // A [State] points at the caller's own memory and copies nothing. The same
 // State serves to save and to restore. Because every piece says where it lies
 // in its tensor, any saved layout loads into any other.
+//
+// A value is a tensor or an object, which is anything else that can be turned
+// into bytes. A [Piece] is the part of a tensor that one buffer holds. Choose a
+// constructor by how the value is spread over the ranks:
 //
 //	Every rank holds the same tensor     Replicated, Slice, Scalar
 //	Each rank holds some rows            Rows

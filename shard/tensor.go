@@ -92,7 +92,7 @@ func FlatState(data Data, start int, params []Param) State {
 		if start >= 0 && held >= 0 && data.dtype.Size(held) == data.size && onBytes {
 			piece.Data = data.slice(from, max(from, to))
 		} else {
-			piece.Data, piece.Skip = data, -1 // which no call accepts
+			piece.Data, piece.Skip = data, -1 // so that the call that uses it gives ErrInvalid
 		}
 		state[p.Name] = Tensor(p.Shape, append(state[p.Name].Pieces, piece)...)
 		at += n

@@ -7,10 +7,12 @@ import (
 )
 
 var (
-	// ErrInvalid means that a value contradicts itself or passes a limit.
+	// ErrInvalid means that a value contradicts itself or exceeds a limit.
 	ErrInvalid = errors.New("invalid state")
 	// ErrMismatch means that a state asks for a name, shape or type that the
-	// source does not hold. No buffer has been touched.
+	// source does not hold, in which case no buffer has been touched. It also
+	// reports values that share a buffer and were stored with different bytes:
+	// see [Source].
 	ErrMismatch = errors.New("state does not match the checkpoint")
 )
 

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// Errors that drivers wrap. Any other error is taken to be passing.
+// Errors that drivers wrap. Cairn takes any other error to be one that will pass,
+// and tries again.
 var (
 	// ErrNotFound means that the store answered, and has no such object.
 	ErrNotFound = errors.New("no such object")
@@ -34,7 +35,8 @@ var (
 )
 
 // CheckName reports whether every driver can hold an object of this name, and
-// only inside its own root. Elements that start with a dot are the drivers'.
+// only inside its own root. Elements that start with a dot are reserved for the
+// drivers' own use.
 func CheckName(name string) error {
 	const maxLen = 512
 	ok := len(name) <= maxLen && fs.ValidPath(name) &&

@@ -1,8 +1,13 @@
 // Package tier defines the durable storage that holds a run's checkpoints.
 //
+// A [Store] holds two kinds of thing. An object is created once and never changes:
+// shards and manifests are objects. A record is small, and is replaced only if it
+// is still at the version that the writer read: a run's catalog is a record. Ranks
+// need nothing more from a store in order to agree with each other.
+//
 // Package [github.com/cairnckpt/cairn/tier/open] turns a URL or a path into a
 // [Store]. The drivers are [github.com/cairnckpt/cairn/tier/dir] and
-// [github.com/cairnckpt/cairn/tier/azure]. A new driver proves itself against
+// [github.com/cairnckpt/cairn/tier/azure]. Test a new driver with
 // [github.com/cairnckpt/cairn/tier/tiertest].
 package tier
 
@@ -26,10 +31,10 @@ type Store interface {
 	// never replaces an object: if name is taken, the error is [ErrExists].
 	// If parts yields an error, nothing is published and Create returns it.
 	//
-	// Create owns each part until it calls the part's Release, which it does
-	// for every part it was given before it returns. It may hold one part
-	// while it asks for the next, so parts must be able to have two out.
-	// Calling Create again after a failure reuses what it can.
+	// Create uses each part's buffer until it calls the part's Release, which
+	// it does for every part it was given before it returns. It may hold one
+	// part while it asks for the next, so the producer needs at least two
+	// buffers. Calling Create again after a failure reuses what it can.
 	Create(ctx context.Context, name string, parts iter.Seq2[Part, error]) error
 
 	// Read returns n bytes from offset off, or all the rest if n is negative.
@@ -80,7 +85,7 @@ type Info struct {
 	Rehydrating bool      // on its way out of the archive
 }
 
-// Part is a run of an object's bytes on its way into a store. Drivers send a
+// Part is a range of an object's bytes on its way into a store. Drivers send a
 // part as one request, so parts of a few MiB work best.
 type Part struct {
 	Data []byte

@@ -60,7 +60,8 @@ func decodeParams(params map[string]param, store *model.Store) (map[string]any, 
 	return values, nil
 }
 
-// decode learns a program's own types from the value that is being replaced.
+// decode parses p as the type that it names. That must be one of knownTypes, or the
+// type of the value that is being replaced, which may be the program's own.
 func (p param) decode(current any) (any, error) {
 	for _, sample := range append([]any{current}, knownTypes...) {
 		switch t := reflect.TypeOf(sample); {

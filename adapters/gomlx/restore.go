@@ -51,8 +51,8 @@ type variable struct {
 	trainable bool
 }
 
-// read goes by the source's entries, as a new store has no variables to fill
-// until its first step.
+// read makes a tensor for each variable that src has, and loads it. It cannot start
+// from the store's variables, because a new store has none until its first step.
 func read(ctx context.Context, src shard.Source, store *model.Store, extra shard.State) (c contents, err error) {
 	var params map[string]param
 	state, err := newState(extra, &params)

@@ -26,7 +26,8 @@ const (
 	trainableAttr = "trainable"
 	metricsScope  = "/metrics/"
 
-	// hookPriority is late, so that a save has what other hooks did in its step.
+	// hookPriority runs Cairn's hooks late, so that a save includes what the other
+	// hooks did in its step.
 	hookPriority = 1 << 20
 )
 
@@ -37,7 +38,8 @@ const (
 //
 // The context and extra are used for as long as the loop runs.
 func Attach(ctx context.Context, job *checkpoint.Job, loop *train.Loop, extra shard.State) {
-	var seen, stored int64 // global steps: the last offered to Due, and the last bound for the store
+	var seen int64   // the last global step that was offered to Due
+	var stored int64 // the last global step that was saved, and not as local-only
 	save := func(step int64, localOnly bool) error {
 		_, err := Save(ctx, job, step, loop.Trainer.Store(), extra, checkpoint.SaveOptions{LocalOnly: localOnly})
 		if err == nil && !localOnly {
@@ -117,7 +119,7 @@ func describe(store *model.Store, extra shard.State) (shard.State, error) {
 	return state, nil
 }
 
-// newState returns all of a state but the variables.
+// newState returns a state that has the hyperparameters and extra, and no variables yet.
 func newState(extra shard.State, params *map[string]param) (shard.State, error) {
 	state := shard.State{paramsName: shard.JSON(params)}
 	for name, value := range extra {

@@ -41,8 +41,8 @@ func tensorAs(dtype shard.DType, t *tensors.Tensor) shard.Value {
 	return shard.Replicated(data, t.Shape().Dimensions...)
 }
 
-// tensorBytes reaches a tensor's memory a range at a time, as GoMLX lends it
-// only for the length of a callback. Cairn stays within the size it was given.
+// tensorBytes reaches a tensor's memory a range at a time, as GoMLX exposes it
+// only during a callback. It checks no bounds: Cairn stays within the Device's size.
 type tensorBytes struct{ tensor *tensors.Tensor }
 
 func (b tensorBytes) ReadAt(p []byte, off int64) (n int, err error) {

@@ -81,7 +81,7 @@ func parseIndex(text []byte) (index, error) {
 }
 
 // toUTF8 drops a byte order mark, and decodes UTF-16. JSON starts with an ASCII
-// character, so a zero byte gives UTF-16 away even without a mark.
+// character, so even without a mark, a zero in the first two bytes means UTF-16.
 func toUTF8(text []byte) ([]byte, error) {
 	var order binary.ByteOrder
 	switch {

@@ -18,7 +18,7 @@ const whitespace = " \t\r\n"
 
 // parser reads JSON strictly. Left to itself, encoding/json keeps the last of
 // two equal keys, mends broken Unicode and reads null as zero: each would lose
-// or change a tensor without a word.
+// or change a tensor without an error.
 type parser struct{ dec *json.Decoder }
 
 // parseObject reads a text that is one object, and calls member to read the

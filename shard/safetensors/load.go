@@ -78,8 +78,8 @@ func (f *Files) fill(ctx context.Context, targets []place.Target) error {
 	return group.Wait()
 }
 
-// readLen returns the elements in the longest read. Eight of any type end on a
-// byte.
+// readLen returns the number of elements in the longest read. It is a multiple of
+// eight, so that a read ends on a byte even if elements are smaller than one.
 func readLen(t shard.DType) int { return t.Len(readBytes) &^ 7 }
 
 // reader does one task at a time.

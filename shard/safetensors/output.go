@@ -13,13 +13,13 @@ import (
 // output stages files in a hidden directory, and publishes all or none.
 type output struct {
 	disk      disk
-	dir, name string // of the single file, whether or not that is what is written
+	dir, name string // the path that Write was given; numbered files are named after it
 	overwrite bool
 
 	stage     string    // holds the new files, and the old ones that they replace
-	names     []string  // of the new files; the one that makes a set of them is last
+	names     []string  // of the new files; the index, if there is one, is last
 	open      []newFile // created and not yet finished
-	keepStage bool      // it holds old files that could not be put back
+	keepStage bool      // stage holds old files that could not be put back
 }
 
 // newOutput fails at once if publish would refuse the files that are there.
@@ -31,10 +31,11 @@ func newOutput(disk disk, path string, overwrite bool) (*output, error) {
 	if _, err := o.existing(); err != nil {
 		return nil, err
 	}
-	var err error
-	if o.stage, err = os.MkdirTemp(o.dir, extension+"-*"); err != nil {
+	stage, err := os.MkdirTemp(o.dir, extension+"-*")
+	if err != nil {
 		return nil, err
 	}
+	o.stage = stage
 	return o, nil
 }
 
@@ -97,7 +98,8 @@ func (o *output) finish() error {
 	return nil
 }
 
-// cleanUp does what it can: by now, the outcome is settled.
+// cleanUp closes the files and removes the hidden directory. It ignores errors, which
+// could not change whether Write has succeeded.
 func (o *output) cleanUp() {
 	for _, f := range o.open {
 		_ = f.Close()
@@ -128,7 +130,8 @@ func (o *output) publish() (err error) {
 		moved = append(moved, name)
 	}
 	for i, name := range o.names {
-		// What came before must be durable first, at both ends of the set.
+		// The old files must be durably gone before the first new one appears, and the
+		// other new ones durably there before the index does.
 		if i == 0 && len(moved) > 0 || i > 0 && i == len(o.names)-1 {
 			if err := o.disk.syncDir(o.dir); err != nil {
 				return err
@@ -145,8 +148,10 @@ func (o *output) publish() (err error) {
 func (o *output) setAside(name string) error {
 	path := filepath.Join(o.dir, name)
 	// A single file keeps its name until the new one takes it, in one step.
-	if name == o.name && len(o.names) == 1 && o.disk.link(path, o.backup(name)) == nil {
-		return nil
+	if name == o.name && len(o.names) == 1 {
+		if err := o.disk.link(path, o.backup(name)); err == nil {
+			return nil
+		}
 	}
 	return o.disk.rename(path, o.backup(name))
 }
@@ -158,7 +163,7 @@ func (o *output) place(name string) error {
 	}
 	// Unlike a rename, a link never replaces a file. Without links, looking
 	// first is the best that can be done.
-	if o.disk.link(o.staged(name), path) == nil {
+	if err := o.disk.link(o.staged(name), path); err == nil {
 		return nil
 	}
 	switch _, err := os.Lstat(path); {

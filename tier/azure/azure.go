@@ -4,6 +4,20 @@
 // They work on flat and on hierarchical-namespace accounts, and their errors
 // never hold a signature or a key. See docs/azure.md for URLs, credentials and
 // roles.
+//
+// # Writes
+//
+// An object of several parts is staged as one block for each part, and then
+// committed in one request. A block's id is made from its position and content, so
+// a Create that is called again sends only the blocks that are missing. A record is
+// a blob whose version is its ETag. Every write is conditional, and marks the blob
+// as its own, so that it can be repeated safely when its reply is lost.
+//
+// # Failures
+//
+// The store repeats a failed request by itself, for [Options.RetryFor]. An attempt
+// that moves no bytes for [Options.StallTimeout] counts as failed. A read that
+// breaks off goes on from the byte that it had reached.
 package azure
 
 import (
@@ -174,13 +188,13 @@ func (s *store) blob(name string) *blockblob.Client {
 	return s.client.NewBlockBlobClient(s.prefix + name)
 }
 
-// containerURL is without the SAS.
+// containerURL returns the container's URL, without the SAS.
 func (s *store) containerURL() string {
 	base, _, _ := strings.Cut(s.client.URL(), "?")
 	return strings.TrimSuffix(base, "/")
 }
 
-// where is the URL of an object, fit to be shown.
+// where returns the URL of an object without any credential, for use in messages.
 func (s *store) where(name string) string {
 	return strings.TrimSuffix(s.containerURL()+"/"+s.prefix+name, "/")
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// classOf is empty for the tiers that a blob cannot be moved out of, as on a
-// premium account.
+// classOf returns the class of an access tier, or "" for a tier that a blob cannot
+// be moved out of, as on a premium account.
 func classOf(t blob.AccessTier) tier.Class {
 	switch class := tier.Class(strings.ToLower(string(t))); class {
 	case tier.Hot, tier.Cool, tier.Cold, tier.Archive:
@@ -33,7 +33,7 @@ func (s *store) SetClass(ctx context.Context, name string, class tier.Class) err
 		_, err := s.blob(name).SetTier(ctx, target, nil)
 		return err
 	})
-	switch status, code := answer(err); {
+	switch status, code := replyOf(err); {
 	case code == "BlobBeingRehydrated" && class != tier.Archive:
 		return nil
 	case unsupported(code) || code == "InvalidBlobTier" || code == "InvalidHeaderValue":

@@ -22,7 +22,8 @@ const (
 	// copyBlockSize is the most that one request copies, unless the object is
 	// so large that it would run out of blocks.
 	copyBlockSize = 16 << 20
-	// copyPatience multiplies StallTimeout: a copy shows no progress.
+	// copyPatience multiplies StallTimeout for a copy inside the service, which shows
+	// no progress until it has finished.
 	copyPatience = 6
 	// grantLifetime outlasts one request's retries and any skew of clocks.
 	grantLifetime = 2 * time.Hour
@@ -144,7 +145,7 @@ func (u *upload) addCopy(from *store, span tier.Span, version azcore.ETag, pace 
 			})
 			return err
 		})
-		if status, code := answer(err); code == "CannotVerifyCopySource" || status == http.StatusNotImplemented || unsupported(code) {
+		if status, code := replyOf(err); code == "CannotVerifyCopySource" || status == http.StatusNotImplemented || unsupported(code) {
 			return u.store.errNoCopy(u.name, fmt.Sprintf("it cannot read %s: %d %s", from.where(span.Name), status, code))
 		}
 		return err
@@ -181,7 +182,8 @@ func (s *store) grant(ctx context.Context, name string) (source string, bearer *
 	return source, nil, err
 }
 
-// bearer caches its token, since some credentials start a process for each.
+// bearer returns a token with which the service can read s. It caches the token,
+// since some credentials start a process each time that they are asked for one.
 func (s *store) bearer(ctx context.Context) (string, error) {
 	s.copyToken.Lock()
 	defer s.copyToken.Unlock()

@@ -31,12 +31,13 @@ func (s *store) Create(ctx context.Context, name string, parts iter.Seq2[tier.Pa
 		return err
 	}
 	u := s.newUpload(ctx, name)
-	// The first part waits for a second: alone, it needs only one request.
+	// The first part is held back until another comes, because an object of one part
+	// can be written in a single request.
 	var first tier.Part
 	defer func() { first.Release() }()
 	var err error
 	for part, partErr := range parts {
-		if err = u.admit(part, partErr); err != nil {
+		if err = u.checkPart(part, partErr); err != nil {
 			part.Release()
 			break
 		}
@@ -64,8 +65,10 @@ type upload struct {
 	write
 	workers *errgroup.Group
 	ctx     context.Context // of the workers; ends when one fails
-	ids     []*string       // each is set by its worker
-	staged  func() (map[string]bool, error)
+	ids     []*string       // of the blocks, in order; a part's is set by its worker
+
+	// staged returns the ids of the blocks that an earlier attempt left. It asks once.
+	staged func() (map[string]bool, error)
 }
 
 func (s *store) newUpload(ctx context.Context, name string) *upload {
@@ -76,8 +79,8 @@ func (s *store) newUpload(ctx context.Context, name string) *upload {
 	return u
 }
 
-// admit says why the upload cannot take another part, if it cannot.
-func (u *upload) admit(part tier.Part, partErr error) error {
+// checkPart says why the upload cannot take another part, if it cannot.
+func (u *upload) checkPart(part tier.Part, partErr error) error {
 	switch {
 	case partErr != nil:
 		return partErr
@@ -94,7 +97,7 @@ func (u *upload) admit(part tier.Part, partErr error) error {
 const fewerBlocks = "use larger parts, or spread the state over more ranks"
 
 // blockID ties a block to its place and its content, so that a block left by an
-// earlier attempt or a rival can be committed only where it belongs.
+// earlier attempt, or by another writer, can be committed only where it belongs.
 func blockID(position int, content xxh3.Uint128) string {
 	sum := content.Bytes()
 	var id [4 + len(sum)]byte
@@ -137,7 +140,7 @@ func (u *upload) addPart(part tier.Part) {
 			return err
 		}
 		return u.call().through(u.store.uploads, int64(len(part.Data))).do(u.ctx, func(ctx context.Context) error {
-			return lend(ctx, part.Data, func(body io.ReadSeekCloser) error {
+			return withPayload(ctx, part.Data, func(body io.ReadSeekCloser) error {
 				_, err := u.blob.StageBlock(ctx, *id, body, &opts)
 				return err
 			})
@@ -149,8 +152,8 @@ func checksum(data []byte) blob.TransferValidationType {
 	return blob.TransferValidationTypeCRC64(crc64nvme.Checksum(data))
 }
 
-// finish waits for the blocks, and commits them unless one failed or abort is
-// set. Blocks on their way are left to land even then, for the next attempt.
+// finish waits for the blocks, and commits them unless one failed or abort is set.
+// Abort does not cancel the blocks that are on their way: the next attempt can use them.
 func (u *upload) finish(ctx context.Context, abort error) error {
 	err := u.workers.Wait()
 	if abort != nil && (err == nil || !errors.Is(abort, context.Canceled)) {
@@ -159,13 +162,13 @@ func (u *upload) finish(ctx context.Context, abort error) error {
 	if err == nil {
 		err = u.commit(ctx)
 	}
-	if _, code := answer(err); code == "BlockListTooLong" || code == "BlockCountExceedsLimit" {
-		return recast(err, nil, "the blob has too many blocks: "+fewerBlocks)
+	if _, code := replyOf(err); code == "BlockListTooLong" || code == "BlockCountExceedsLimit" {
+		return withKind(err, nil, "the blob has too many blocks: "+fewerBlocks)
 	}
-	if !refused(err) {
+	if !mayBeTaken(err) {
 		return err
 	}
-	return u.settle(ctx, err)
+	return u.checkOwner(ctx, err)
 }
 
 func (u *upload) commit(ctx context.Context) error {
@@ -188,13 +191,13 @@ func (u *upload) commit(ctx context.Context) error {
 func (u *upload) putWhole(ctx context.Context, data []byte) error {
 	_ = u.workers.Wait() // there are none; this frees their context
 	_, err := u.put(ctx, u.call().through(u.store.uploads, int64(len(data))), data, "")
-	if !refused(err) {
+	if !mayBeTaken(err) {
 		return err
 	}
-	if _, code := answer(err); code != "BlobAlreadyExists" {
-		return u.settle(ctx, err)
+	if _, code := replyOf(err); code != "BlobAlreadyExists" {
+		return u.checkOwner(ctx, err)
 	}
-	if err := u.settle(ctx, errVacant); !errors.Is(err, errVacant) {
+	if err := u.checkOwner(ctx, errNoBlob); !errors.Is(err, errNoBlob) {
 		return err
 	}
 	// Azurite refuses Put Blob on a name that has nothing but staged blocks.
@@ -206,22 +209,24 @@ func (u *upload) putWhole(ctx context.Context, data []byte) error {
 	return blocks.finish(ctx, nil)
 }
 
-var errVacant = errors.New("no blob has the name")
+var errNoBlob = errors.New("no blob has the name")
 
-// refused reports whether err may be due to a blob that already has the name.
-// A rival's commit also discards our blocks, which spoils our block list.
-func refused(err error) bool {
-	status, code := answer(err)
+// mayBeTaken reports whether err may be due to a blob that already has the name.
+// That includes an invalid block list, since another writer's commit discards the
+// blocks that this one has staged.
+func mayBeTaken(err error) bool {
+	status, code := replyOf(err)
 	return status == http.StatusConflict || status == http.StatusPreconditionFailed || code == "InvalidBlockList"
 }
 
-// settle explains a refusal. The blob may be our own, from an attempt whose
-// reply was lost. If there is no blob, settle returns vacant.
-func (u *upload) settle(ctx context.Context, vacant error) error {
+// checkOwner finds out who has the name, after a write failed as if it were taken. It
+// returns nil if the blob is this upload's own, from an attempt whose reply was lost,
+// [tier.ErrExists] if it is another's, and ifAbsent if there is no blob.
+func (u *upload) checkOwner(ctx context.Context, ifAbsent error) error {
 	_, ours, err := u.landed(ctx)
 	switch {
 	case errors.Is(err, tier.ErrNotFound):
-		return vacant
+		return ifAbsent
 	case err != nil || ours:
 		return err
 	}

@@ -120,9 +120,9 @@ func TestBlockLimit(t *testing.T) {
 
 	u := s.newUpload(t.Context(), "a")
 	u.ids = make([]*string, maxBlocks-1)
-	must(t, u.admit(tier.Part{Data: []byte("x")}, nil))
+	must(t, u.checkPart(tier.Part{Data: []byte("x")}, nil))
 	u.ids = append(u.ids, nil)
-	wantErr(t, u.admit(tier.Part{Data: []byte("x")}, nil), nil, "50,000 blocks")
+	wantErr(t, u.checkPart(tier.Part{Data: []byte("x")}, nil), nil, "50,000 blocks")
 }
 
 func TestCreateReportsTheFailedBlockAndReleasesAll(t *testing.T) {

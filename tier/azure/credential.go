@@ -35,14 +35,15 @@ func sasCredential(sas, where string) credential {
 	return c
 }
 
-// resolve settles where a URL leads and how to sign in there.
+// resolve works out where a URL leads and how to sign in there.
 func resolve(rawURL string, opts Options) (location, credential, error) {
 	loc, err := parseLocation(rawURL)
 	if err != nil {
 		return loc, credential{}, err
 	}
 	secure := func() bool { return loc.endpoint.scheme == "https" || loc.endpoint.loopback() }
-	// What the caller spelled out in full works whatever the environment holds.
+	// With a secure URL and a credential from the caller, the environment is not read,
+	// so that a malformed variable cannot get in the way.
 	var conn, vars profile
 	if !secure() || loc.sas == "" && opts.Credential == nil {
 		if conn, vars, err = readEnvironment(opts.Getenv); err != nil {
@@ -50,7 +51,8 @@ func resolve(rawURL string, opts Options) (location, credential, error) {
 		}
 	}
 	if loc.endpoint == (endpoint{}) {
-		if loc.endpoint, err = homeEndpoint(conn, vars); err != nil {
+		loc.endpoint, err = defaultEndpoint(conn, vars)
+		if err != nil {
 			return loc, credential{}, err
 		}
 	}
@@ -62,8 +64,9 @@ func resolve(rawURL string, opts Options) (location, credential, error) {
 	return loc, auth, err
 }
 
-func homeEndpoint(conn, vars profile) (endpoint, error) {
-	a, b := conn.home(), vars.home()
+// defaultEndpoint returns the endpoint for a URL that names no account.
+func defaultEndpoint(conn, vars profile) (endpoint, error) {
+	a, b := conn.defaultEndpoint(), vars.defaultEndpoint()
 	switch none := (endpoint{}); {
 	case a == none && b == none:
 		return none, errors.New("the URL names no account: set AZURE_STORAGE_ACCOUNT or AZURE_STORAGE_CONNECTION_STRING, or give the https URL")
@@ -73,7 +76,8 @@ func homeEndpoint(conn, vars profile) (endpoint, error) {
 	return cmp.Or(a, b), nil
 }
 
-// chooseCredential takes named to mean that the environment gives loc's endpoint.
+// chooseCredential returns the first credential that may be sent to loc, in the order
+// that [Open] documents. Named says that the environment names loc's endpoint.
 func chooseCredential(loc location, token azcore.TokenCredential, named bool, profiles ...profile) (credential, error) {
 	e := loc.endpoint
 	switch {
@@ -98,7 +102,7 @@ func chooseCredential(loc location, token azcore.TokenCredential, named bool, pr
 		}
 	}
 	// A token opens every account that its owner can reach, so it goes only to
-	// Azure or to a host that the environment vouches for.
+	// Azure or to a host that the environment names.
 	if e.scheme != "https" || e.cloud() == "" && !named {
 		return credential{}, fmt.Errorf("%w: no credential for %s%s: add a SAS to the URL, or set AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ENDPOINT with a credential", tier.ErrDenied, e, &skipped)
 	}
@@ -142,7 +146,8 @@ func (c *credential) redact(text string) string {
 	return secretField.ReplaceAllString(text, "${1}REDACTED")
 }
 
-// markedTokens makes a failure to get a token recognisable.
+// markedTokens wraps a credential's errors in tokenError, so that they are not taken
+// for errors of the network.
 type markedTokens struct{ azcore.TokenCredential }
 
 type tokenError struct{ error }

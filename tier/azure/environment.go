@@ -21,8 +21,8 @@ type profile struct {
 	source   string // the variable that holds key or sas
 }
 
-// home is the endpoint that az:// URLs refer to, or zero.
-func (p profile) home() endpoint {
+// defaultEndpoint is the endpoint that az:// URLs refer to, or zero.
+func (p profile) defaultEndpoint() endpoint {
 	if p.endpoint == (endpoint{}) && p.account != "" {
 		return endpoint{scheme: "https", host: p.account + ".blob." + publicSuffix, account: p.account}
 	}
@@ -46,7 +46,8 @@ func (p *profile) check(address string) (err error) {
 	if _, err := base64.StdEncoding.DecodeString(p.key); err != nil {
 		return errors.New("the account key is not base64: copy it whole, with the trailing ==")
 	}
-	if p.sas, err = parseSAS(p.sas); err != nil || address == "" {
+	p.sas, err = parseSAS(p.sas)
+	if err != nil || address == "" {
 		return err
 	}
 	u, err := url.Parse(address)
@@ -109,7 +110,8 @@ func readEnvironment(getenv func(string) string) (conn, vars profile, err error)
 		conn.source = name
 	}
 	vars.account, _ = first("ACCOUNT", "ACCOUNT_NAME")
-	if vars.key, vars.source = first("KEY", "ACCOUNT_KEY"); vars.key == "" {
+	vars.key, vars.source = first("KEY", "ACCOUNT_KEY")
+	if vars.key == "" {
 		vars.sas, vars.source = first("SAS_TOKEN")
 	}
 	address, _ := first("ENDPOINT", "BLOB_ENDPOINT", "SERVICE_ENDPOINT")

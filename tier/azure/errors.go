@@ -21,8 +21,9 @@ import (
 // secretField matches a secret in a URL, a connection string or a header.
 var secretField = regexp.MustCompile(`(?i)((?:\bsig|%26sig|%3Fsig|AccountKey)(?:=|%3D)|\bBearer |\bSharedKey )[^&;\s"]+`)
 
-// failure is a failed request. It holds only text and a sentinel: the errors
-// that it is made from carry the signed URL, and may wrap io.EOF.
+// failure is a failed request. It holds only text and a sentinel, and does not wrap
+// the error that it is made from. That error carries the signed URL, and may match
+// io.EOF, which a reader would take for the end of the object.
 type failure struct {
 	what   string
 	kind   error // a sentinel, or nil
@@ -48,16 +49,16 @@ func (f *failure) throttled() bool {
 	return f.status == http.StatusServiceUnavailable || f.status == http.StatusTooManyRequests || f.code == "OperationTimedOut"
 }
 
-// answer returns the status and error code that the service gave, if any.
-func answer(err error) (status int, code string) {
+// replyOf returns the status and error code that the service gave, if any.
+func replyOf(err error) (status int, code string) {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f.status, f.code
 	}
 	return 0, ""
 }
 
-// recast returns a failed request's error as another kind.
-func recast(err, kind error, advice string) error {
+// withKind returns a failed request's error as another kind.
+func withKind(err, kind error, advice string) error {
 	f, ok := errors.AsType[*failure](err)
 	if !ok {
 		return err
@@ -119,7 +120,8 @@ func (s *store) classifyReply(re *azcore.ResponseError) *failure {
 		f.kind = tier.ErrDenied
 		f.detail += "; tried " + s.auth.source + "; check its role or permissions, its expiry and the account's firewall"
 	case f.status == http.StatusNotFound, f.status/100 == 3, f.status == http.StatusNotImplemented:
-		// Only the service's word that a blob is missing may read as "no checkpoint".
+		// A bare 404 may come from any web server. It must not be ErrNotFound, or a
+		// wrong URL would look like a run with no checkpoints.
 		f.kind = tier.ErrUnusable
 		f.detail += "; check the URL and the credential"
 	case unsupported(f.code) || is("InvalidHeaderValue", "InvalidResourceName", "InvalidUri", "InvalidTag", "AccountRequiresHttps", "ContainerDisabled"):

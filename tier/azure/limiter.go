@@ -16,16 +16,17 @@ type limiter struct {
 	mu      sync.Mutex
 	limit   float64
 	active  int
-	cuts    int // how often limit was halved
-	waiting []chan int
-	served  time.Time // when a request last succeeded
+	cuts    int        // how often limit was halved
+	waiting []chan int // in order of arrival; each is sent its ticket
+	served  time.Time  // when a request last succeeded
 }
 
 func newLimiter(ceiling int) *limiter {
 	return &limiter{ceiling: float64(ceiling), limit: float64(ceiling)}
 }
 
-// acquire waits its turn, and returns a ticket to pass to release.
+// acquire waits until a request may start, and returns a ticket to pass to release.
+// The ticket is the number of cuts at that moment.
 func (l *limiter) acquire(ctx context.Context) (ticket int, err error) {
 	if l == nil {
 		return 0, nil
@@ -61,7 +62,7 @@ func (l *limiter) release(ticket int, f *failure) {
 	switch {
 	case f == nil:
 		l.limit, l.served = min(l.ceiling, l.limit+1.0/8), time.Now()
-	case f.throttled() && ticket == l.cuts: // requests sent before the last cut say nothing new
+	case f.throttled() && ticket == l.cuts: // the last cut has allowed for older requests
 		l.limit = max(1, l.limit/2)
 		l.cuts++
 	}

@@ -20,7 +20,7 @@ func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error
 			}
 			prefix += dir + "/"
 		}
-		dirs := map[string]bool{} // one may come as a prefix and as a placeholder
+		dirs := map[string]bool{} // seen so far: one may be listed as a prefix and as a blob
 		for marker := ""; ; {
 			page, err := s.listPage(ctx, dir, prefix, marker)
 			if err != nil {

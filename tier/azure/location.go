@@ -65,7 +65,7 @@ func (e endpoint) cloud() string {
 	return ""
 }
 
-// same reports whether e and o are one account, reached as securely.
+// same reports whether e and o are one account, reached by the same scheme.
 func (e endpoint) same(o endpoint) bool {
 	port := func(e endpoint) string { return (&url.URL{Host: e.host}).Port() }
 	return e.account == o.account && e.scheme == o.scheme && (e.host == o.host ||
@@ -130,10 +130,12 @@ func parseLocation(raw string) (loc location, err error) {
 	if n := len(loc.container); n < 3 || n > 63 || !containerName.MatchString(loc.container) {
 		return loc, errors.New("the URL must name a container: 3 to 63 lowercase letters, digits and single inner dashes")
 	}
-	if loc.prefix, err = cleanPrefix(path); err != nil {
+	loc.prefix, err = cleanPrefix(path)
+	if err != nil {
 		return loc, err
 	}
-	if loc.sas, err = parseSAS(query); err != nil {
+	loc.sas, err = parseSAS(query)
+	if err != nil {
 		return loc, fmt.Errorf("the URL's query: %w", err)
 	}
 	return loc, nil

@@ -9,8 +9,9 @@ import (
 
 var errRevoked = errors.New("request body used after the request ended")
 
-// payload lends a caller's bytes to one attempt at a request. A transport may
-// go on reading a body after the reply has come, so the loan ends with revoke.
+// payload is the body of one attempt at a request. It uses the caller's buffer until
+// revoke. That is needed because a transport may go on reading a body after the reply
+// has come, when the caller may already be reusing the buffer.
 type payload struct {
 	dog *watchdog
 
@@ -20,9 +21,9 @@ type payload struct {
 	revoked bool
 }
 
-// lend runs send with data as a request body. Once it returns, nothing reads
+// withPayload runs send with data as a request body. Once it returns, nothing reads
 // data any more. The context must be that of an attempt.
-func lend(ctx context.Context, data []byte, send func(io.ReadSeekCloser) error) error {
+func withPayload(ctx context.Context, data []byte, send func(io.ReadSeekCloser) error) error {
 	p := &payload{dog: watchdogOf(ctx), data: data}
 	defer p.revoke()
 	return send(p)

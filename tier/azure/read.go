@@ -20,18 +20,18 @@ func (s *store) Read(ctx context.Context, name string, off, n int64) (io.ReadClo
 	if off < 0 {
 		return nil, fmt.Errorf("read %s: negative offset %d", s.where(name), off)
 	}
-	if n == 0 { // no range says "nothing"
+	if n == 0 { // HTTP cannot ask for an empty range
 		if _, err := s.readable(ctx, name); err != nil {
 			return nil, err
 		}
 		return http.NoBody, nil
 	}
-	r := &reader{ctx: ctx, call: s.call("read", name).through(s.downloads, n).impatient(), off: off, end: math.MaxInt64}
+	r := &reader{ctx: ctx, call: s.call("read", name).through(s.downloads, n).retryEarly(), off: off, end: math.MaxInt64}
 	if n > 0 && n < r.end-off {
 		r.end = off + n
 	}
 	err := r.request()
-	if status, _ := answer(err); status == http.StatusRequestedRangeNotSatisfiable {
+	if status, _ := replyOf(err); status == http.StatusRequestedRangeNotSatisfiable {
 		return s.Read(ctx, name, 0, 0) // past the end, or a directory
 	}
 	if err != nil {
@@ -54,13 +54,13 @@ func (s *store) readable(ctx context.Context, name string) (blob.GetPropertiesRe
 }
 
 // reader streams a range of one version of a blob. When a reply breaks off, or
-// keeps it waiting much longer than replies usually do, it asks for the rest.
+// stalls for much longer than replies usually do, it asks for the rest.
 type reader struct {
 	ctx      context.Context
 	call     *call
 	off, end int64
 	version  tier.Version
-	err      error // final
+	err      error // once set, every Read returns it
 
 	// The current reply, if body is not nil.
 	body    io.ReadCloser
@@ -131,8 +131,8 @@ func (r *reader) Read(p []byte) (n int, err error) {
 			r.finish(r.call.interrupted(r.ctx))
 		case r.body == nil:
 			r.err = r.request()
-			if _, code := answer(r.err); code == "ConditionNotMet" {
-				r.err = recast(r.err, tier.ErrNotFound, "it was removed while it was being read")
+			if _, code := replyOf(r.err); code == "ConditionNotMet" {
+				r.err = withKind(r.err, tier.ErrNotFound, "it was removed while it was being read")
 			}
 		default:
 			n = r.receive(p[:min(int64(len(p)), r.end-r.off)])
@@ -154,7 +154,7 @@ func (r *reader) receive(p []byte) int {
 		r.call.failures = 0
 	}
 	if err != nil && r.off < r.end {
-		f := r.call.diagnose(r.watched, fmt.Errorf("the transfer broke off at byte %d: %w", r.off, err))
+		f := r.call.recordFailure(r.watched, fmt.Errorf("the transfer broke off at byte %d: %w", r.off, err))
 		_ = r.body.Close()
 		r.body = nil
 		r.err = r.call.backOff(r.ctx, f)

@@ -22,7 +22,9 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 	var opts blob.DownloadStreamOptions
 	c := s.call("load", name)
 	if have == "" {
-		c.impatient() // a cold start waits on these one after another; a poll can wait
+		// A job that is starting makes these loads one after another, so a stall delays
+		// it. A load that has a version is a poll, which can afford to wait.
+		c.retryEarly()
 	} else {
 		opts.AccessConditions = &blob.AccessConditions{
 			ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETag(have))},
@@ -67,7 +69,7 @@ func (s *store) Swap(ctx context.Context, name string, old tier.Version, data []
 	w := s.newWrite("swap", name)
 	c := w.call()
 	version, err := w.put(ctx, c, data, old)
-	if _, code := answer(err); !isConflict(code) {
+	if _, code := replyOf(err); !isConflict(code) {
 		return version, err
 	}
 	if c.failures > 1 { // an earlier attempt may have landed
@@ -78,7 +80,7 @@ func (s *store) Swap(ctx context.Context, name string, old tier.Version, data []
 			return "", err
 		}
 	}
-	return "", recast(err, tier.ErrConflict, "")
+	return "", withKind(err, tier.ErrConflict, "")
 }
 
 func isConflict(code string) bool {

@@ -36,7 +36,7 @@ func (s *store) Remove(ctx context.Context, names ...string) error {
 		for _, name := range byDepth[depth] {
 			workers.Go(func() error {
 				err := s.remove(ctx, lane, name)
-				if err == nil || hopeless(err) {
+				if err == nil || affectsEveryName(err) {
 					return err
 				}
 				mu.Lock()
@@ -59,14 +59,15 @@ func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
 		_, err := s.blob(name).Delete(ctx, nil)
 		return err
 	})
-	if _, code := answer(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {
+	if _, code := replyOf(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {
 		return nil
 	}
 	return err
 }
 
-// hopeless reports whether every other name would fail as this one did.
-func hopeless(err error) bool {
-	status, code := answer(err)
+// affectsEveryName reports whether err is about the store and not about one object, so that
+// removing any other name would fail in the same way.
+func affectsEveryName(err error) bool {
+	status, code := replyOf(err)
 	return status == 0 || status == http.StatusServiceUnavailable || code == "AuthenticationFailed" || errors.Is(err, tier.ErrUnusable)
 }

@@ -150,7 +150,7 @@ func FuzzParseConnectionString(f *testing.F) {
 		switch {
 		case err != nil && strings.Contains(err.Error(), testKey):
 			t.Fatalf("the key shows in %v", err)
-		case err == nil && (p.endpoint.host == "" || !p.covers(p.home()) || p.key != testKey && p.key != emulatorKey):
+		case err == nil && (p.endpoint.host == "" || !p.covers(p.defaultEndpoint()) || p.key != testKey && p.key != emulatorKey):
 			t.Fatalf("parsed as %+v", p)
 		}
 	})

@@ -18,13 +18,13 @@ const smallRequest = 256 << 10
 type call struct {
 	store      *store
 	verb, name string
-	lane       *limiter             // nil for small requests
-	limit      func() time.Duration // of a stall; StallTimeout if nil
+	lane       *limiter             // in which it waits its turn; nil for small requests
+	limit      func() time.Duration // how long an attempt may stall; StallTimeout if nil
 
-	failures int       // since the last progress
-	since    time.Time // of that progress
-	learns   bool      // see impatient
-	stalls   atomic.Int32
+	failures int          // attempts that have failed since the last progress
+	since    time.Time    // when that progress was
+	measures bool         // its waits count towards the store's latency
+	stalls   atomic.Int32 // attempts that have stalled, if it measures
 }
 
 func (s *store) call(verb, name string) *call { return &call{store: s, verb: verb, name: name} }
@@ -37,10 +37,10 @@ func (c *call) through(lane *limiter, size int64) *call {
 	return c
 }
 
-// impatient makes c ask again once it has waited much longer than replies
-// usually take. Patience doubles with each stall, so a slow service is waited for.
-func (c *call) impatient() *call {
-	c.learns = true
+// retryEarly makes c ask again once it has waited much longer than replies usually
+// take. The limit doubles with each stall, so that a slow service can still answer.
+func (c *call) retryEarly() *call {
+	c.measures = true
 	c.limit = func() time.Duration {
 		return min(c.store.latency.patience()<<min(c.stalls.Load(), 16), c.store.opts.StallTimeout)
 	}
@@ -59,7 +59,7 @@ func (c *call) do(ctx context.Context, attempt func(context.Context) error) erro
 // finish ends a successful attempt.
 func (c *call) finish(dog *watchdog) {
 	dog.stop()
-	if _, longest := dog.history(); c.learns {
+	if _, longest := dog.history(); c.measures {
 		c.store.latency.observe(longest)
 	}
 }
@@ -81,7 +81,7 @@ func (c *call) start(ctx context.Context, attempt func(context.Context) error) (
 			c.lane.release(ticket, nil)
 			return watched, dog, nil
 		}
-		f := c.diagnose(watched, err)
+		f := c.recordFailure(watched, err)
 		c.lane.release(ticket, f)
 		if err := c.backOff(ctx, f); err != nil {
 			return nil, nil, err
@@ -90,24 +90,27 @@ func (c *call) start(ctx context.Context, attempt func(context.Context) error) (
 	return nil, nil, c.interrupted(ctx)
 }
 
-// diagnose ends a failed attempt, given its context.
-func (c *call) diagnose(watched context.Context, err error) *failure {
+// recordFailure ends a failed attempt, given its context. It counts the failure, and
+// returns it classified.
+func (c *call) recordFailure(watched context.Context, err error) *failure {
 	dog := watchdogOf(watched)
 	stalled := errors.Is(context.Cause(watched), errStalled)
 	dog.stop()
-	if stalled && c.learns {
+	if stalled && c.measures {
 		// If many reads stall, that is the latency, and patience must grow.
 		c.store.latency.observe(c.limit())
 		c.stalls.Add(1)
 	}
 	fed, _ := dog.history()
-	if c.failures++; c.failures == 1 {
+	c.failures++
+	if c.failures == 1 {
 		c.since = fed
 	}
 	f := c.store.classify(err)
 	if waited := time.Since(fed); stalled && f.status == 0 {
 		f = &failure{passing: true, stalled: true, detail: fmt.Sprintf("no progress for %v", waited.Round(time.Millisecond))}
-		// An impatient read may have cut short a wait that would have ended well.
+		// Blame the credential only if it had the full time: under a shorter limit, the
+		// token might still have come.
 		if dog.awaitedToken.Load() && waited >= c.store.opts.StallTimeout {
 			f = c.store.classify(tokenError{errors.New(f.detail)})
 		}
@@ -125,7 +128,8 @@ func (c *call) backOff(ctx context.Context, f *failure) error {
 	if !f.passing {
 		return f
 	}
-	if f.throttled() { // while others get through, this one is only unlucky
+	if f.throttled() {
+		// While other requests succeed, the service is up, and RetryFor starts again.
 		c.since = c.lane.servedSince(c.since)
 	}
 	spent := time.Since(c.since)
@@ -134,7 +138,7 @@ func (c *call) backOff(ctx context.Context, f *failure) error {
 		f.detail += fmt.Sprintf(" (gave up after %v, at attempt %d)", spent.Round(time.Millisecond), c.failures)
 		return f
 	}
-	if !f.stalled { // a stall was wait enough
+	if !f.stalled { // an attempt that stalled has already waited
 		delay := min(first<<min(c.failures-1, 10), longest)
 		timer := time.NewTimer(min(f.retryAfter+delay/2+rand.N(delay/2), left))
 		defer timer.Stop()

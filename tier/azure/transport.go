@@ -29,8 +29,9 @@ func (pinVersion) Do(req *policy.Request) (*http.Response, error) {
 	return req.Next()
 }
 
-// sender follows no redirects, which would take the credential elsewhere, and
-// reports the progress of the replies that the SDK reads by itself.
+// sender sends the SDK's requests. Unlike an http.Client it follows no redirects,
+// which would take the credential elsewhere. It also tells the attempt's watchdog of
+// progress in a reply's body, since the SDK reads some bodies by itself.
 type sender struct{ transport http.RoundTripper }
 
 func (s sender) Do(req *http.Request) (*http.Response, error) {

@@ -10,10 +10,12 @@ import (
 
 var errStalled = errors.New("stalled")
 
-// minPatience is the least that a read waits before it asks again.
+// minPatience is the least that a read waits for bytes before it asks again. It is
+// also how often a watchdog looks at its limit.
 const minPatience = 100 * time.Millisecond
 
-// watchdog cancels an attempt that makes no progress.
+// watchdog cancels an attempt that makes no progress. Whatever moves the attempt's
+// bytes finds the watchdog in the context, and calls feed.
 type watchdog struct {
 	limit  func() time.Duration // may change while the watchdog waits
 	cancel context.CancelCauseFunc
@@ -22,14 +24,15 @@ type watchdog struct {
 
 	mu      sync.Mutex
 	timer   *time.Timer
-	fed     time.Time
-	longest time.Duration // of the waits so far
+	fed     time.Time     // when there last was progress
+	longest time.Duration // the longest time without progress so far
 	paused  bool
 }
 
 type watchdogKey struct{}
 
-// watch returns a context that ends with errStalled unless the watchdog is fed.
+// watch returns a context that ends with errStalled if the watchdog goes unfed for
+// as long as limit says.
 func watch(ctx context.Context, limit func() time.Duration) (context.Context, *watchdog) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	w := &watchdog{limit: limit, cancel: cancel, fed: time.Now()}
@@ -113,7 +116,8 @@ func (l *latency) observe(wait time.Duration) {
 	l.mean += (wait - l.mean) / 8
 }
 
-// patience is the wait beyond which a new request is likely to be quicker.
+// patience returns how long to wait for bytes. After that, a new request is likely
+// to be quicker than the one under way.
 func (l *latency) patience() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()

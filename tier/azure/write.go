@@ -16,9 +16,10 @@ import (
 // stampKey is the metadata that tells which write made a blob.
 const stampKey = "cairnwrite"
 
-// write is one conditional write of a blob. When its reply is lost, the repeat
-// fails its own condition, so each write stamps the blob to know it again.
-// Comparing content would not do: two writers of equal bytes would both win.
+// write is one conditional write of a blob. If an attempt lands and its reply is
+// lost, the next attempt fails the condition. So each write puts a random stamp in
+// the blob's metadata, by which it can recognise the blob as its own. Comparing
+// content would not do: two writers of equal bytes would both think that they had won.
 type write struct {
 	store      *store
 	verb, name string
@@ -45,7 +46,7 @@ func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version)
 	}
 	var resp blockblob.UploadResponse
 	err := c.do(ctx, func(ctx context.Context) error {
-		return lend(ctx, data, func(body io.ReadSeekCloser) (err error) {
+		return withPayload(ctx, data, func(body io.ReadSeekCloser) (err error) {
 			resp, err = w.blob.Upload(ctx, body, &opts)
 			return err
 		})

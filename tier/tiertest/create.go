@@ -12,7 +12,7 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// producer is the least generous source that the contract allows: it has two
+// producer yields parts with no more slack than the contract requires: it has two
 // buffers, and overwrites each as soon as it is released.
 type producer struct {
 	data   []byte

@@ -32,7 +32,8 @@ func main() {
 	spool := flag.String("spool", "", "`directory` on a fast local disk")
 	steps := flag.Int("steps", 2000, "the step to train to")
 	every := flag.Int64("every", 200, "steps between saves")
-	if flag.Parse(); *location == "" || flag.NArg() > 0 {
+	flag.Parse()
+	if *location == "" || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
