@@ -113,7 +113,8 @@ func (b *bench) codecSpeed(ctx context.Context, m model) error {
 			pass("memcpy", func(c *chunk) error { copy(c.back, c.plain); return nil }),
 			pass("encode", func(c *chunk) error {
 				var n int
-				if n, c.id = encoder.Encode(c.stored[:len(c.plain)], c.plain, c.kind); c.id == codec.Raw {
+				n, c.id = encoder.Encode(c.stored[:len(c.plain)], c.plain, c.kind)
+				if c.id == codec.Raw {
 					copy(c.stored, c.plain)
 				}
 				c.stored = c.stored[:n]
@@ -132,7 +133,7 @@ func (b *bench) codecSpeed(ctx context.Context, m model) error {
 }
 
 // fineTune keeps 50 checkpoints of a frozen model and an adapter that is 1% of
-// the bytes. Compression is off, so that the saving is all borrowing's.
+// the bytes. Compression is off, so that any space saved is saved by borrowing.
 func (b *bench) fineTune(ctx context.Context) (err error) {
 	const saves = 50
 	frozen := newLlama(int(b.size)/4, 0, 1)
@@ -152,7 +153,8 @@ func (b *bench) fineTune(ctx context.Context) (err error) {
 			return err
 		}
 		before := sent
-		if sent = t.jobs[0].Stats().UploadedBytes; save == 0 {
+		sent = t.jobs[0].Stats().UploadedBytes
+		if save == 0 {
 			one = storeSize(store)
 		} else {
 			most = max(most, sent-before)

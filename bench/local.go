@@ -61,8 +61,8 @@ func (b *bench) local(ctx context.Context, dir string, disk bool) (err error) {
 	}
 	defer closing(&err, t)
 
-	// A spool has a file to recycle from the third save on: this is the first,
-	// and the warm-up has the second.
+	// A spool can reuse an old file only from the third save on. This save is the
+	// first and the warm-up makes the second, so every measured save reuses one.
 	first, _, err := t.cycle(ctx)
 	if err != nil {
 		return err

@@ -186,13 +186,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 // runIn gives the group directories of its own, and removes them afterwards.
 func (g group) runIn(ctx context.Context, b bench) (err error) {
 	for _, dir := range []*string{&b.dir, &b.tmpfs} {
-		if *dir, err = filepath.Abs(*dir); err != nil { // Orbax refuses a relative one
+		*dir, err = filepath.Abs(*dir) // Orbax refuses a relative path
+		if err != nil {
 			return err
 		}
 		if err := os.MkdirAll(*dir, 0o777); err != nil {
 			return err
 		}
-		if *dir, err = os.MkdirTemp(*dir, "cairn-bench-"); err != nil {
+		*dir, err = os.MkdirTemp(*dir, "cairn-bench-")
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(*dir)) }()
@@ -203,8 +205,8 @@ func (g group) runIn(ctx context.Context, b bench) (err error) {
 // A turn takes one measurement of one contestant.
 type turn func(context.Context) error
 
-// interleave gives each its turn in every round, starting one later each time,
-// so that drift in the machine falls on all alike. Warm-up rounds go unrecorded.
+// interleave takes every turn once a round. Each round starts one turn later than the
+// last, so that drift in the machine affects all alike. Warm-up rounds go unrecorded.
 func (b *bench) interleave(ctx context.Context, warmUps int, turns ...turn) error {
 	defer func() { b.warmingUp = false }()
 	for round := range warmUps + b.rounds {

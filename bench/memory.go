@@ -23,7 +23,7 @@ type footprint struct {
 	State, Peak          int     // bytes
 }
 
-// beyond is the MiB at the peak that were not the state, the runtime included.
+// beyond returns the peak memory less the state, in MiB. It includes Go's runtime.
 func (f footprint) beyond() float64 {
 	if f.Peak == 0 {
 		return math.NaN()
@@ -44,7 +44,8 @@ func measureFootprint(ctx context.Context, q footprintRequest) (f footprint, err
 		return f, err
 	}
 	defer closing(&err, t)
-	if f.Save, f.Drain, err = t.cycle(ctx); err != nil {
+	f.Save, f.Drain, err = t.cycle(ctx)
+	if err != nil {
 		return f, err
 	}
 	if err := os.RemoveAll(q.Spool); err != nil {

@@ -82,8 +82,8 @@ func (r *report) record(name, unit string, sample float64) {
 	f.Median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-// median is NaN for a figure that was not measured. So then is whatever is
-// worked out from it, and no target that needs it can be met.
+// median returns NaN for a figure that was not measured. Whatever is worked out from
+// it is then NaN too, so no target that needs it can be met.
 func (r *report) median(name string) float64 {
 	if f := r.find(r.group, name); f != nil {
 		return f.Median
@@ -153,7 +153,8 @@ func (r *report) printGroup(w io.Writer, took time.Duration) {
 	_ = table.Flush() // like the other prints
 }
 
-// kind is what figures that compare with each other have before the colon.
+// kind returns the part of a figure's name before the colon. Figures of one kind
+// compare with each other.
 func (f *figure) kind() string {
 	kind, _, _ := strings.Cut(f.Name, ":")
 	return kind

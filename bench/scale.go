@@ -170,7 +170,8 @@ func (r *scaleResult) timeCommit(ctx context.Context, store *memstore.Store) err
 	committer := commit.Committer{Store: store, Term: cat.Term()}
 	r.CommitSeconds, err = timed(func() error { return committer.Commit(ctx, commit.Request{ID: row.ID, World: row.World}) })
 	data, written := store.Get(manifest)
-	if r.ManifestBytes = len(data); !written {
+	r.ManifestBytes = len(data)
+	if !written {
 		err = errors.Join(err, errors.New("the commit wrote no manifest"))
 	}
 	return err

@@ -69,7 +69,8 @@ func newRemote(ctx context.Context, location string) (r *remote, err error) {
 	r = &remote{}
 	if location == "" {
 		// It outlasts an interrupt, since jobs drain to it as they close.
-		if r.server, err = startRole[conditions, serverState](context.WithoutCancel(ctx), serverRole); err != nil {
+		r.server, err = startRole[conditions, serverState](context.WithoutCancel(ctx), serverRole)
+		if err != nil {
 			return nil, err
 		}
 		state, err := r.server.ask(conditions{})
@@ -78,7 +79,8 @@ func newRemote(ctx context.Context, location string) (r *remote, err error) {
 		}
 		location = state.URL
 	}
-	if r.url, err = url.Parse(location); err != nil {
+	r.url, err = url.Parse(location)
+	if err != nil {
 		return nil, errors.New("-store is not a URL") // the cause would show a signature
 	}
 	r.url = r.url.JoinPath("cairn-bench-" + strings.ToLower(rand.Text()[:8]))

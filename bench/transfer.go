@@ -39,15 +39,18 @@ type transfers struct {
 // withTransfers calls do with a job for each setting.
 func (b *bench) withTransfers(ctx context.Context, settings []checkpoint.Compression, do func(*transfers) error) (err error) {
 	x := &transfers{bench: b, model: newLlama(int(b.size), 0, 1), teams: map[checkpoint.Compression]*team{}}
-	if x.remote, err = newRemote(ctx, b.store); err != nil {
+	x.remote, err = newRemote(ctx, b.store)
+	if err != nil {
 		return err
 	}
 	defer closing(&err, x.remote)
-	if x.rclone, err = b.newRclone(ctx, x.remote, x.model); err != nil {
+	x.rclone, err = b.newRclone(ctx, x.remote, x.model)
+	if err != nil {
 		return err
 	}
 	for _, setting := range settings {
-		if x.teams[setting], err = x.remote.join(ctx, setting.String(), filepath.Join(b.dir, "spool"), setting, x.model); err != nil {
+		x.teams[setting], err = x.remote.join(ctx, setting.String(), filepath.Join(b.dir, "spool"), setting, x.model)
+		if err != nil {
 			return err
 		}
 		defer closing(&err, x.teams[setting])
@@ -115,8 +118,8 @@ func loadLatest(ctx context.Context, store tier.Store, state shard.State) (err e
 	return snapshot.Load(ctx, state)
 }
 
-// shapedLink holds Cairn to the cap with compression off, and to rclone both
-// so and as it is by default.
+// shapedLink compares Cairn with the link's cap, with compression off. It also
+// compares Cairn with rclone, both with compression off and with the default.
 func (b *bench) shapedLink(ctx context.Context) error {
 	const off, auto = checkpoint.CompressOff, checkpoint.CompressAuto
 	return b.withTransfers(ctx, []checkpoint.Compression{off, auto}, func(x *transfers) error {

@@ -24,7 +24,8 @@ import (
 func main() {
 	store := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
 	until := flag.Int64("until", 0, "exit after scoring this step or a later one; 0 for never")
-	if flag.Parse(); *store == "" {
+	flag.Parse()
+	if *store == "" {
 		flag.Usage()
 		os.Exit(2)
 	}

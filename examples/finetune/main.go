@@ -27,7 +27,8 @@ func main() {
 	tensor := flag.String("tensor", "classifier.weight", "the `name` of the weights there")
 	store := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
 	steps := flag.Int64("steps", 100, "the step to train to")
-	if flag.Parse(); *from == "" || *store == "" {
+	flag.Parse()
+	if *from == "" || *store == "" {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -27,7 +27,8 @@ func main() {
 	flag.IntVar(&l.tensor, "tensor", 2, "how many ways each matrix is cut, from 1 to 12")
 	flag.IntVar(&l.data, "data", 2, "how many replicas each cut has")
 	steps := flag.Int64("steps", 20, "the step to train to")
-	if flag.Parse(); *store == "" || l.tensor < 1 || l.tensor > hidden || l.data < 1 {
+	flag.Parse()
+	if *store == "" || l.tensor < 1 || l.tensor > hidden || l.data < 1 {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -40,7 +40,8 @@ func main() {
 		os.Exit(trainer.Main(os.Args[2:]))
 	}
 	store := flag.String("store", "", "Blob `URL` or directory to work below (default a temporary directory)")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -29,7 +29,8 @@ func newScratch(ctx context.Context, parent string) (*scratch, error) {
 	s.location = filepath.Join(parent, s.name)
 	if strings.Contains(parent, "://") {
 		base, sas, hasSAS := strings.Cut(strings.Trim(parent, " \t\r\n\"'"), "?")
-		if s.location = strings.TrimRight(base, "/") + "/" + s.name; hasSAS {
+		s.location = strings.TrimRight(base, "/") + "/" + s.name
+		if hasSAS {
 			s.location += "?" + sas
 		}
 	}

@@ -23,8 +23,8 @@ type sample struct {
 
 const rateWindow = 10 * time.Second
 
-// rate returns the recent bytes a second.
-func (b *bar) rate(now time.Time) float64 {
+// addSample records the progress so far, and forgets samples that are too old.
+func (b *bar) addSample(now time.Time) {
 	if b.samples == nil {
 		b.samples = []sample{{at: b.start}}
 	}
@@ -32,12 +32,17 @@ func (b *bar) rate(now time.Time) float64 {
 	for now.Sub(b.samples[1].at) >= rateWindow {
 		b.samples = b.samples[1:]
 	}
+}
+
+// rate returns the bytes a second since the oldest sample.
+func (b *bar) rate(now time.Time) float64 {
 	first := b.samples[0]
 	return float64(max(b.done-first.done, 0)) / max(now.Sub(first.at).Seconds(), 1e-3)
 }
 
-// render returns a line of ASCII, at most width columns long.
+// render takes a sample, and returns a line of ASCII at most width columns long.
 func (b *bar) render(now time.Time, width int) string {
+	b.addSample(now)
 	rate := b.rate(now)
 	line := b.label + "  " + now.Sub(b.start).Truncate(time.Second).String()
 	if b.total > 0 {

@@ -2,7 +2,11 @@
 // checkpoint that turns flags into a call, and its result into text or JSON.
 //
 // Reports go to standard output. Progress, warnings and errors go to standard
-// error. All text passes through [safe] on its way to either.
+// error. All text passes through [safe] on its way to either, which hides
+// credentials and escapes control characters.
+//
+// Most commands have a file of their own name; pin, unpin, tag and untag share
+// marks.go. The tests are mostly scripts, under testdata.
 package cli
 
 import (
@@ -121,8 +125,8 @@ variables, or else Entra ID, which covers managed identity and az login.
 	return root
 }
 
-// command makes cmd call run. Its operands are the words of cmd.Use after the
-// first, and each is required.
+// command makes cmd call run, once it has checked the number of arguments: there
+// must be one for each word of cmd.Use after the first.
 func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
 	operands := strings.Fields(cmd.Use)[1:]
 	cmd.Args = func(_ *cobra.Command, args []string) error {

@@ -49,7 +49,7 @@ func (c *console) say(format string, args ...any) {
 	fmt.Fprintf(c.w, "cairn: %s\n", safeLines(fmt.Sprintf(format, args...)))
 }
 
-// Write says one record of a logger.
+// Write prints one record of a logger as a message.
 func (c *console) Write(p []byte) (int, error) {
 	c.say("%s", p)
 	return len(p), nil
@@ -76,7 +76,8 @@ func (c *console) startProgress(label string) func(done, total int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	b := &bar{label: label, start: time.Now()}
-	// A timer draws, and not the transfer, so that a stall shows as one.
+	// The bar is drawn by a timer, so that its rate falls even when the transfer has
+	// stalled and reports nothing.
 	c.bar, c.timer = b, time.AfterFunc(redrawEvery, c.draw)
 	return func(done, total int64) {
 		c.mu.Lock()

@@ -51,7 +51,7 @@ machine, and are verified on the way.`,
 		if len(copies) > 0 {
 			a.noteStepBack(ctx, dst, copies[len(copies)-1])
 		}
-		return errors.Join(err, report(a, each(copies, newCheckpointJSON), func(p *page) {
+		return errors.Join(err, report(a, convertAll(copies, newCheckpointJSON), func(p *page) {
 			if len(copies) == 0 {
 				p.line("Nothing to copy: %s is up to date.", dst.store)
 				return

@@ -36,18 +36,20 @@ doctor-*, and removes that again, also after Ctrl-C.`,
 		Example: `  cairn doctor az://ckpt/llama --spool /mnt/nvme/spool
   cairn doctor az://ckpt/llama --size 2GB`,
 	}, func(ctx context.Context, args []string) (err error) {
-		if cfg.Store, err = a.openStore(ctx, args[0]); err != nil {
+		cfg.Store, err = a.openStore(ctx, args[0])
+		if err != nil {
 			return err
 		}
 		cfg.Shared, cfg.Progress = a.shared, a.progress("checking")
 		var failed []string
-		doc := doctorJSON{Checks: each(doctor.Run(ctx, cfg), func(c doctor.Check) checkJSON {
+		doc := doctorJSON{Checks: convertAll(doctor.Run(ctx, cfg), func(c doctor.Check) checkJSON {
 			if c.Result == doctor.Failed {
 				failed = append(failed, c.Name)
 			}
 			return checkJSON{c.Name, c.Result, redact(c.Detail), c.Fix}
 		})}
-		if err = ctx.Err(); failed != nil {
+		err = ctx.Err()
+		if failed != nil {
 			err = errors.New("failed checks: " + strings.Join(failed, ", "))
 		}
 		doc.OK = err == nil

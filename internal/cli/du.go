@@ -38,7 +38,7 @@ FREES is what removing it alone would free, which leaves out what others borrow.
 		if len(usage.Checkpoints) == 0 {
 			a.explainEmpty(ctx, r.store)
 		}
-		doc := usageJSON{usage.Total, each(usage.Checkpoints, func(u checkpoint.UsageEntry) freesJSON {
+		doc := usageJSON{usage.Total, convertAll(usage.Checkpoints, func(u checkpoint.UsageEntry) freesJSON {
 			return freesJSON{newCheckpointJSON(u.Checkpoint), u.Frees}
 		})}
 		return report(a, doc, func(p *page) {

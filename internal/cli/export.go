@@ -76,7 +76,7 @@ Every byte is verified. The files appear only once they are all complete.`,
 		} else if err != nil {
 			return err
 		}
-		omitted := each(written.Omitted, func(o safetensors.Omission) omissionJSON {
+		omitted := convertAll(written.Omitted, func(o safetensors.Omission) omissionJSON {
 			return omissionJSON{o.Entry.Name, rankOrNull(o.Entry.Owner), o.Entry.Kind, o.Reason}
 		})
 		return report(a, exportJSON{newCheckpointJSON(c), written.Files, written.Tensors, written.Bytes, omitted}, func(p *page) {

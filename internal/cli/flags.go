@@ -125,7 +125,8 @@ func choice[T any](s *selection, kind string, parse func(string) (T, error), sel
 	})
 }
 
-// require is for the commands that must not guess.
+// require fails unless one of the flags was given. It is for the commands that must
+// not assume the latest checkpoint.
 func (s *selection) require() error {
 	if !s.given {
 		return usagef("say which checkpoint, with --step, --id or --tag")

@@ -38,7 +38,8 @@ func (g globs) match(name string) bool {
 	return len(g) == 0 || slices.ContainsFunc(g, func(pattern string) bool { return matchGlob(pattern, name) })
 }
 
-// check fails if any pattern selects nothing, lest a typo lose half a model.
+// check fails if any pattern selects nothing, so that a typo cannot silently leave
+// out half a model.
 func (g globs) check(entries []shard.Entry) error {
 	for _, pattern := range g {
 		if !slices.ContainsFunc(entries, func(e shard.Entry) bool { return matchGlob(pattern, e.Name) }) {

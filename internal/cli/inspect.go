@@ -63,7 +63,7 @@ With --json, each entry also lists the piece that each rank saved.`,
 		if err := include.check(s.Entries()); err != nil {
 			return err
 		}
-		doc := inspectJSON{newCheckpointJSON(s.Checkpoint()), dict(s.Metadata()), []entryJSON{}}
+		doc := inspectJSON{newCheckpointJSON(s.Checkpoint()), nonNilMap(s.Metadata()), []entryJSON{}}
 		for _, e := range s.Entries() {
 			if include.match(e.Name) {
 				doc.Entries = append(doc.Entries, newEntryJSON(e, s.Pieces(e)))
@@ -88,9 +88,9 @@ func (a *app) closeSnapshot(s *checkpoint.Snapshot) {
 
 func newEntryJSON(e shard.Entry, pieces []checkpoint.Piece) entryJSON {
 	return entryJSON{
-		Name: e.Name, Rank: rankOrNull(e.Owner), Kind: e.Kind, DType: e.DType, Shape: list(e.Shape), Bytes: e.Size, Attrs: dict(e.Attrs),
-		Pieces: each(pieces, func(p checkpoint.Piece) pieceJSON {
-			return pieceJSON{p.Rank, list(p.Offset), list(p.Shape), p.Skip, p.Count}
+		Name: e.Name, Rank: rankOrNull(e.Owner), Kind: e.Kind, DType: e.DType, Shape: nonNilSlice(e.Shape), Bytes: e.Size, Attrs: nonNilMap(e.Attrs),
+		Pieces: convertAll(pieces, func(p checkpoint.Piece) pieceJSON {
+			return pieceJSON{p.Rank, nonNilSlice(p.Offset), nonNilSlice(p.Shape), p.Skip, p.Count}
 		}),
 	}
 }
@@ -111,7 +111,7 @@ func checkpointFields(c checkpoint.Checkpoint) *table {
 		{"Damage", c.Damage},
 		{"Tier", coldTier(c)},
 		{"Size", units.FormatBytes(c.Bytes) + ", stored in " + units.FormatBytes(c.StoredBytes)},
-		{"Borrows from", strings.Join(each(c.Borrows, checkpoint.ID.String), ", ")},
+		{"Borrows from", strings.Join(convertAll(c.Borrows, checkpoint.ID.String), ", ")},
 		{"Replicas differ", strings.Join(c.DifferingReplicas, ", ")},
 		{"Pins", markList(c.Pins)},
 		{"Tags", markList(c.Tags)},
@@ -137,7 +137,7 @@ func entryTable(entries []entryJSON) *table {
 	for _, e := range entries {
 		kind, shape := string(e.Kind), ""
 		if e.Kind == shard.KindTensor {
-			kind, shape = string(e.DType), "["+strings.Join(each(e.Shape, decimal), ", ")+"]"
+			kind, shape = string(e.DType), "["+strings.Join(convertAll(e.Shape, decimal), ", ")+"]"
 		}
 		var attrs []string
 		for _, key := range slices.Sorted(maps.Keys(e.Attrs)) {
@@ -149,7 +149,7 @@ func entryTable(entries []entryJSON) *table {
 }
 
 func layout(e entryJSON) string {
-	ranks := format.RanksOf(each(e.Pieces, func(p pieceJSON) int { return p.Rank }))
+	ranks := format.RanksOf(convertAll(e.Pieces, func(p pieceJSON) int { return p.Rank }))
 	switch {
 	case e.Rank != nil:
 		return fmt.Sprintf("rank %d's own", *e.Rank)

@@ -42,9 +42,9 @@ func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
 		ID: c.ID, Step: c.Step, Bytes: c.Bytes, StoredBytes: c.StoredBytes,
 		Committed: c.Committed.UTC(), Accessed: timeOrNull(c.Accessed),
 		Pinned: len(c.Pins)+len(c.Tags) > 0, Status: c.Status, Damage: c.Damage,
-		Tier: c.Class, World: c.World, Borrows: list(c.Borrows), Metrics: metrics,
-		Pins: each(c.Pins, newMarkJSON), Tags: each(c.Tags, newMarkJSON),
-		DifferingReplicas: list(c.DifferingReplicas),
+		Tier: c.Class, World: c.World, Borrows: nonNilSlice(c.Borrows), Metrics: metrics,
+		Pins: convertAll(c.Pins, newMarkJSON), Tags: convertAll(c.Tags, newMarkJSON),
+		DifferingReplicas: nonNilSlice(c.DifferingReplicas),
 	}
 }
 
@@ -78,8 +78,8 @@ func timeOrNull(t time.Time) *time.Time {
 	return new(t.UTC())
 }
 
-// each converts a slice. The result is never nil.
-func each[From, To any](from []From, convert func(From) To) []To {
+// convertAll converts a slice. The result is never nil.
+func convertAll[From, To any](from []From, convert func(From) To) []To {
 	to := make([]To, len(from))
 	for i, v := range from {
 		to[i] = convert(v)
@@ -87,9 +87,11 @@ func each[From, To any](from []From, convert func(From) To) []To {
 	return to
 }
 
-func list[T any](s []T) []T { return append([]T{}, s...) }
+// nonNilSlice returns a copy of s that JSON shows as [] if it is empty, and not as null.
+func nonNilSlice[T any](s []T) []T { return append([]T{}, s...) }
 
-func dict(m map[string]string) map[string]string {
+// nonNilMap is like nonNilSlice, for a map, which it does not copy.
+func nonNilMap(m map[string]string) map[string]string {
 	if m == nil {
 		return map[string]string{}
 	}

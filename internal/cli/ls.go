@@ -31,6 +31,6 @@ after compression and after borrowing unchanged chunks from older ones.`,
 		if len(checkpoints) == 0 {
 			a.explainEmpty(ctx, r.store)
 		}
-		return report(a, each(checkpoints, newCheckpointJSON), func(p *page) { p.table(checkpointTable(checkpoints)) })
+		return report(a, convertAll(checkpoints, newCheckpointJSON), func(p *page) { p.table(checkpointTable(checkpoints)) })
 	})
 }

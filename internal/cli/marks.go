@@ -83,7 +83,7 @@ the pin of one name from every checkpoint. The next prune may then remove them.`
 			}
 			changed = append(changed, c)
 		}
-		return report(a, each(changed, newCheckpointJSON), func(p *page) {
+		return report(a, convertAll(changed, newCheckpointJSON), func(p *page) {
 			for _, c := range changed {
 				p.line("Unpinned %s.%s", named(c), stillKept(c))
 			}

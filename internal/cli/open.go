@@ -13,7 +13,8 @@ import (
 	"github.com/cairnckpt/cairn/tier/open"
 )
 
-// openStore touches nothing. The process is about to exit, so no store is closed.
+// openStore returns the store at location, and makes no request. The commands never
+// close a store, since the process exits when they end.
 func (a *app) openStore(ctx context.Context, location string) (tier.Store, error) {
 	return open.With(ctx, location, open.Options{Dir: dir.Options{Shared: a.shared}, Azure: a.azure})
 }
@@ -62,8 +63,9 @@ func (a *app) explainEmpty(ctx context.Context, store tier.Store) {
 	}
 }
 
-// noteStepBack warns if the checkpoint just added has taken a run back to an
-// earlier step, which whoever only meant to file it would not expect.
+// noteStepBack warns if the checkpoint just added is now the latest although the run
+// has one of a higher step. A user who only meant to store it may not expect that
+// the next job restores it.
 func (a *app) noteStepBack(ctx context.Context, r run, added checkpoint.Checkpoint) {
 	all, _ := r.List(ctx) // the note is not worth failing for
 	all = slices.DeleteFunc(all, func(c checkpoint.Checkpoint) bool { return c.Status != checkpoint.StatusOK })

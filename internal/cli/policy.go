@@ -56,7 +56,8 @@ func (f *policyFlags) policy() (*retention.Policy, error) {
 	return &p, nil
 }
 
-// parseCap wants a unit, since 500 read as bytes would remove all that it can.
+// parseCap requires a unit. If "500" were read as bytes, prune would remove every
+// checkpoint that is not protected.
 func parseCap(text string) (int64, error) {
 	n, err := units.ParseBytes(text)
 	if err == nil && !strings.ContainsFunc(text, unicode.IsLetter) {

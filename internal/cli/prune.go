@@ -47,7 +47,8 @@ always stay.`,
   cairn prune az://ckpt/llama --keep-accessed-within 2w --max-bytes 20TB
   cairn prune az://ckpt/llama --cool-idle 7d --archive-after 90d`,
 	}, func(ctx context.Context, args []string) (err error) {
-		if opts.Policy, err = flags.policy(); err != nil {
+		opts.Policy, err = flags.policy()
+		if err != nil {
 			return err
 		}
 		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{})
@@ -72,7 +73,7 @@ always stay.`,
 			err = fmt.Errorf("not all of the plan could be carried out:\n%w", err)
 		}
 		defer a.warnAbout(plan)
-		doc := pruneJSON{opts.DryRun, plan.Policy, each(plan.Decisions, newDecisionJSON), plan.Freed, plan.Remaining, list(plan.Warnings)}
+		doc := pruneJSON{opts.DryRun, plan.Policy, convertAll(plan.Decisions, newDecisionJSON), plan.Freed, plan.Remaining, nonNilSlice(plan.Warnings)}
 		return errors.Join(err, report(a, doc, doc.print))
 	})
 	cmd.Flags().BoolVarP(&opts.DryRun, "dry-run", "n", false, "print the plan, and change nothing")
@@ -87,7 +88,7 @@ func newDecisionJSON(d checkpoint.PruneDecision) decisionJSON {
 	} else if d.MoveTo != "" {
 		action = "move"
 	}
-	return decisionJSON{newCheckpointJSON(d.Checkpoint), action, d.MoveTo, list(d.Reasons)}
+	return decisionJSON{newCheckpointJSON(d.Checkpoint), action, d.MoveTo, nonNilSlice(d.Reasons)}
 }
 
 func (doc pruneJSON) print(p *page) {

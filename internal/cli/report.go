@@ -72,7 +72,8 @@ func (p *page) table(t *table) {
 		for _, row := range t.rows {
 			widths[i] = max(widths[i], columns(row[i]))
 		}
-		if heading[i] = strings.TrimPrefix(title, ">"); widths[i] > 0 {
+		heading[i] = strings.TrimPrefix(title, ">")
+		if widths[i] > 0 {
 			widths[i] = max(widths[i], len(heading[i]))
 		}
 	}

@@ -20,7 +20,7 @@ var secret = regexp.MustCompile(`(?i)((?:\b|%26|%3F)(?:sig|AccountKey)(?:=|%3D))
 // in the wrong place comes back in errors about flags and files.
 func redact(s string) string { return secret.ReplaceAllString(s, "${1}${2}REDACTED${3}") }
 
-// redactor guards what cobra prints by itself.
+// redactor hides credentials in what cobra prints by itself.
 type redactor struct{ w io.Writer }
 
 func (r redactor) Write(p []byte) (int, error) {
@@ -30,8 +30,8 @@ func (r redactor) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// safe makes text fit for one line of a terminal. It has no credentials, and
-// whatever could move the cursor, reorder text or hide is spelled as Go does.
+// safe makes text fit for one line of a terminal. It hides credentials, and escapes
+// as Go does any character that could move the cursor, reorder text or be invisible.
 func safe(s string) string {
 	var b strings.Builder
 	for s = redact(s); s != ""; {

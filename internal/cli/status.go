@@ -67,7 +67,7 @@ are behind or failing; --json has all.`,
 func newStatusJSON(s checkpoint.JobStatus) statusJSON {
 	doc := statusJSON{
 		Generation: s.Generation, Phase: s.Phase, Started: timeOrNull(s.Started), Policy: s.Policy, Refusal: s.Refusal, Diagnosis: diagnose(s),
-		Ranks: each(s.Ranks, func(r checkpoint.RankStatus) rankJSON {
+		Ranks: convertAll(s.Ranks, func(r checkpoint.RankStatus) rankJSON {
 			return rankJSON{r.Rank, r.Joined, r.Host, r.Behind, r.Error, timeOrNull(r.ErrorTime)}
 		}),
 	}

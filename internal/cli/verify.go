@@ -53,8 +53,8 @@ skipped; if nothing else was there to read, the exit code is 7.`,
 		if err == nil && !slices.ContainsFunc(verdicts, func(v checkpoint.Verdict) bool { return v.Skipped == "" }) {
 			err = nothingVerified(verdicts[0])
 		}
-		doc := each(verdicts, func(v checkpoint.Verdict) verdictJSON {
-			return verdictJSON{newCheckpointJSON(v.Checkpoint), result(v), list(v.Problems), v.Skipped}
+		doc := convertAll(verdicts, func(v checkpoint.Verdict) verdictJSON {
+			return verdictJSON{newCheckpointJSON(v.Checkpoint), result(v), nonNilSlice(v.Problems), v.Skipped}
 		})
 		defer a.sayProblems(verdicts)
 		return errors.Join(err, report(a, doc, func(p *page) {

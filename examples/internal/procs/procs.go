@@ -42,7 +42,8 @@ func (p *Process) Output() string { return p.output.String() }
 
 // Wait waits for the process to end. A failure comes with its output.
 func (p *Process) Wait() error {
-	if <-p.done; p.err != nil {
+	<-p.done
+	if p.err != nil {
 		return fmt.Errorf("process %d: %w\n%s", p.Pid, p.err, p.Output())
 	}
 	return nil

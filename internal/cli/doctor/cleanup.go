@@ -15,10 +15,10 @@ const (
 	cleanUpTimeout = 15 * time.Second
 )
 
-// writing notes that a probe may come to exist, and returns the context to write
-// it with. That outlasts ctx a little, since a write that is abandoned halfway
-// could land after the clean-up.
-func (e *exam) writing(ctx context.Context, probe string) (context.Context, context.CancelFunc) {
+// beginWrite notes that the clean-up must remove a probe, and returns the context to
+// write it with. That context outlasts ctx a little, since a write that is cancelled
+// halfway could land after the clean-up.
+func (e *exam) beginWrite(ctx context.Context, probe string) (context.Context, context.CancelFunc) {
 	if name := e.name(probe); !slices.Contains(e.written, name) {
 		e.written = append(e.written, name)
 	}

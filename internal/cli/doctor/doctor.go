@@ -127,7 +127,8 @@ func passed(format string, args ...any) Check {
 
 func failed(err error, fix string) Check { return Check{Result: Failed, Detail: err.Error(), Fix: fix} }
 
-// storeFailed explains a failed request, which needs these permissions of a SAS.
+// storeFailed turns a failed request into a check that says how to fix it.
+// Permissions names what a SAS must allow for that request.
 func (e *exam) storeFailed(err error, permissions string) Check {
 	local := e.root != ""
 	switch {
@@ -155,7 +156,8 @@ func (e *exam) advance(n int) {
 	if e.Spool != "" {
 		total += e.Size
 	}
-	if e.moved += int64(n); e.Progress != nil {
+	e.moved += int64(n)
+	if e.Progress != nil {
 		e.Progress(e.moved, total)
 	}
 }

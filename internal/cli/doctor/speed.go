@@ -40,7 +40,7 @@ func (e *exam) blocks(ctx context.Context) iter.Seq2[tier.Part, error] {
 
 func (e *exam) upload(ctx context.Context) Check {
 	blocks, start := e.blocks(ctx), time.Now()
-	ctx, cancel := e.writing(ctx, largeProbe)
+	ctx, cancel := e.beginWrite(ctx, largeProbe)
 	defer cancel()
 	if err := e.Store.Create(ctx, e.name(largeProbe), blocks); err != nil {
 		return e.storeFailed(err, "write")

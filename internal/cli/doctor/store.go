@@ -15,7 +15,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// The probes, and what the first holds.
+// The names of the probes, which are the objects and the record that the checks
+// write, and the content of the small one.
 const (
 	smallProbe  = "object"
 	recordProbe = "record"
@@ -63,7 +64,7 @@ func (e *exam) catalog(ctx context.Context) Check {
 }
 
 func (e *exam) create(ctx context.Context, probe, data string) error {
-	ctx, cancel := e.writing(ctx, probe)
+	ctx, cancel := e.beginWrite(ctx, probe)
 	defer cancel()
 	return e.Store.Create(ctx, e.name(probe), tier.Bytes([]byte(data)))
 }
@@ -128,7 +129,7 @@ func (e *exam) createOnly(ctx context.Context) Check {
 }
 
 func (e *exam) swap(ctx context.Context) Check {
-	ctx, cancel := e.writing(ctx, recordProbe)
+	ctx, cancel := e.beginWrite(ctx, recordProbe)
 	defer cancel()
 	name := e.name(recordProbe)
 	first, err := e.Store.Swap(ctx, name, "", []byte("first"))

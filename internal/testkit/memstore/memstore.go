@@ -38,12 +38,12 @@ type Store struct {
 }
 
 type object struct {
-	data     []byte // never changed in place
-	version  tier.Version
-	modified time.Time
-	accessed time.Time
-	class    tier.Class
-	rehydrated   time.Time // until then, the object is still leaving the archive
+	data       []byte // never changed in place
+	version    tier.Version
+	modified   time.Time
+	accessed   time.Time
+	class      tier.Class
+	rehydrated time.Time // until then, the object is still leaving the archive
 }
 
 // New returns an empty store.
