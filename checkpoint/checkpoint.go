@@ -2,37 +2,23 @@ package checkpoint
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 )
-
-// ID identifies a save within a run: the launch that made it, and its place in
-// that launch. Its text form is "3-17". Steps may repeat; ids never do.
-type ID struct{ Generation, Seq int64 }
-
-func (id ID) String() string { return format.ID(id).String() }
-
-// MarshalText implements encoding.TextMarshaler.
-func (id ID) MarshalText() ([]byte, error) { return format.ID(id).MarshalText() }
-
-// UnmarshalText implements encoding.TextUnmarshaler.
-func (id *ID) UnmarshalText(text []byte) error { return (*format.ID)(id).UnmarshalText(text) }
 
 // Status says whether a checkpoint can be restored.
 type Status string
 
 // The statuses.
 const (
-	StatusOK          Status = "ok"
-	StatusDamaged     Status = "damaged"  // a restore or a verify found it corrupt
-	StatusRejected    Status = "rejected" // it was rolled back
-	StatusArchived    Status = "archived"
-	StatusRehydrating Status = "rehydrating"
+	StatusOK          Status = "ok"          // it can be restored
+	StatusDamaged     Status = "damaged"     // a restore or a verify found it corrupt
+	StatusRejected    Status = "rejected"    // the run was rolled back to an earlier checkpoint
+	StatusArchived    Status = "archived"    // it cannot be read until [Run.Rehydrate] brings it back
+	StatusRehydrating Status = "rehydrating" // it is on its way back from the archive
 )
 
 // Checkpoint describes a committed save.
@@ -43,32 +29,33 @@ type Checkpoint struct {
 	Committed time.Time
 	Accessed  time.Time // when it was last loaded, to the hour; zero if never
 	Status    Status
-	Damage    string // what is wrong with a damaged one
-	Class     tier.Class
+	Damage    string     // what is wrong with a damaged one
+	Class     tier.Class // the access tier of its shards
 
-	Bytes       int64 // of the state
-	StoredBytes int64 // that it added to the store, after compression and borrowing
+	Bytes       int64 // the size of the state
+	StoredBytes int64 // what it added to the store, after compression and borrowing
 	Borrows     []ID  // the older saves that hold some of its chunks
 
 	Metrics map[string]float64
-	// Either kind of mark keeps it from being pruned or removed. An open
-	// [Snapshot] shows as a pin whose name starts with "reader-".
+	// Pins and Tags keep the checkpoint from being pruned or removed. A [Snapshot] that is
+	// loading from it shows as a pin whose name starts with "reader-".
 	Pins, Tags []Mark
 
-	// DifferingReplicas names tensors that were saved as replicated, though the
-	// ranks' copies differed: the first 16 in name order, each cut to 256 bytes.
-	// Each chunk of such a tensor is one rank's, so the whole may be a state that
-	// no rank had. It comes from samples, so an empty list is no proof that the
-	// copies were equal: for that, see [Config.CheckReplicas].
+	// DifferingReplicas names tensors that were saved as replicated although the ranks'
+	// copies differed. It has the first 16 in name order, each cut to 256 bytes. The chunks
+	// of such a tensor come from different ranks, so the whole may be a value that no rank
+	// had. Only samples are compared, so an empty list does not prove that the copies were
+	// equal. For proof, see [Config.CheckReplicas].
 	DifferingReplicas []string
 }
 
-// Mark is a pin or a tag.
+// Mark is a pin or a tag: see [Run.Pin] and [Run.Tag].
 type Mark struct {
 	Name    string
-	Expires time.Time // zero is never
+	Expires time.Time // zero if it never expires
 }
 
+// describe returns the public form of a row. The result shares no memory with the row.
 func describe(row *catalog.Row) Checkpoint {
 	c := Checkpoint{
 		ID: ID(row.ID), Step: row.Step, World: row.World, Committed: row.Committed, Accessed: row.Accessed,
@@ -106,46 +93,4 @@ func liveMarks(marks catalog.Marks) []Mark {
 		live = append(live, Mark(m))
 	}
 	return live
-}
-
-// Selector chooses one checkpoint of a run. The zero Selector is [Latest].
-type Selector struct {
-	what  string
-	match func(*catalog.Row) bool
-}
-
-// Latest chooses the checkpoint that a job would restore: the last committed
-// whose status is [StatusOK].
-func Latest() Selector { return Selector{} }
-
-// AtStep chooses the checkpoint of a step. If the step was saved more than
-// once, it is the last that is neither damaged nor rejected, or else the last.
-func AtStep(step int64) Selector {
-	return Selector{fmt.Sprintf("step %d", step), func(r *catalog.Row) bool { return r.Step == step }}
-}
-
-// WithID chooses a checkpoint by its id.
-func WithID(id ID) Selector {
-	return Selector{"id " + id.String(), func(r *catalog.Row) bool { return ID(r.ID) == id }}
-}
-
-// Tagged chooses the checkpoint that has a tag.
-func Tagged(tag string) Selector {
-	return Selector{fmt.Sprintf("the tag %q", tag), func(r *catalog.Row) bool { return r.Tags.Live(time.Now()).Has(tag) }}
-}
-
-func (s Selector) find(cat *catalog.Catalog, store tier.Store) (*catalog.Row, error) {
-	if len(cat.Rows) == 0 {
-		return nil, fmt.Errorf("%w: %s has none", ErrNotFound, store)
-	}
-	if s.match == nil {
-		return cat.RequireLatest()
-	}
-	if row := cat.Newest(func(r *catalog.Row) bool { return s.match(r) && r.Good() }); row != nil {
-		return row, nil
-	}
-	if row := cat.Newest(s.match); row != nil {
-		return row, nil
-	}
-	return nil, fmt.Errorf("%w: none in %s has %s; `cairn ls STORE` lists them", ErrNotFound, store, s.what)
 }

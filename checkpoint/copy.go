@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -16,24 +17,26 @@ import (
 
 // CopyOptions are the settings of [Run.CopyFrom].
 type CopyOptions struct {
-	// Checkpoint chooses the one to copy, by default the latest.
+	// Checkpoint chooses the checkpoint to copy. The default is the latest.
 	Checkpoint Selector
 	// All copies every checkpoint whose status is [StatusOK] instead.
 	All bool
-	// Force is as in [ImportOptions]. It also lets a copy become the latest in
+	// Force is as in [ImportOptions]. It also lets a copy become the latest checkpoint in
 	// place of a sound one that this run saved, which is otherwise [ErrProtected].
 	Force bool
 }
 
-// CopyFrom copies checkpoints of another run into this one, and returns the
-// copies that it made: none for a checkpoint that was copied before. A copy has
-// an id of its own, the original's step, metrics, pins and tags, and restores
-// without the source. It is listed only once it is whole, before any that are
-// known to have come after its original, and a call that was interrupted resumes.
+// CopyFrom copies checkpoints of another run into this one, and returns the copies that it
+// made. It passes over a checkpoint that was copied before.
 //
-// Between Blob accounts the service moves the bytes, unverified, if it can be
-// authorised to read the source. Otherwise they pass through here and are
-// verified. This run's [Transfer] settings apply, its bandwidth cap included.
+// A copy has an id of its own, and the original's step, metrics, pins and tags. It restores
+// without the other run. It is listed only once it is whole, and before any checkpoints that
+// are known to have come after its original. If a call is interrupted, the same call again
+// carries on where it stopped.
+//
+// Between Blob accounts the service moves the bytes, without verifying them, if it can be
+// authorised to read the other run. Otherwise they pass through this process and are
+// verified. This run's [Transfer] settings apply, including its bandwidth cap.
 func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Checkpoint, error) {
 	from, row, err := src.find(ctx, opts.Checkpoint)
 	if err != nil {
@@ -49,14 +52,11 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	if err != nil {
 		return nil, err
 	}
-	have := map[string]bool{}
-	for i := range to.Rows {
-		have[to.Origin(&to.Rows[i])] = have[to.Origin(&to.Rows[i])] || to.Rows[i].Damage == ""
-	}
+	have := undamagedOrigins(to)
 	rows = slices.DeleteFunc(rows, func(row catalog.Row) bool { return have[from.Origin(&row)] })
 	if len(rows) > 0 && !opts.Force {
 		newest := &rows[len(rows)-1]
-		if own := to.Displaced(from.Origin(newest), from.LaterThan(newest)); own != nil {
+		if own := to.Displaced(from, newest); own != nil {
 			return nil, fmt.Errorf("%w: a job would then restore the copy of step %d, and not %s (step %d), which this run saved; force it (--force) if you mean that",
 				ErrProtected, newest.Step, own.ID, own.Step)
 		}
@@ -71,7 +71,7 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	var copies []Checkpoint
 	for i := range rows {
 		made, err := c.copy(ctx, &rows[i])
-		if opts.All && errors.Is(err, ErrGone) {
+		if opts.All && errors.Is(err, ErrGone) { // the other run has pruned it meanwhile
 			continue
 		}
 		if err != nil {
@@ -82,14 +82,29 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	return copies, nil
 }
 
-type copier struct {
-	to, src   *Run
-	from      *catalog.Catalog
-	uploader  *upload.Uploader
-	force     bool
-	streaming bool // the service has shown that it cannot do the copying
+// undamagedOrigins returns the origins of the checkpoints that need not be copied again.
+func undamagedOrigins(cat *catalog.Catalog) map[string]bool {
+	origins := map[string]bool{}
+	for i := range cat.Rows {
+		if row := &cat.Rows[i]; row.Damage == "" {
+			origins[cat.Origin(row)] = true
+		}
+	}
+	return origins
 }
 
+// copier is the state of one call to CopyFrom.
+type copier struct {
+	to, src  *Run
+	from     *catalog.Catalog // that of src
+	uploader *upload.Uploader
+	force    bool
+	// streaming says that the service has shown that it cannot move the bytes itself, so
+	// they pass through this process.
+	streaming bool
+}
+
+// copy copies one checkpoint, and pins the original meanwhile if it can.
 func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error) {
 	s, err := c.src.open(ctx, c.from, row)
 	if err != nil {
@@ -100,53 +115,47 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 		return Checkpoint{}, err
 	}
 	origin := c.from.Origin(row)
-	return c.to.add(ctx, "copy of "+origin, c.force, func(cat *catalog.Catalog, made *catalog.Row) { c.inherit(cat, made, row) },
-		func(cat *catalog.Catalog, save format.Location) error {
+	return c.to.commitAsTool(ctx, toolSave{
+		launchID: "copy of " + origin,
+		force:    c.force,
+		upload: func(cat *catalog.Catalog, save format.Location) error {
 			for rank := range s.fetcher.Manifest.Shards {
 				if err := c.copyShard(ctx, s.fetcher, rank, cat, save, origin); err != nil {
 					return s.explain(ctx, err)
 				}
 			}
 			return nil
-		})
+		},
+		also: func(cat *catalog.Catalog, id format.ID) { cat.Inherit(id, c.from, row, time.Now()) },
+	})
 }
 
-// copyShard gives a shard a new identity and a chunk table of its own, so that
-// it needs nothing that the original borrowed.
+// copyShard copies one rank's shard into the given save. The copy gets a chunk table of its
+// own, so that it needs none of the shards from which the original borrowed.
 func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat *catalog.Catalog, save format.Location, origin string) error {
-	x, err := f.StoredIndex(ctx, rank)
+	index, err := f.StoredIndex(ctx, rank)
 	if err != nil {
 		return err
 	}
-	for missing := false; ; {
-		feed := f.Feed(x)
-		feed.Location, feed.Info.Labels.Origin, feed.Info.Labels.Pin = save, origin, ""
-		// The original's commit has matched these shards already.
+	newFeed := func() *pack.Feed {
+		feed := f.Feed(index)
+		feed.Location = save
+		feed.Info.Labels.Origin = origin
+		feed.Info.Labels.Pin = "" // the copy inherits the pins that the original has now
+		// The original's commit has already shown that these shards are of one call.
 		feed.Info.Call = format.Call{Launch: cat.Launch.Token, First: 1, Last: 1}
-		if c.streaming || missing {
-			return c.uploader.Upload(ctx, feed, cat)
-		}
-		err := c.uploader.Compose(ctx, feed, cat, f.Store, x)
-		missing = errors.Is(err, tier.ErrNotFound) // reading it here tells pruned from damaged
-		if c.streaming = errors.Is(err, errors.ErrUnsupported); !c.streaming && !missing {
+		return feed
+	}
+	if !c.streaming {
+		err := c.uploader.Compose(ctx, newFeed(), cat, f.Store, index)
+		switch {
+		case errors.Is(err, errors.ErrUnsupported):
+			c.streaming = true
+		case errors.Is(err, tier.ErrNotFound):
+			// Reading the shard here will show whether the original is pruned or damaged.
+		default:
 			return err
 		}
 	}
-}
-
-// inherit gives a copy its original's marks and place in the order.
-func (c *copier) inherit(cat *catalog.Catalog, made, original *catalog.Row) {
-	now := time.Now()
-	made.Metrics = original.Metrics
-	made.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m catalog.Mark) bool { return catalog.IsReaderPin(m.Name) })
-	for _, tag := range original.Tags.Live(now) {
-		// The marks were valid in the source.
-		holder := cat.Newest(func(r *catalog.Row) bool { return r.Tags.Has(tag.Name) })
-		if holder == nil || holder.Origin != "" && c.from.Related(holder.Origin) {
-			_ = cat.Tag(made, tag)
-		} else { // the tag protects another run's checkpoint, and stays there
-			_ = made.Pins.Set(tag, now)
-		}
-	}
-	cat.MoveBefore(made.ID, c.from.LaterThan(original))
+	return c.uploader.Upload(ctx, newFeed(), cat)
 }

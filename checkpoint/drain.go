@@ -14,18 +14,19 @@ import (
 
 // Drained is what [Run.Drain] did.
 type Drained struct {
-	Shards    int          // that were uploaded, or found to be stored already
+	Shards    int          // how many were uploaded, or found to be stored already
 	Committed []Checkpoint // oldest first
 	// Waiting says, for each newer save that is still not whole, what it lacks.
 	Waiting []string
 }
 
 // Drain uploads what a dead job left in this node's spool, and commits the
-// newest save that is then whole. Run it on each node whose disk survived: the
-// last to finish commits. A new Join does the same by itself.
+// newest save that is then whole, after any older ones that are pinned or milestones.
+// Run it on each node whose disk survived, and the last to finish makes the commit.
+// The next job's [Join] does the same by itself.
 //
-// It cannot tell that the job is dead. Beside a live one it does no damage, but
-// what it commits settles the older saves that the job was still to upload.
+// Drain cannot tell whether the job is dead. Beside a live job it damages nothing, but a
+// commit abandons the older saves that the job was still to upload.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	cat, err := r.loadForDrain(ctx)
 	if err != nil {
@@ -33,8 +34,13 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	}
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	s := salvage.Salvager{
-		Group: group.Group{Store: r.store, Term: cat.Term(), World: 1}, Catalog: cat, Spool: r.spool(cat.Run), Uploader: r.uploader(0, 1),
-		Logger: r.log, Command: true, Planned: func(bytes int64) { progress.Total += bytes },
+		Group:    group.Group{Store: r.store, Term: cat.Term(), World: 1},
+		Catalog:  cat,
+		Spool:    r.spool(cat.Run),
+		Uploader: r.uploader(0, 1),
+		Logger:   r.log,
+		Command:  true,
+		Planned:  func(bytes int64) { progress.Total += bytes },
 	}
 	s.Uploader.Sent = progress.Add
 	holdings, err := salvage.Holdings(s.Spool, cat)
@@ -78,14 +84,15 @@ func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {
 
 // DiscardOptions are the settings of [Run.Discard].
 type DiscardOptions struct {
-	// Force goes ahead even if a job has started and not closed. A live one is fenced.
+	// Force goes ahead even if a job has started and not closed. If that job is alive, it is
+	// fenced and can commit nothing more.
 	Force bool
 }
 
 // Discard gives up every save that has not committed, in the store and in any
 // spool, so that the next job starts from the latest checkpoint. It is the way
 // past [ErrSalvage] when the cause cannot be mended. If a job may be running, it
-// gives [ErrBusy]; one whose Join has failed is not.
+// gives [ErrBusy]. A job whose Join has failed does not count as running.
 func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 	cat, err := r.loadForWrite(ctx)
 	if err != nil {

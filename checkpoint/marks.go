@@ -2,18 +2,14 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// edit changes one checkpoint's row, and returns it as it then is. The selector
-// is resolved once, so a repeated swap cannot hit another checkpoint.
+// edit applies a change to the chosen checkpoint, and describes the checkpoint as it then is.
 func (r *Run) edit(ctx context.Context, which Selector, change func(*catalog.Catalog, *catalog.Row) error) (Checkpoint, error) {
 	if err := r.checkWritable(); err != nil {
 		return Checkpoint{}, err
@@ -24,7 +20,8 @@ func (r *Run) edit(ctx context.Context, which Selector, change func(*catalog.Cat
 		if err != nil {
 			return err
 		}
-		id, which = row.ID, WithID(ID(row.ID))
+		id = row.ID
+		which = WithID(ID(id)) // so that a repeated swap cannot choose another checkpoint
 		return change(cat, row)
 	})
 	if err != nil {
@@ -35,26 +32,22 @@ func (r *Run) edit(ctx context.Context, which Selector, change func(*catalog.Cat
 
 // Pin keeps a checkpoint from being pruned, until the pin expires or is removed.
 // A checkpoint may have many pins, and many checkpoints a pin of one name.
-// Pinning again never shortens a pin: for that, unpin first.
+// Pinning again never shortens a pin. To do that, unpin first.
 func (r *Run) Pin(ctx context.Context, which Selector, pin Mark) (Checkpoint, error) {
-	return r.edit(ctx, which, func(_ *catalog.Catalog, row *catalog.Row) error {
-		for _, had := range row.Pins {
-			if had.Name == pin.Name && (had.Expires.IsZero() || !pin.Expires.IsZero() && had.Expires.After(pin.Expires)) {
-				return nil
-			}
-		}
-		return row.Pins.Set(catalog.Mark(pin), time.Now())
+	return r.edit(ctx, which, func(cat *catalog.Catalog, row *catalog.Row) error {
+		return cat.Pin(row.ID, catalog.Mark(pin), time.Now())
 	})
 }
 
-// Unpin removes a checkpoint's pin. A name that it does not have is [ErrNotFound].
+// Unpin removes a checkpoint's pin. It gives [ErrNotFound] if there is none of that name.
 func (r *Run) Unpin(ctx context.Context, which Selector, name string) (Checkpoint, error) {
-	found := false // stays true if the swap is repeated after it landed
-	return r.edit(ctx, which, func(_ *catalog.Catalog, row *catalog.Row) error {
-		if found = found || row.Pins.Has(name); !found {
+	found := false // it stays true if a swap has landed and is repeated
+	return r.edit(ctx, which, func(cat *catalog.Catalog, row *catalog.Row) error {
+		found = found || row.Pins.Has(name)
+		if !found {
 			return fmt.Errorf("%w: %s (step %d) has no pin %q", ErrNotFound, row.ID, row.Step, name)
 		}
-		row.Pins = row.Pins.Without(name)
+		cat.Unpin(row.ID, name)
 		return nil
 	})
 }
@@ -62,30 +55,24 @@ func (r *Run) Unpin(ctx context.Context, which Selector, name string) (Checkpoin
 // Tag names a checkpoint, for [Tagged], and keeps it from being pruned. A tag is
 // on one checkpoint at a time, and moves here from any other.
 func (r *Run) Tag(ctx context.Context, which Selector, tag Mark) (Checkpoint, error) {
-	return r.edit(ctx, which, func(cat *catalog.Catalog, row *catalog.Row) error { return cat.Tag(row, catalog.Mark(tag)) })
+	return r.edit(ctx, which, func(cat *catalog.Catalog, row *catalog.Row) error {
+		return cat.Tag(row.ID, catalog.Mark(tag), time.Now())
+	})
 }
 
 // Untag removes a tag, and returns the checkpoint that had it.
 func (r *Run) Untag(ctx context.Context, name string) (Checkpoint, error) {
-	return r.edit(ctx, Tagged(name), func(_ *catalog.Catalog, row *catalog.Row) error {
-		row.Tags = row.Tags.Without(name)
+	return r.edit(ctx, Tagged(name), func(cat *catalog.Catalog, row *catalog.Row) error {
+		cat.Untag(row.ID, name)
 		return nil
 	})
 }
 
-// SetMetrics adds to or replaces a checkpoint's metrics, as an evaluator does.
-// The next prune goes by them.
+// SetMetrics adds metrics to a checkpoint, and replaces those of the same names. It is how
+// an evaluator records a score. The next prune goes by the new values.
 func (r *Run) SetMetrics(ctx context.Context, which Selector, metrics map[string]float64) (Checkpoint, error) {
 	if _, err := newLabels(nil, metrics, ""); err != nil {
 		return Checkpoint{}, err
 	}
-	return r.edit(ctx, which, func(_ *catalog.Catalog, row *catalog.Row) error {
-		all := map[string]catalog.Metric{}
-		maps.Copy(all, row.Metrics)
-		maps.Copy(all, catalog.ConvertMetrics[catalog.Metric](metrics))
-		if row.Metrics = all; len(all) > limit.Metrics {
-			return errors.New("the checkpoint would have too many metrics")
-		}
-		return nil
-	})
+	return r.edit(ctx, which, func(cat *catalog.Catalog, row *catalog.Row) error { return cat.SetMetrics(row.ID, metrics) })
 }

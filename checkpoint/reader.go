@@ -14,29 +14,32 @@ import (
 )
 
 const (
+	// readerPinLife is how long the pin of a reader that has died goes on protecting a
+	// checkpoint. A live reader renews its pin three times in that time.
 	readerPinLife = 15 * time.Minute
-	// mostReaderPins keeps a crowd of readers from fighting over the catalog.
-	mostReaderPins = 8
-	// courtesyTimeout bounds a write to the catalog that reading can do without.
+	// courtesyTimeout bounds a write to the catalog that reading can do without, such as
+	// taking a pin or recording an access.
 	courtesyTimeout = 10 * time.Second
 )
 
-// reader keeps a checkpoint from being pruned while it is loaded, where the
-// credentials allow. A nil reader does nothing.
+// reader holds a pin on a checkpoint while a [Snapshot] loads from it, so that it is not
+// pruned meanwhile. If the catalog cannot be written, it reads without a pin. The methods
+// hold and release do nothing on a nil reader.
 type reader struct {
 	run *Run
 	id  format.ID
 
-	mu      sync.Mutex
-	held    bool
-	closed  bool
-	wrote   bool // to the catalog, so it may
-	pin     string
-	stop    context.CancelFunc
-	renewer sync.WaitGroup
+	mu           sync.Mutex
+	held         bool
+	closed       bool
+	writable     bool               // an update of the catalog has succeeded
+	pin          string             // the name of this reader's pin
+	stopRenewing context.CancelFunc // nil until the renewals have started
+	renewer      sync.WaitGroup
 }
 
-// hold takes the pin and records the access, the first time that it is called.
+// hold makes sure that the checkpoint can still be read, takes the pin and records the
+// access. Once it has succeeded, later calls do nothing.
 func (r *reader) hold(ctx context.Context) error {
 	if r == nil {
 		return nil
@@ -49,92 +52,80 @@ func (r *reader) hold(ctx context.Context) error {
 	if r.held {
 		return nil
 	}
-	row, err := r.renewOrLoad(ctx)
+	if r.pin == "" {
+		r.pin = catalog.ReaderPin + uuid.NewString()[:8]
+	}
+	cat, err := r.pinOrLoad(ctx)
 	if err != nil {
 		return err
 	}
+	row := cat.Row(r.id)
 	if row == nil {
 		return r.gone()
 	}
 	if row.Archived() {
 		return row.CheckRestorable()
 	}
-	// A reader that found too many pins tries again at each renewal.
-	if r.held = true; r.wrote {
-		ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
-		r.renewer.Go(func() {
-			for wait.Sleep(ctx, readerPinLife/3) == nil {
-				_, _ = r.renewOrLoad(ctx) // the pin outlasts two failures
-			}
-		})
+	r.held = true
+	if r.writable {
+		r.startRenewing(ctx)
 	}
 	return nil
 }
 
-// renewOrLoad returns the checkpoint's row, or nil, having pinned it if it can.
-func (r *reader) renewOrLoad(ctx context.Context) (*catalog.Row, error) {
-	if !r.run.opts.ReadOnly {
-		if r.pin == "" {
-			r.pin = catalog.ReaderPin + uuid.NewString()[:8]
+// startRenewing renews the pin in the background until release. A reader that has no pin
+// yet, because too many others had one, tries for one at each renewal.
+func (r *reader) startRenewing(ctx context.Context) {
+	ctx, r.stopRenewing = context.WithCancel(context.WithoutCancel(ctx))
+	r.renewer.Go(func() {
+		for wait.Sleep(ctx, readerPinLife/3) == nil {
+			_, _ = r.pinOrLoad(ctx) // the next renewal may succeed before the pin expires
 		}
+	})
+}
+
+// pinOrLoad takes or renews the pin if it can, and returns the current catalog either way.
+func (r *reader) pinOrLoad(ctx context.Context) (*catalog.Catalog, error) {
+	if !r.run.opts.ReadOnly {
 		limited, cancel := context.WithTimeout(ctx, courtesyTimeout)
 		defer cancel()
-		cat, err := catalog.Update(limited, r.run.store, r.renew)
+		cat, err := catalog.Update(limited, r.run.store, func(cat *catalog.Catalog) error {
+			now := time.Now().UTC()
+			return cat.PinForReader(r.id, catalog.Mark{Name: r.pin, Expires: now.Add(readerPinLife)}, now)
+		})
 		if err == nil {
-			r.wrote = true
-			return cat.Row(r.id), nil
+			r.writable = true
+			return cat, nil
 		}
 		r.run.log.Info("reading without a pin", "id", r.id, "error", err)
 	}
-	cat, err := catalog.Load(ctx, r.run.store)
-	if err != nil {
-		return nil, err
-	}
-	return cat.Row(r.id), nil
+	return catalog.Load(ctx, r.run.store)
 }
 
-func (r *reader) renew(cat *catalog.Catalog) error {
-	row, now := cat.Row(r.id), time.Now().UTC()
-	if row == nil || row.Archived() {
-		return nil
-	}
-	cat.NoteAccess(r.id, now)
-	others := 0
-	for _, pin := range row.Pins.Live(now).Without(r.pin) {
-		if catalog.IsReaderPin(pin.Name) {
-			others++
-		}
-	}
-	if others >= mostReaderPins {
-		return nil
-	}
-	return row.Pins.Set(catalog.Mark{Name: r.pin, Expires: now.Add(readerPinLife)}, now)
-}
-
+// release stops the renewals and removes the pin.
 func (r *reader) release() error {
 	if r == nil {
 		return nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed = true; r.stop == nil {
+	r.closed = true
+	if r.stopRenewing == nil {
 		return nil
 	}
-	r.stop()
+	r.stopRenewing()
 	r.renewer.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), courtesyTimeout)
 	defer cancel()
 	_, err := catalog.Update(ctx, r.run.store, func(cat *catalog.Catalog) error {
-		if row := cat.Row(r.id); row != nil {
-			row.Pins = row.Pins.Without(r.pin)
-		}
+		cat.Unpin(r.id, r.pin)
 		return nil
 	})
 	return err
 }
 
-// confirmDamage returns damage only if the checkpoint is still listed. The
-// objects of one that is not are missing because they were deleted.
+// confirmDamage returns damage if the checkpoint is still listed, and [ErrGone] if it is
+// not. In that case its objects are missing only because it has been pruned.
 func (r *reader) confirmDamage(ctx context.Context, damage error) error {
 	cat, err := catalog.Load(ctx, r.run.store)
 	switch {

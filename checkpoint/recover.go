@@ -11,40 +11,48 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Rollback makes a checkpoint the latest, and returns it. Later ones become
-// [StatusRejected], a live job is fenced, and no restart brings back what it saved.
+// Rollback makes a checkpoint the latest, and returns it. Later checkpoints become
+// [StatusRejected]. A live job is fenced, so that it can commit nothing more, and no restart
+// brings back the saves that it has left uncommitted.
 func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 	if _, err := r.loadForWrite(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch("")
-	var after catalog.Catalog
+	var after *catalog.Catalog
 	target, err := r.edit(ctx, to, func(cat *catalog.Catalog, row *catalog.Row) error {
-		err := cat.Rollback(launch, row.ID)
-		after = *cat
-		return err
+		after = cat
+		return cat.Rollback(launch, row.ID)
 	})
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	// Markers keep the rollback in force even if the catalog has to be rebuilt.
-	ids, err := catalog.ListSaves(ctx, r.store, after.Run)
-	for _, id := range ids {
-		row := after.Row(id)
-		if row != nil && row.Rejected || row == nil && id.After(format.ID(target.ID)) && after.Settled(id) {
-			err = errors.Join(err, object.Ensure(ctx, r.store, after.Locate(id).Path(format.RejectedFile), nil))
-		}
-	}
-	if err != nil {
+	if err := r.writeRejectedFiles(ctx, after, format.ID(target.ID)); err != nil {
 		r.log.Warn("rolled back, but a repair of the catalog might not know it", "error", err)
 	}
 	return target, nil
 }
 
-// Repair rebuilds a lost or damaged catalog from the checkpoints' manifests,
-// verifying every one, and returns them. Stop all jobs on the store first. Pins,
-// tags and later metrics were lost with the catalog, so each checkpoint is
-// pinned as "repaired". If the catalog is sound, nothing changes, and repaired
+// writeRejectedFiles puts an empty file in each save that a rollback to target has rejected
+// or abandoned. These files keep the rollback in force if the catalog has to be rebuilt.
+func (r *Run) writeRejectedFiles(ctx context.Context, cat *catalog.Catalog, target format.ID) error {
+	ids, err := catalog.ListSaves(ctx, r.store, cat.Run)
+	for _, id := range ids {
+		row := cat.Row(id)
+		rejected := row != nil && row.Rejected
+		abandoned := row == nil && id.After(target) && cat.Settled(id)
+		if rejected || abandoned {
+			err = errors.Join(err, object.Ensure(ctx, r.store, cat.Locate(id).Path(format.RejectedFile), nil))
+		}
+	}
+	return err
+}
+
+// Repair rebuilds a lost or damaged catalog from the checkpoints' manifests. It verifies
+// every checkpoint, and returns them. Stop all jobs on the store first.
+//
+// Pins, tags and the metrics that were set after a commit are lost with the catalog, so each
+// checkpoint is pinned as "repaired". If the catalog is sound, nothing changes, and repaired
 // is false.
 func Repair(ctx context.Context, store tier.Store, opts RunOptions) (checkpoints []Checkpoint, repaired bool, err error) {
 	r, err := newRun(store, opts)

@@ -21,13 +21,14 @@ import (
 type Snapshot struct {
 	checkpoint Checkpoint
 	fetcher    *fetch.Fetcher
-	reader     *reader // nil within a job's restore
-	damage     atomic.Pointer[object.Damage]
+	reader     *reader                       // nil within a job's restore
+	damage     atomic.Pointer[object.Damage] // the first that a read has met
 	closed     atomic.Bool
 }
 
 var _ shard.Source = (*Snapshot)(nil)
 
+// open reads the checkpoint's manifest.
 func (s *Snapshot) open(ctx context.Context, cfg fetch.Config, run uuid.UUID) (err error) {
 	s.fetcher, err = fetch.Open(ctx, cfg, format.Location{Run: run, ID: format.ID(s.checkpoint.ID)})
 	return s.explain(ctx, err)
@@ -61,7 +62,8 @@ func (s *Snapshot) Load(ctx context.Context, state shard.State) error {
 	return s.explain(ctx, s.fetcher.Load(ctx, state))
 }
 
-// explain notes damage, and tells it from a checkpoint that has been pruned.
+// explain adds the checkpoint's id and step to the error of a read. If the error shows
+// damage, explain records that, and gives [ErrGone] instead if the checkpoint has been pruned.
 func (s *Snapshot) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -78,8 +80,8 @@ func (s *Snapshot) explain(ctx context.Context, err error) error {
 	return fmt.Errorf("checkpoint %s (step %d): %w", s.checkpoint.ID, s.checkpoint.Step, err)
 }
 
-// Piece is a part of a value as it was saved: Count elements of a box, in
-// row-major order after the first Skip, in the shard of Rank.
+// Piece is the part of a value that one rank saved. Offset and Shape describe a box within
+// the value. The piece is Count elements of that box, in row-major order, after the first Skip.
 type Piece struct {
 	Rank          int
 	Offset, Shape []int
@@ -98,7 +100,7 @@ func (s *Snapshot) Pieces(entry shard.Entry) []Piece {
 	return pieces
 }
 
-// Close releases the pin that loading took. If that fails, the pin expires.
+// Close removes the pin that Load took. If that fails, the pin expires by itself.
 func (s *Snapshot) Close() error {
 	if s.closed.Swap(true) {
 		return nil

@@ -36,8 +36,7 @@ type JobStatus struct {
 	LastCommit *Checkpoint
 	// Pending is the oldest save that is being uploaded, or zero.
 	Pending ID
-	// Refusal says why the last save that was refused was, if none has
-	// committed since.
+	// Refusal is the reason why a save was last refused, if no save has committed since.
 	Refusal string
 	Ranks   []RankStatus
 }
@@ -47,16 +46,17 @@ type RankStatus struct {
 	Rank   int
 	Joined bool
 	Host   string
-	// Behind says that the others are waiting for it: to join, or to upload its
+	// Behind says that the others are waiting for this rank to join, or to upload its
 	// shard of the pending save.
 	Behind bool
-	// Error is the last that it reported, if it has not recovered since. A rank
-	// that cannot reach the store cannot report that.
+	// Error is the last error that the rank reported, if it has not recovered since.
+	// Reports go through the store, so a rank that cannot reach it reports nothing.
 	Error     string
 	ErrorTime time.Time
 }
 
-// Status answers "why is nothing committing?".
+// Status says how far the last launch has come, and which of its ranks the others are
+// waiting for. It answers the question "why is nothing committing?".
 func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	cat, err := catalog.Load(ctx, r.store)
 	if err != nil || cat.Generation == 0 {
@@ -80,9 +80,11 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 		return status, err
 	}
 	var stored map[int]int64
-	if ids = slices.DeleteFunc(ids, cat.Settled); len(ids) > 0 && cat.Phase != catalog.Forming {
+	ids = slices.DeleteFunc(ids, cat.Settled)
+	if len(ids) > 0 && cat.Phase != catalog.Forming {
 		status.Pending = ID(ids[0])
-		if stored, err = object.ListShards(ctx, r.store, cat.Locate(ids[0])); err != nil {
+		stored, err = object.ListShards(ctx, r.store, cat.Locate(ids[0]))
+		if err != nil {
 			return status, err
 		}
 	}
@@ -90,9 +92,10 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	return status, err
 }
 
-// rankStatuses is given the shards of the pending save, or nil if there is none.
+// rankStatuses reads each rank's seat and last error. Stored has the sizes of the pending
+// save's shards by rank, and is nil if there is no such save.
 func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]RankStatus, error) {
-	troubleOf, err := g.ErrorReports(ctx)
+	reportOf, err := g.ErrorReports(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -107,10 +110,11 @@ func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]R
 			if err != nil {
 				return err
 			}
-			trouble, err := troubleOf(rank)
+			report, err := reportOf(rank)
 			ranks[rank] = RankStatus{Rank: rank, Joined: joined, Host: seat.Host, Behind: !joined || stored != nil && stored[rank] == 0}
-			if trouble.Error != "" {
-				ranks[rank].Error, ranks[rank].ErrorTime = trouble.Error, trouble.Time
+			if report.Error != "" {
+				ranks[rank].Error = report.Error
+				ranks[rank].ErrorTime = report.Time
 			}
 			return err
 		})

@@ -21,7 +21,7 @@ type Verdict struct {
 	Checkpoint Checkpoint
 	// Problems names each object that is missing or corrupt.
 	Problems []string
-	// Skipped says why it was not read: it is archived, or was pruned meanwhile.
+	// Skipped says why the checkpoint was not read: it is archived, or was pruned meanwhile.
 	Skipped string
 }
 
@@ -29,9 +29,9 @@ type Verdict struct {
 // and checks every byte. If any is bad, the error is [ErrCorrupt] and the
 // verdicts say what is wrong.
 //
-// Where it may write, it marks bad checkpoints as damaged, so that jobs neither
-// restore them nor borrow from them, and clears the mark of one that is sound.
-// It counts as an access on a store that tracks those.
+// If it may write to the store, it records bad checkpoints as damaged, so that jobs neither
+// restore them nor borrow from them. A damaged checkpoint that turns out to be sound is
+// recorded as sound again. On a store that tracks last access, verifying counts as an access.
 func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) {
 	cat, err := catalog.LoadCurrent(ctx, r.store)
 	if err != nil {
@@ -48,7 +48,8 @@ func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) 
 			rows = append(rows, *row)
 		}
 	}
-	known, progress := &fetch.Verified{Lenders: map[format.ID]bool{}}, &fetch.Progress{Report: r.opts.OnProgress}
+	known := &fetch.Verified{Lenders: map[format.ID]bool{}} // so that a borrowed chunk is read once
+	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	for i := range rows {
 		if !rows[i].Archived() {
 			progress.Total += rows[i].Bytes
@@ -65,7 +66,8 @@ func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) 
 		if err != nil {
 			return verdicts, err
 		}
-		if verdicts = append(verdicts, v); len(v.Problems) > 0 {
+		verdicts = append(verdicts, v)
+		if len(v.Problems) > 0 {
 			bad = append(bad, fmt.Sprintf("%s (step %d)", rows[i].ID, rows[i].Step))
 		}
 	}
@@ -75,25 +77,17 @@ func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) 
 	return verdicts, nil
 }
 
-// storeOnly is for reading what the store holds, whatever the spool does.
+// storeOnly returns the settings for reading from the store, and never from the spool.
 func (r *Run) storeOnly() fetch.Config {
 	cfg := r.fetchConfig(uuid.Nil)
 	cfg.Spool = nil
 	return cfg
 }
 
+// verify checks one checkpoint, and records what it finds if that is news.
 func (r *Run) verify(ctx context.Context, save format.Location, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) (Verdict, error) {
 	v := Verdict{Checkpoint: describe(row)}
-	var damages []*object.Damage
-	f, err := (*fetch.Fetcher)(nil), ErrArchived
-	if !row.Archived() {
-		if f, err = fetch.Open(ctx, r.storeOnly(), save); err == nil && row.Unread() {
-			err = r.identify(ctx, f.Manifest)
-		}
-		if err == nil {
-			damages, err = f.Verify(ctx, known, progress.Add)
-		}
-	}
+	damages, err := r.findDamage(ctx, save, row, known, progress)
 	if damage := fetch.DamageIn(ctx, err); damage != nil {
 		damages = append(damages, damage)
 	} else if errors.Is(err, ErrArchived) && damages == nil {
@@ -110,7 +104,8 @@ func (r *Run) verify(ctx context.Context, save format.Location, row *catalog.Row
 	if err != nil {
 		return v, err
 	}
-	if row = cat.Row(row.ID); row == nil {
+	row = cat.Row(row.ID)
+	if row == nil {
 		v.Skipped = "it was pruned meanwhile"
 		return v, nil
 	}
@@ -123,14 +118,32 @@ func (r *Run) verify(ctx context.Context, save format.Location, row *catalog.Row
 	return v, nil
 }
 
-// identify records what a repair could not read.
+// findDamage reads every byte of a checkpoint. Damage that keeps it from going on, as in the
+// manifest, is in the error.
+func (r *Run) findDamage(ctx context.Context, save format.Location, row *catalog.Row, known *fetch.Verified, progress *fetch.Progress) ([]*object.Damage, error) {
+	if row.Archived() {
+		return nil, ErrArchived
+	}
+	f, err := fetch.Open(ctx, r.storeOnly(), save)
+	if err != nil {
+		return nil, err
+	}
+	if row.Unread() {
+		if err := r.identify(ctx, f.Manifest); err != nil {
+			return nil, err
+		}
+	}
+	return f.Verify(ctx, known, progress.Add)
+}
+
+// identify fills in the row of a checkpoint whose manifest a repair could not read.
 func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
-	written, err := catalog.ManifestRowOf(m)
+	recorded, err := catalog.ManifestRowOf(m)
 	if err != nil || r.opts.ReadOnly {
 		return err
 	}
 	_, err = catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
-		cat.Identify(m.ID, written.Row)
+		cat.Identify(m.ID, recorded.Row)
 		return nil
 	})
 	if errors.Is(err, ErrNewerFormat) { // this version may still read and verify
@@ -139,13 +152,12 @@ func (r *Run) identify(ctx context.Context, m *format.Manifest) error {
 	return err
 }
 
-// recordVerdict returns a catalog from after the checkpoint was read.
+// recordVerdict replaces what the catalog says of a checkpoint's damage, if it may write.
+// Either way it returns a catalog from after the checkpoint was read.
 func (r *Run) recordVerdict(ctx context.Context, id format.ID, damages []*object.Damage) (*catalog.Catalog, error) {
 	if !r.opts.ReadOnly {
 		cat, err := catalog.Update(ctx, r.store, func(cat *catalog.Catalog) error {
-			if row := cat.Row(id); row != nil && !row.Unread() {
-				row.Damage = ""
-			}
+			cat.ClearDamage(id)
 			for _, damage := range damages {
 				cat.MarkDamaged(id, damage.Save, fault.ShortText(damage))
 			}

@@ -2,7 +2,7 @@
 
 # The shards that have arrived are taken for the whole save. The checks behind
 # this one then refuse a save that was only late.
-mutate all-shards internal/run/commit/commit.go \
+mutate all-shards internal/run/commit/shards.go \
 	'if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {' \
 	'if len(sizes) > 0 { world = len(sizes) } else if missing := format.Missing(world, func(int) bool { return false }); missing != nil {' \
 	'saved as one of|nothing explains.*(corrupt|not committed)|was not salvaged'
@@ -17,8 +17,8 @@ mutate kept-saves-go-first internal/run/order/order.go \
 	'return s.ID != target' \
 	'whole (pinned|milestone) save'
 
-rule stale-floor TestAnOlderCatalogOfTheSameGenerationIsLost internal/run/commit/commit.go \
-	', Floor: req.Floor}' '}'
+rule stale-floor TestAnOlderCatalogOfTheSameGenerationIsLost internal/run/commit/manifest.go \
+	', Floor: floor}' '}'
 rule unread-keeps-older TestACheckpointRepairedUnreadKeepsWhatItBorrows internal/run/upkeep/collect.go \
 	'id.After(unread) && ' ''
 rule copies-do-not-displace TestACopyOfAnotherRunDisplacesTheLatestOnlyByForce checkpoint/copy.go \
@@ -30,7 +30,7 @@ rule unsettled-is-not-garbage TestPruningCarriesOnAndTouchesOnlyItsOwn internal/
 rule lent-is-not-garbage TestUnchangedChunksAreBorrowed internal/run/upkeep/collect.go \
 	'isShard && !lent.Contains(rank)' 'isShard && rank >= 0'
 rule salvage-world TestSalvage internal/run/salvage/survey.go \
-	'l.world, l.Keep = h.World,' 'l.world, l.Keep = len(holdings),'
+	'found.ensure(saveOf(h)).addHolding(holder, h)' 'found.ensure(saveOf(h)).addHolding(holder, h); found[saveOf(h)].world = len(holdings)'
 rule drop-alike TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
 	'return bits.TrailingZeros64(s.Ordinal)' 'return bits.Len64(s.Ordinal)'
 rule milestones-stay TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
@@ -45,21 +45,21 @@ rule salvage-renumbers TestSavesMadeBeforeTheRanksHearOfARetryAreKept internal/r
 	'if ambiguous[h.Call] {' 'if true {'
 rule drain-renumbers TestDrainGoesByTheIdsThatAreInTheStore internal/run/salvage/survey.go \
 	'storedCalls[call] = id' '_ = call'
-rule unread-holding-fails-join TestJoinFailsAndKeepsASaveThatItCannotUpload internal/run/salvage/survey.go \
+rule unread-holding-fails-join TestJoinFailsAndKeepsASaveThatItCannotUpload internal/run/salvage/holdings.go \
 	'!= fault.BadSave && cat.Pending(f.ID)' '!= fault.BadSave && false'
 rule salvage-is-patient TestSalvageOutlastsABriefFault internal/run/salvage/salvage.go \
 	'wait.Patiently' 'wait.Briefly'
-rule every-holder-is-tried TestSalvage internal/run/salvage/salvage.go \
-	'sources[1:]' 'nil'
+rule every-holder-is-tried TestSalvage internal/run/salvage/planner.go \
+	'files[1:]' 'nil'
 rule stop-keeps-what-must-be-kept TestAStopKeepsNoLessThanACrash internal/run/order/order.go \
 	'return !s.Keep && s.ID != target' 'return s.ID != target'
 rule commit-confirms-lenders TestASaveWhoseLenderGoesBeforeItCommitsIsAbandoned internal/run/commit/lenders.go \
 	'listed[rank] != size' 'listed[rank] != size && false'
 rule unknown-policy-mid-prune TestUnknownPolicyArrivesDuringAPrune internal/run/upkeep/prune.go \
-	'stored && c.CheckPolicy() != nil' 'false'
+	'p.usesStored && cat.CheckPolicy() != nil' 'false'
 rule unknown-tier-stays TestMoveToAnUnknownTierIsLeftAlone internal/run/upkeep/tiers.go \
 	'slices.ContainsFunc(needs[id].Users, inUnknownTier)' 'false'
-rule write-feature-stops-collection TestWriteFeatureStopsEveryWriter internal/run/upkeep/prune.go \
+rule write-feature-stops-collection TestWriteFeatureStopsEveryWriter internal/run/upkeep/tidy.go \
 	'cat.CheckWritable(); err != nil' 'cat.CheckWritable(); false'
 rule write-feature-stops-repair TestWriteFeatureStopsEveryWriter internal/run/upkeep/repair.go \
 	'old.CheckWritable(); err != nil' 'old.CheckWritable(); false'

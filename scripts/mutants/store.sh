@@ -15,20 +15,20 @@ mutate base-is-listed internal/store/catalog/protocol.go \
 	'base != nil && !base.Restorable() {' \
 	'was not listed as good'
 
-rule error-is-not-empty TestAnErrorIsNeverAFreshRun internal/store/catalog/store.go \
+rule error-is-not-empty TestAnErrorIsNeverAFreshRun internal/store/catalog/load.go \
 	'if !errors.Is(err, tier.ErrNotFound) {' 'if err != nil && !errors.Is(err, tier.ErrNotFound) { return record{catalog: &Catalog{}}, nil } else if err == nil {'
 rule run-is-in-the-fence TestAJobOfADeletedRunCannotTouchItsSuccessor internal/store/catalog/protocol.go \
 	'case c.Run != t.Run:' 'case false:'
-rule lost-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/store.go \
+rule lost-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/load.go \
 	'err != nil || len(runs) == 0 {' 'err != nil || len(runs) >= 0 {'
-rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/audit.go \
+rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/stale.go \
 	'generation <= c.Generation && c.Settled(floor)' 'true'
 rule floor-never-falls TestAnOlderCatalogStopsALiveJob internal/store/catalog/protocol.go \
 	'c.Run == run && !c.Settled(floor)' 'false'
-rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/store/catalog/order.go \
+rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/store/catalog/origin.go \
 	'ok && id.After(above)' 'ok && id.After(above) && c.Rows[i].Origin != ""'
 rule rollback-raises-the-floor TestRollbackHolds internal/store/catalog/protocol.go \
-	'errors.Join(c.Start(c.Term()), c.Close(c.Term()))' 'errors.Join(c.Close(c.Term()))'
+	'err := c.Start(c.Term()); err != nil' 'err := c.Check(c.Term()); err != nil'
 rule damage-is-not-borrowed TestADamagedSharedChunkIsNotBorrowedAgain internal/store/catalog/protocol.go \
 	'if !slices.Contains(c.Tainted, holder) {' 'if false {'
 rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/store/catalog/protocol.go \
@@ -37,13 +37,13 @@ rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/
 	'|| e.Checksum != checksum(path, e.Body)' ''
 rule discard-spares-a-live-job TestDiscardStopsALiveJobOnlyByForce internal/store/catalog/protocol.go \
 	'c.Phase == Running && !force' 'false'
-rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/store/catalog/read.go \
+rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/store/catalog/load.go \
 	'}, fault.ErrLostCatalog)' '}, fault.ErrBusy)'
 rule unknown-fields-survive TestUnknownCatalogFieldsSurvive internal/store/catalog/codec.go \
 	'err == nil && c.storedBody != nil' 'false'
-rule unknown-policy-is-not-applied TestUnknownPolicyIsNotApplied internal/store/catalog/newer.go \
+rule unknown-policy-is-not-applied TestUnknownPolicyIsNotApplied internal/store/catalog/codec.go \
 	'unmarshalStrictly(stored, &policy)' 'json.Unmarshal(stored, &policy)'
-rule write-feature-stops-swaps TestWriteFeatureStopsEveryWriter internal/store/catalog/store.go \
+rule write-feature-stops-swaps TestWriteFeatureStopsEveryWriter internal/store/catalog/update.go \
 	'c.CheckWritable(); err != nil' 'c.CheckWritable(); false'
 rule read-feature-stops-readers TestReadFeatureStopsReaders internal/store/catalog/newer.go \
 	'len(f.ReadFeatures) == 0' 'true'

@@ -18,20 +18,22 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// layout is the ranks' layouts, merged and checked.
+// layout is the layouts of all ranks, merged and checked. A rank's layout says which pieces
+// of which values its shard holds.
 type layout struct {
-	sums       []format.Sum // of each rank's
+	sums       []format.Sum // the checksum of each rank's layout
 	entries    []shard.Entry
 	placements []*format.Placement
 }
 
-func (l *layout) describes(shards []stored) bool {
-	return l != nil && slices.EqualFunc(l.sums, shards, func(sum format.Sum, s stored) bool { return sum == s.LayoutSum() })
+// describes reports whether l, which may be nil, was merged from the same layouts.
+func (l *layout) describes(shards []storedShard) bool {
+	return l != nil && slices.EqualFunc(l.sums, shards, func(sum format.Sum, s storedShard) bool { return sum == s.LayoutSum() })
 }
 
-// mergeLayouts reads the layouts a window at a time, and folds each away as it
-// comes, so memory does not grow with ranks times tensors.
-func mergeLayouts(ctx context.Context, shards []stored) (*layout, error) {
+// mergeLayouts merges the shards' layouts, and refuses them if they do not fit together. It
+// reads a few at a time and keeps none, so memory does not grow with ranks times tensors.
+func mergeLayouts(ctx context.Context, shards []storedShard) (*layout, error) {
 	m := merger{byName: map[entryKey]*merged{}}
 	var sums []format.Sum
 	var parts []format.Part
@@ -40,7 +42,8 @@ func mergeLayouts(ctx context.Context, shards []stored) (*layout, error) {
 		var g errgroup.Group
 		for i, s := range window {
 			g.Go(func() (err error) {
-				reader := *s.ShardReader // so that the longer tail is not kept
+				// A reader keeps the bytes that it has fetched, so a copy of it fetches these.
+				reader := *s.ShardReader
 				sections[i], err = reader.Layout()
 				return err
 			})
@@ -70,19 +73,22 @@ type entryKey struct {
 	owner shard.Owner
 }
 
+// merged is one entry, with the pieces of it that have been seen so far.
 type merged struct {
 	shard.Entry
 	placement format.Placement
-	rank      int // the first that named it
-	reported  bool
+	rank      int  // the first rank that named it
+	reported  bool // whether it has a problem already
 }
 
+// merger takes in the ranks' layouts one by one, and collects the problems in them.
 type merger struct {
 	byName   map[entryKey]*merged
 	all      []*merged
 	problems []error
 }
 
+// complain records a problem, unless the entry has one already.
 func (m *merger) complain(e *merged, why string) {
 	if !e.reported {
 		e.reported = true
@@ -95,13 +101,14 @@ func (m *merger) add(rank int, parts []format.Part) {
 		p := &parts[i]
 		e := m.byName[entryKey{p.Name, p.Owner(rank)}]
 		if e == nil {
-			// The clones let go of the section that the part points into.
+			// The part points into the section, which would be kept alive without the clones.
 			e = &merged{rank: rank, Entry: shard.Entry{
 				Name: strings.Clone(p.Name), Owner: p.Owner(rank), Kind: shard.Kind(strings.Clone(string(p.Kind))),
 				DType: shard.DType(strings.Clone(string(p.DType))), Shape: slices.Clone(p.Shape), Attrs: p.Attrs,
 			}}
 			e.placement.Shape = e.Shape
-			m.byName[entryKey{e.Name, e.Owner}], m.all = e, append(m.all, e)
+			m.byName[entryKey{e.Name, e.Owner}] = e
+			m.all = append(m.all, e)
 		}
 		switch {
 		case p.Kind != e.Kind || p.DType != e.DType || !slices.Equal(p.Shape, e.Shape):
@@ -116,8 +123,8 @@ func (m *merger) add(rank int, parts []format.Part) {
 	}
 }
 
-// finish sorts the entries and checks coverage, once for all that are laid out
-// alike.
+// finish sorts the entries, and checks that the pieces of each cover it exactly once.
+// Entries that are divided in the same way share one placement and one check.
 func (m *merger) finish() *layout {
 	slices.SortFunc(m.all, func(a, b *merged) int { return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Owner, b.Owner)) })
 	type checked struct {
@@ -142,18 +149,22 @@ func (m *merger) finish() *layout {
 		case c.flaw != "":
 			m.complain(e, c.flaw)
 		}
-		l.entries[i], l.placements[i] = e.Entry, c.placement
+		l.entries[i] = e.Entry
+		l.placements[i] = c.placement
 	}
 	return l
 }
 
+// findFlaw describes a gap or an overlap among the pieces. It returns "" if there is none.
 func findFlaw(p *format.Placement) string {
 	ranks, regions := make([]int, 0, p.Len()), make([]region.Region, 0, p.Len())
 	offsets := make([]int, 0, p.Len()*len(p.Shape))
 	for rank, r := range p.Pieces() {
+		// The iterator uses r.Offset again for the next piece.
 		offsets = append(offsets, r.Offset...)
 		r.Offset = offsets[len(offsets)-len(p.Shape):]
-		ranks, regions = append(ranks, rank), append(regions, r)
+		ranks = append(ranks, rank)
+		regions = append(regions, r)
 	}
 	flaw := region.FindFlaw(p.Shape, regions)
 	switch {

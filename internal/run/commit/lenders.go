@@ -15,8 +15,8 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
-// bases returns the checkpoints that the shards borrowed against.
-func bases(shards []stored) []format.ID {
+// bases returns the checkpoints whose indexes were consulted by the shards that borrow.
+func bases(shards []storedShard) []format.ID {
 	var ids []format.ID
 	for _, s := range shards {
 		if len(s.info.Lenders) > 0 && !slices.Contains(ids, s.info.Base) {
@@ -28,20 +28,21 @@ func bases(shards []stored) []format.ID {
 
 // lenders returns the recorded sizes of the older shards that hold borrowed
 // chunks, by save and then by rank.
-func lenders(shards []stored) map[format.ID]map[int]int64 {
+func lenders(shards []storedShard) map[format.ID]map[int]int64 {
 	sizes := map[format.ID]map[int]int64{}
 	for _, s := range shards {
-		for _, source := range s.info.Lenders {
-			if sizes[source.Save] == nil {
-				sizes[source.Save] = map[int]int64{}
+		for _, lender := range s.info.Lenders {
+			if sizes[lender.Save] == nil {
+				sizes[lender.Save] = map[int]int64{}
 			}
-			sizes[source.Save][source.Rank] = source.Size
+			sizes[lender.Save][lender.Rank] = lender.Size
 		}
 	}
 	return sizes
 }
 
-func borrows(shards []stored) []catalog.Borrow {
+// borrows returns the lenders in the form in which a row lists them.
+func borrows(shards []storedShard) []catalog.Borrow {
 	sizes := lenders(shards)
 	var list []catalog.Borrow
 	for _, id := range slices.SortedFunc(maps.Keys(sizes), format.ID.Compare) {
@@ -57,7 +58,7 @@ func borrows(shards []stored) []catalog.Borrow {
 // checkLenders gives [fault.ErrAbandoned] if a lender has gone since the upload
 // that borrowed from it. It takes one listing for each save that lends, however
 // many ranks there are.
-func (c *Committer) checkLenders(ctx context.Context, shards []stored) error {
+func (c *Committer) checkLenders(ctx context.Context, shards []storedShard) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(object.Parallel)
 	for id, sizes := range lenders(shards) {

@@ -1,9 +1,9 @@
-// Package order says which of a rank's uncommitted saves goes to the store next,
-// and which gives way in a full spool. It does no I/O and reads no clock, and
-// ranks that hold the same saves get the same answers.
+// Package order says which of a rank's pending saves goes to the store next, and which is
+// dropped to make room in a full spool. It does no I/O and reads no clock, so ranks that
+// hold the same saves get the same answers.
 //
-// One fact drives all of it: a commit settles every save below it. So whatever
-// must be kept has to commit before anything later does.
+// One fact drives all of it: a commit abandons every older save that is still pending. So a
+// save that must be kept has to commit before any later one does.
 package order
 
 import (
@@ -15,14 +15,16 @@ import (
 // Save is a save that has not committed. Lists of them are oldest first.
 type Save struct {
 	ID        format.ID
-	LocalOnly bool
-	Keep      bool   // it is pinned or a milestone
+	LocalOnly bool   // it stays in the spool unless it is a target or is salvaged
+	Keep      bool   // it is pinned or a milestone, and so is never dropped or passed over
 	Ordinal   uint64 // its place among the saves that are not local-only, from 1
 }
 
-// Queue returns the saves that a running job commits, in order: those that are
-// not local-only. If one of them all is the target, only the saves that must be
-// kept go before it.
+// Queue returns the saves that a running job commits, in order. Normally those are all the
+// saves that are not local-only.
+//
+// A target is a save that should commit as soon as possible, local-only or not. If it is
+// among the saves, only those that must be kept go before it.
 func Queue(saves []Save, target format.ID) []Save {
 	hasTarget := slices.ContainsFunc(saves, func(s Save) bool { return s.ID == target })
 	return slices.DeleteFunc(slices.Clone(saves), func(s Save) bool {
@@ -33,18 +35,18 @@ func Queue(saves []Save, target format.ID) []Save {
 	})
 }
 
-// Salvage returns the saves of a job that has ended, in the order in which to try
-// them: the queue with the newest as its target, and then the others, newest
-// first, in case that one is bad.
+// Salvage returns the saves of a job that has ended, in the order in which to try them.
+// First comes the queue that has the newest save as its target. Then come the others,
+// newest first, which are of use only if the newer ones turn out to be incomplete or bad.
 func Salvage(saves []Save) []Save {
 	if len(saves) == 0 {
 		return nil
 	}
-	rescue := Queue(saves, saves[len(saves)-1].ID)
+	tries := Queue(saves, saves[len(saves)-1].ID)
 	for _, s := range slices.Backward(saves) {
-		if !slices.Contains(rescue, s) {
-			rescue = append(rescue, s)
+		if !slices.Contains(tries, s) {
+			tries = append(tries, s)
 		}
 	}
-	return rescue
+	return tries
 }

@@ -62,7 +62,7 @@ func answer(t *testing.T, words []string) string {
 	switch words[0] {
 	case "queue":
 		return numbers(Queue(b.Saves, target))
-	case "rescue":
+	case "salvage":
 		return numbers(Salvage(b.Saves))
 	}
 	b.InFlight = b.Saves[0].ID

@@ -11,43 +11,62 @@ import (
 
 // Backlog is a rank's part of a spool that has reached its budget.
 type Backlog struct {
-	Saves     []Save    // that are in the spool
-	InFlight  format.ID // the one that is being uploaded or committed
-	LastBound format.ID // the job's last save that is not local-only; it may be the one to be written
-	HasCache  bool      // the spool also holds the latest checkpoint
-	Skips     int       // how often saves have been abandoned since the last commit
+	// Saves are the pending saves that have a shard in the spool.
+	Saves []Save
+	// InFlight is the save that is being uploaded or committed.
+	InFlight format.ID
+	// LastBound is the job's last save that is bound for the store, and so is not
+	// local-only. It may be the save for which room is being made.
+	LastBound format.ID
+	// HasCache says that the spool also holds a shard of the latest checkpoint.
+	HasCache bool
+	// Skips counts the times that saves have been abandoned since the last commit.
+	Skips int
 }
 
-// Victim chooses what gives way to one more save. That is the cache if the id is
-// zero. It reports false if everything must be kept.
+// Victim chooses what to drop in order to make room for one more save. A zero id means the
+// cached checkpoint. It reports false if nothing may be dropped.
+//
+// A save that must be kept, or is in flight, is never dropped. Neither is the newest, which
+// a salvage would want if the next save were cut short, except in the two cases below. Of
+// the rest, the oldest local-only save goes first, then the cache, and then the save that
+// is worth least.
 func (b Backlog) Victim() (format.ID, bool) {
 	if len(b.Saves) == 0 {
 		return format.ID{}, b.HasCache
 	}
-	// The newest is what salvage would want if the next save were cut short.
 	older, newest := b.Saves[:len(b.Saves)-1], b.Saves[len(b.Saves)-1]
 	mustStay := func(s Save) bool { return s.Keep || s.ID == b.InFlight }
-	waiting := slices.DeleteFunc(slices.Clone(older), mustStay)
-	if i := slices.IndexFunc(waiting, func(s Save) bool { return s.LocalOnly }); i >= 0 {
-		return waiting[i].ID, true
+	candidates := slices.DeleteFunc(slices.Clone(older), mustStay)
+	if i := slices.IndexFunc(candidates, func(s Save) bool { return s.LocalOnly }); i >= 0 {
+		return candidates[i].ID, true
 	}
-	if b.HasCache || len(waiting) == 0 {
+	if b.HasCache || len(candidates) == 0 {
 		return format.ID{}, b.HasCache
 	}
-	switch only := len(waiting) == 1 && !mustStay(newest); {
-	case only && waiting[0].ID == b.LastBound:
-		// Close will wait for it, and one local-only save is replacing another.
+
+	// With a single candidate, to spare the newest save is to have no choice at all.
+	noChoice := len(candidates) == 1 && !mustStay(newest)
+	switch {
+	case noChoice && candidates[0].ID == b.LastBound:
+		// Close will wait for the candidate to commit. The newest save and the one to be
+		// written are both local-only, so the one simply replaces the other.
 		return newest.ID, true
-	case only && b.Skips >= 2 && newest.ID != b.LastBound:
-		// With no choice of what to drop, ranks that hear of the floor at different
-		// moments can each drop the other's next save, for ever.
-		waiting = append(waiting, newest)
+	case noChoice && b.Skips >= 2 && newest.ID != b.LastBound:
+		// The ranks hear that the floor has risen at different moments, so they can have
+		// different saves in flight. With no choice, each may have to drop just the save
+		// that another uploads next. That save is then abandoned, and the same can happen
+		// to every later one. One abandonment is normal for a full spool, but two with no
+		// commit between them suggest this cycle. Making the newest save a candidate too
+		// breaks it, because the ranks then choose by worth, on which they agree.
+		candidates = append(candidates, newest)
 	}
-	return slices.MinFunc(waiting, func(x, y Save) int { return cmp.Compare(b.worth(x), b.worth(y)) }).ID, true
+	return slices.MinFunc(candidates, func(x, y Save) int { return cmp.Compare(b.worth(x), b.worth(y)) }).ID, true
 }
 
-// worth ranks the saves that may be dropped. It is the same on every rank, so
-// ranks that drop at different moments still keep the same saves.
+// worth orders the saves that may be dropped. Most are worth the number of trailing zero
+// bits in their ordinal, so odd ones go first, then odd multiples of two, and so on. That is
+// the same on every rank, so ranks that drop at different moments still keep the same saves.
 func (b Backlog) worth(s Save) int {
 	switch {
 	case s.LocalOnly:

@@ -2,12 +2,10 @@ package salvage
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
-	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/order"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -15,123 +13,72 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Holding is a shard that the last job left in a node's spool. It may be any
-// rank's, since ranks move between nodes.
-type Holding struct {
-	ID    format.ID `json:"id"`
-	Rank  int       `json:"rank"`
-	World int       `json:"world"` // zero if the file is corrupt
-	Keep  bool      `json:"keep,omitempty"`
-	Size  int64     `json:"size,omitempty"` // of its state
-	Call  string    `json:"call,omitempty"` // names the call to Save that it is of, if that is known
-}
-
-// Holdings returns what the last job left in a spool, which may be nil. A file
-// that cannot be read is an error, unless it is corrupt or gone: it may be the only
-// copy of a good save.
-func Holdings(s *spool.Spool, cat *catalog.Catalog) ([]Holding, error) {
-	if s == nil || !cat.MayHaveSpooled() {
-		return nil, nil
-	}
-	files, err := s.Leftovers(cat)
-	if err != nil {
-		return nil, fmt.Errorf("list the spool: %w", err)
-	}
-	var holdings []Holding
-	for _, f := range files {
-		h := Holding{ID: f.ID, Rank: f.Rank}
-		err := object.Reread(func() error { return h.read(s, f) })
-		if err != nil && fault.Classify(err) != fault.BadSave && cat.Pending(f.ID) {
-			return nil, fmt.Errorf("%w: %w", spool.ErrUnreadable, err)
-		}
-		holdings = append(holdings, h)
-	}
-	return holdings, nil
-}
-
-func (h *Holding) read(s *spool.Spool, f spool.File) error {
-	sh, err := s.OpenShard(f)
-	if err != nil {
-		return err
-	}
-	defer sh.Close()
-	info, err := sh.Info()
-	if err != nil {
-		return err
-	}
-	h.World, h.Keep, h.Size = sh.World, sh.Keep, info.Size
-	h.Call = callName(sh.Step, info.Call)
-	return nil
-}
-
-func callName(step int64, call format.Call) string {
-	if call.Last == 0 {
-		return ""
-	}
-	return fmt.Sprint(call.Pass, step, call.Last)
-}
-
-// source is a copy of a shard.
-type source struct {
-	Holder int       `json:"holder"` // the rank that can read it now
-	File   format.ID `json:"file"`
-	Rank   int       `json:"rank"` // whose shard it is
+// spooledShard says where a file of one of a leftover's shards is.
+type spooledShard struct {
+	Holder int       `json:"holder"` // the rank of this job that can read the file
+	File   format.ID `json:"file"`   // the file's id, which may be lower than the leftover's
+	Rank   int       `json:"rank"`   // the rank of the last job that wrote it
 	size   int64
 }
 
-// leftover is a save that may yet commit, and of which some part has survived.
+// leftover is a pending save of the last job, of which some part has survived.
 type leftover struct {
 	order.Save
-	world   int              // by its own shards, whatever the next launch's is
-	stored  map[int]bool     // the ranks whose shards are uploaded
-	sources map[int][]source // by rank; the first is tried next
-	problem error            // why it has not committed
+	world   int                    // the last job's, as the shards give it; zero if none can be read
+	stored  map[int]bool           // the ranks whose shards are in the store
+	spooled map[int][]spooledShard // the files of each rank's shard; the first is tried next
+	problem error                  // why it has not committed
 }
 
-// missing returns the ranks whose shards are nowhere.
+// missing returns the ranks whose shards are neither in the store nor in a spool.
 func (l *leftover) missing() format.Ranks {
-	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] || len(l.sources[rank]) > 0 })
+	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] || len(l.spooled[rank]) > 0 })
 }
 
-// survey returns the leftovers in the store and in each rank's holdings, in the
-// order in which to try them.
+// leftoverSet collects leftovers by id.
+type leftoverSet map[format.ID]*leftover
+
+// ensure returns the leftover of an id, and adds it if it is new.
+func (set leftoverSet) ensure(id format.ID) *leftover {
+	if set[id] == nil {
+		set[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]bool{}, spooled: map[int][]spooledShard{}}
+	}
+	return set[id]
+}
+
+// survey returns the leftovers in the store and in each rank's holdings, in the order in
+// which to try them.
 func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holdings [][]Holding) ([]*leftover, error) {
+	isLeftover := func(id format.ID) bool { return cat.Pending(id) && id.Generation == cat.Floor.Generation }
+	found := leftoverSet{}
+
 	ids, err := catalog.ListSaves(ctx, store, cat.Run)
 	if err != nil {
 		return nil, err
 	}
-	pending := func(id format.ID) bool { return cat.Pending(id) && id.Generation == cat.Floor.Generation }
-	found, storedCalls := map[format.ID]*leftover{}, map[string]format.ID{}
-	find := func(id format.ID) *leftover {
-		if found[id] == nil {
-			found[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]bool{}, sources: map[int][]source{}}
-		}
-		return found[id]
-	}
+	storedCalls := map[string]format.ID{}
 	for _, id := range ids {
-		if !pending(id) {
+		if !isLeftover(id) {
 			continue
 		}
-		call, err := find(id).readStored(ctx, store, cat.Locate(id))
+		call, err := found.ensure(id).readStored(ctx, store, cat.Locate(id))
 		if err != nil {
 			return nil, err
 		}
 		storedCalls[call] = id
 	}
+
 	saveOf := numbering(slices.Concat(holdings...), storedCalls)
 	for holder, list := range holdings {
 		for _, h := range list {
-			if l := find(saveOf(h)); h.World > 0 {
-				l.world, l.Keep = h.World, l.Keep || h.Keep
-				l.sources[h.Rank] = append(l.sources[h.Rank], source{holder, h.ID, h.Rank, h.Size})
-			}
+			found.ensure(saveOf(h)).addHolding(holder, h)
 		}
 	}
 
 	var saves []order.Save
 	for _, id := range slices.SortedFunc(maps.Keys(found), format.ID.Compare) {
-		if pending(id) {
-			found[id].spreadSources()
+		if isLeftover(id) {
+			found[id].spreadUploads()
 			saves = append(saves, found[id].Save)
 		}
 	}
@@ -142,34 +89,8 @@ func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holding
 	return leftovers, nil
 }
 
-// numbering returns the id of the save to which each holding belongs: the highest
-// that any rank gave to its call, in a spool or in the store. The job may have ended
-// while a rank that had repeated a call was still behind in its count.
-func numbering(holdings []Holding, stored map[string]format.ID) func(Holding) format.ID {
-	type rankCall struct {
-		rank int
-		call string
-	}
-	highest, own, ambiguous := maps.Clone(stored), map[rankCall]format.ID{}, map[string]bool{"": true}
-	for _, h := range holdings {
-		if h.ID.After(highest[h.Call]) {
-			highest[h.Call] = h.ID
-		}
-		if id, seen := own[rankCall{h.Rank, h.Call}]; seen && id != h.ID {
-			ambiguous[h.Call] = true
-		}
-		own[rankCall{h.Rank, h.Call}] = h.ID
-	}
-	return func(h Holding) format.ID {
-		if ambiguous[h.Call] {
-			return h.ID
-		}
-		return highest[h.Call]
-	}
-}
-
-// readStored finds what the store has of a leftover, and returns the name of the
-// call that its first shard there is of.
+// readStored notes what the store has of a leftover. It returns the name of the call that
+// the first shard there is of, or "" if that is not known.
 func (l *leftover) readStored(ctx context.Context, store tier.Store, save format.Location) (call string, err error) {
 	sizes, err := object.ListShards(ctx, store, save)
 	if err != nil {
@@ -181,10 +102,11 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	var info format.Info
 	first, err := object.OpenFirst(ctx, store, save, sizes)
 	if err == nil {
-		l.world, l.Keep = first.World, first.Keep
+		l.world = first.World
+		l.Keep = first.Keep
 		info, err = first.Info()
 	}
-	if fault.Classify(err) == fault.BadSave { // the spools may have the rest
+	if fault.Classify(err) == fault.BadSave { // the spools may still say what the save is
 		return "", nil
 	}
 	if err != nil {
@@ -193,11 +115,53 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	return callName(first.Step, info.Call), nil
 }
 
-// spreadSources starts each shard at another of its holders. The ranks of a node all
-// hold the same files, and so share the work.
-func (l *leftover) spreadSources() {
-	for rank, sources := range l.sources {
-		first := rank % len(sources)
-		l.sources[rank] = slices.Concat(sources[first:], sources[:first])
+// addHolding notes that a rank holds one of the leftover's shards, unless the file is bad.
+func (l *leftover) addHolding(holder int, h Holding) {
+	if h.World <= 0 {
+		return
+	}
+	l.world = h.World
+	l.Keep = l.Keep || h.Keep
+	l.spooled[h.Rank] = append(l.spooled[h.Rank], spooledShard{Holder: holder, File: h.ID, Rank: h.Rank, size: h.Size})
+}
+
+// spreadUploads rotates each shard's list of holders by a different amount. The ranks of
+// one node all hold the same files, and this way they share the uploads.
+func (l *leftover) spreadUploads() {
+	for rank, files := range l.spooled {
+		first := rank % len(files)
+		l.spooled[rank] = slices.Concat(files[first:], files[:first])
+	}
+}
+
+// numbering returns a function that says to which save a holding belongs.
+//
+// That is usually the id in the file's name. But when some ranks have repeated a call to
+// Save, the ranks give different ids to one call until those that are behind have caught
+// up, and the job may have ended before they did. So the shards of a call belong to the
+// highest id that any rank gave to it, in a spool or in the store. A shard keeps its own id
+// if its call is unknown, or if some rank has files of that call under two ids.
+func numbering(holdings []Holding, storedCalls map[string]format.ID) func(Holding) format.ID {
+	type rankCall struct {
+		rank int
+		call string
+	}
+	highest := maps.Clone(storedCalls)
+	given := map[rankCall]format.ID{}
+	ambiguous := map[string]bool{"": true}
+	for _, h := range holdings {
+		if h.ID.After(highest[h.Call]) {
+			highest[h.Call] = h.ID
+		}
+		if id, seen := given[rankCall{h.Rank, h.Call}]; seen && id != h.ID {
+			ambiguous[h.Call] = true
+		}
+		given[rankCall{h.Rank, h.Call}] = h.ID
+	}
+	return func(h Holding) format.ID {
+		if ambiguous[h.Call] {
+			return h.ID
+		}
+		return highest[h.Call]
 	}
 }

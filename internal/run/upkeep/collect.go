@@ -3,11 +3,7 @@ package upkeep
 import (
 	"context"
 	"errors"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -15,44 +11,15 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// eachSave calls do for several saves at a time, and carries on past failures.
-func eachSave(ctx context.Context, ids []format.ID, do func(format.ID) error) error {
-	var mu sync.Mutex
-	var problems []error
-	var g errgroup.Group
-	g.SetLimit(8)
-	for _, id := range ids {
-		g.Go(func() error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			if err := do(id); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				problems = append(problems, err)
-			}
-			return nil
-		})
-	}
-	err := g.Wait()
-	return errors.Join(err, place.Problems(problems))
-}
-
-// collectSaves deletes the objects of settled saves that no row needs. The
-// catalog may be old: what was garbage then is garbage now.
+// collectSaves deletes the objects of settled saves that no row needs. The catalog may be
+// an old one, because what was garbage then is still garbage now.
 func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 	ids, err := catalog.ListSaves(ctx, store, cat.Run)
 	if err != nil {
 		return err
 	}
-	needs := cat.Needs()
+	needs, unread := cat.Needs(), newestUnread(cat)
 	var garbage []format.ID
-	var unread format.ID // it may need anything older
-	for i := range cat.Rows {
-		if row := &cat.Rows[i]; row.Unread() && row.ID.After(unread) {
-			unread = row.ID
-		}
-	}
 	for _, id := range ids {
 		if id.After(unread) && cat.Settled(id) && !needs[id].Listed {
 			garbage = append(garbage, id)
@@ -61,8 +28,20 @@ func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) e
 	return eachSave(ctx, garbage, func(id format.ID) error { return collectSave(ctx, store, cat.Locate(id), needs[id].Ranks) })
 }
 
-// collectSave deletes in the reverse of the order of writing, and only names
-// that Cairn writes.
+// newestUnread returns the highest id among the rows that a repair could not read, or zero.
+// Nobody knows what such a row borrows, so every older save must stay.
+func newestUnread(cat *catalog.Catalog) format.ID {
+	var newest format.ID
+	for i := range cat.Rows {
+		if row := &cat.Rows[i]; row.Unread() && row.ID.After(newest) {
+			newest = row.ID
+		}
+	}
+	return newest
+}
+
+// collectSave deletes a save's objects, apart from the shards that it has lent to listed
+// checkpoints. It deletes only names that Cairn writes.
 func collectSave(ctx context.Context, store tier.Store, save format.Location, lent format.Ranks) error {
 	infos, err := object.List(ctx, store, save.Dir())
 	if err != nil {
@@ -70,7 +49,8 @@ func collectSave(ctx context.Context, store tier.Store, save format.Location, le
 	}
 	var manifest, rest []string
 	for _, info := range infos {
-		switch rank, isShard := format.ParseShardFile(info.Name); {
+		rank, isShard := format.ParseShardFile(info.Name)
+		switch {
 		case info.Dir:
 		case info.Name == format.ManifestFile:
 			manifest = append(manifest, save.Path(info.Name))
@@ -78,7 +58,8 @@ func collectSave(ctx context.Context, store tier.Store, save format.Location, le
 			rest = append(rest, save.Path(info.Name))
 		}
 	}
-	// A manifest that will not go would let a repair list a torn checkpoint.
+	// The manifest must go first. A repair lists every save that has one, and would list
+	// this one without its shards.
 	if err := remove(ctx, store, manifest); err != nil {
 		return err
 	}
@@ -101,11 +82,15 @@ func collectMessages(ctx context.Context, store tier.Store, cat *catalog.Catalog
 	for _, generation := range generations {
 		if generation < cat.Generation {
 			dir := group.Dir(catalog.Term{Run: cat.Run, Generation: generation})
-			err = errors.Join(err, removeMessages(ctx, store, dir, 2), store.Remove(ctx, dir))
+			err = errors.Join(err, removeMessages(ctx, store, dir, messageDepth), store.Remove(ctx, dir))
 		}
 	}
 	return err
 }
+
+// messageDepth is how many levels of directories a generation's messages have: one for the
+// launch's token, and one for the round.
+const messageDepth = 2
 
 // removeMessages empties dir, down to depth levels of directories below it.
 func removeMessages(ctx context.Context, store tier.Store, dir string, depth int) error {

@@ -12,26 +12,31 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// View is a job's knowledge of the catalog.
+// View is what a job knows of the catalog.
 type View interface {
+	// Catalog returns the newest catalog that the job has read.
 	Catalog() *catalog.Catalog
+	// Changed returns a channel that is closed when Catalog or Err may have changed.
 	Changed() <-chan struct{}
+	// Err is not nil once the job can commit nothing more.
 	Err() error
 }
 
-// Janitor tidies a job's store whenever the floor has risen. No save or commit
-// ever waits for it.
+// Janitor tidies a job's store whenever the floor has risen. It also prunes, if the policy
+// is one that [Retain] cannot apply. It runs on rank 0, and no save or commit waits for it.
 type Janitor struct {
 	store tier.Store
 	view  View
 	log   *slog.Logger
-	turn  chan struct{} // guards floor
-	floor format.ID     // as of the last pass
+
+	// lock is held during a pass. It is a channel so that a wait for it can be cancelled.
+	lock  chan struct{}
+	floor format.ID // as of the last pass; guarded by lock
 }
 
-// NewJanitor returns a janitor, to be Run.
+// NewJanitor returns a janitor, which does nothing until Run or CatchUp is called.
 func NewJanitor(store tier.Store, view View, log *slog.Logger) *Janitor {
-	return &Janitor{store: store, view: view, log: log, turn: make(chan struct{}, 1)}
+	return &Janitor{store: store, view: view, log: log, lock: make(chan struct{}, 1)}
 }
 
 // Run works until ctx ends or the job can commit no more.
@@ -42,18 +47,19 @@ func (j *Janitor) Run(ctx context.Context) {
 			return
 		}
 		j.CatchUp(ctx)
-		if wait.For(ctx, changed, time.Hour) != nil {
+		if err := wait.For(ctx, changed, time.Hour); err != nil {
 			return
 		}
 	}
 }
 
-// CatchUp returns when the store has been tidied up to the current floor. What
-// fails is logged, and tried again after the next commit.
+// CatchUp returns when the store has been tidied up to the current floor. A failure is
+// logged, and the work is tried again when the floor next rises. It may be called while Run
+// is running.
 func (j *Janitor) CatchUp(ctx context.Context) {
 	select {
-	case j.turn <- struct{}{}:
-		defer func() { <-j.turn }()
+	case j.lock <- struct{}{}:
+		defer func() { <-j.lock }()
 	case <-ctx.Done():
 		return
 	}
@@ -63,8 +69,9 @@ func (j *Janitor) CatchUp(ctx context.Context) {
 	}
 	j.floor = cat.Floor
 	var err error
-	// Not before the job's first commit: its restore may need to fall back.
-	if NeedsStore(cat.Policy) && cat.Floor.Seq > 0 {
+	// Nothing is pruned until one of this job's own saves is settled, because its restore
+	// may yet need to fall back to an older checkpoint.
+	if needsStore(cat.Policy) && cat.Floor.Seq > 0 {
 		_, cat, err = Prune(ctx, j.store, nil, false)
 	}
 	if cat != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -17,50 +16,33 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// RepairPin is the pin on every row that a repair has rebuilt. The pins and the
-// policy were lost with the catalog, so nothing may be pruned unasked.
-const RepairPin = "repaired"
-
-// Repair rebuilds a lost catalog from the manifests, and returns it. It returns
+// Repair rebuilds a lost catalog from the manifests, stores it, and returns it. It returns
 // nil, and changes nothing, if the catalog is sound. No job may be running.
+//
+// It verifies every byte of every checkpoint, and writes nothing until it has finished, so
+// a repair that is interrupted can simply be run again.
 func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	store := cfg.Store
 	if _, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
 		return nil, err
 	}
+	// A catalog that is only out of date can still be read, and much of it carries over.
 	old, version, broken, err := catalog.Inspect(ctx, store)
 	if err != nil {
 		return nil, err
 	}
 	if old == nil {
-		old = &catalog.Catalog{}
-		if old.Run, err = findRun(ctx, store); err != nil {
+		run, err := findRun(ctx, store)
+		if err != nil {
 			return nil, err
 		}
+		old = &catalog.Catalog{Run: run}
 	}
 	if err := old.CheckWritable(); err != nil {
 		return nil, err
 	}
-	// Only the rows are rebuilt. The rest carries over, unknown fields included.
-	cat := new(*old)
-	cat.Rows = nil
-	ids, err := catalog.ListSaves(ctx, store, cat.Run)
+	cat, err := rebuild(ctx, cfg, old)
 	if err != nil {
-		return nil, err
-	}
-	r := rebuilder{cfg: cfg, cat: cat, old: old, known: &fetch.Verified{Lenders: map[format.ID]bool{}}}
-	for _, id := range ids {
-		if err := r.add(ctx, id); err != nil {
-			return nil, err
-		}
-	}
-
-	// No id that may be in a store or a spool is ever given out again.
-	if cat.Generation, err = catalog.NewestGeneration(ctx, store, cat.Run, ids); err != nil {
-		return nil, err
-	}
-	cat.Generation = max(cat.Generation, old.Generation)
-	if err := cat.Reset(catalog.ToolLaunch("")); err != nil {
 		return nil, err
 	}
 	if broken {
@@ -71,7 +53,8 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	return cat, catalog.Replace(ctx, store, version, cat)
 }
 
-// findRun returns the one run that has committed anything in a store.
+// findRun returns the one run that has a manifest in a store. If none has, it returns any
+// run that has saves there.
 func findRun(ctx context.Context, store tier.Store) (uuid.UUID, error) {
 	runs, err := catalog.ListRuns(ctx, store)
 	if err != nil || len(runs) == 0 {
@@ -79,22 +62,36 @@ func findRun(ctx context.Context, store tier.Store) (uuid.UUID, error) {
 	}
 	var committed []uuid.UUID
 	for _, run := range runs {
-		ids, err := catalog.ListSaves(ctx, store, run)
-		for i := 0; i < len(ids) && err == nil; i++ {
-			var files map[string]bool
-			if files, err = filesOf(ctx, store, format.Location{Run: run, ID: ids[i]}); files[format.ManifestFile] {
-				committed = append(committed, run)
-				break
-			}
-		}
+		found, err := hasManifest(ctx, store, run)
 		if err != nil {
 			return uuid.Nil, err
 		}
+		if found {
+			committed = append(committed, run)
+		}
 	}
-	if len(committed) > 1 {
-		return uuid.Nil, fmt.Errorf("%s has checkpoints of several runs, %v: move all but one out of its %s directory", store, committed, format.SavesDir)
+	switch len(committed) {
+	case 0:
+		return runs[0], nil
+	case 1:
+		return committed[0], nil
 	}
-	return append(committed, runs[0])[0], nil
+	return uuid.Nil, fmt.Errorf("%s has checkpoints of several runs, %v: move all but one out of its %s directory", store, committed, format.SavesDir)
+}
+
+// hasManifest reports whether any of a run's saves has a manifest.
+func hasManifest(ctx context.Context, store tier.Store, run uuid.UUID) (bool, error) {
+	ids, err := catalog.ListSaves(ctx, store, run)
+	if err != nil {
+		return false, err
+	}
+	for _, id := range ids {
+		files, err := filesOf(ctx, store, format.Location{Run: run, ID: id})
+		if err != nil || files[format.ManifestFile] {
+			return files[format.ManifestFile], err
+		}
+	}
+	return false, nil
 }
 
 func filesOf(ctx context.Context, store tier.Store, save format.Location) (map[string]bool, error) {
@@ -106,35 +103,42 @@ func filesOf(ctx context.Context, store tier.Store, save format.Location) (map[s
 	return files, err
 }
 
+// rebuild returns the catalog that is to replace old.
+func rebuild(ctx context.Context, cfg fetch.Config, old *catalog.Catalog) (*catalog.Catalog, error) {
+	ids, err := catalog.ListSaves(ctx, cfg.Store, old.Run)
+	if err != nil {
+		return nil, err
+	}
+	r := rebuilder{cfg: cfg, old: old, cat: old.BeginRepair(), verified: &fetch.Verified{Lenders: map[format.ID]bool{}}}
+	for _, id := range ids {
+		if err := r.relist(ctx, id); err != nil {
+			return nil, err
+		}
+	}
+	generation, err := catalog.NewestGeneration(ctx, cfg.Store, old.Run, ids)
+	if err != nil {
+		return nil, err
+	}
+	return r.cat, r.cat.FinishRepair(catalog.ToolLaunch(""), generation)
+}
+
 // rebuilder goes through a run's saves, oldest first.
 type rebuilder struct {
 	cfg      fetch.Config
-	cat, old *catalog.Catalog
-	known    *fetch.Verified
+	old, cat *catalog.Catalog
+	verified *fetch.Verified // so that a chunk which many checkpoints borrow is read once
 }
 
-// add lists a save if it has a manifest. One that fails its checks is listed
-// too, as damaged, so that what is left of it is not collected.
-func (r *rebuilder) add(ctx context.Context, id format.ID) error {
-	r.known.Lenders[id] = true
+// relist lists a save if it has a manifest. A save that fails its checks is listed too, as
+// damaged, so that what is left of it is not collected.
+func (r *rebuilder) relist(ctx context.Context, id format.ID) error {
+	r.verified.Lenders[id] = true // any later save may borrow from it
 	files, err := filesOf(ctx, r.cfg.Store, r.cat.Locate(id))
 	if err != nil || !files[format.ManifestFile] {
 		return err
 	}
-	var written catalog.ManifestRow
-	var damages []*object.Damage
-	f, err := fetch.Open(ctx, r.cfg, r.cat.Locate(id))
-	if err == nil {
-		written, err = catalog.ManifestRowOf(f.Manifest)
-	}
-	row := written.Row
-	if err == nil {
-		progress := &fetch.Progress{Report: r.cfg.Progress, Total: row.Bytes}
-		damages, err = f.Verify(ctx, r.known, progress.Add)
-	} else {
-		row = catalog.Row{World: 1, Damage: "a manifest that the repair could not read; once it can be read, run `cairn verify`"}
-	}
-	if was := r.old.Row(id); was != nil {
+	row, damages, err := r.readAndVerify(ctx, id)
+	if was := r.old.Row(id); was != nil { // it has the marks and metrics that came later
 		row = *was
 	}
 	if damage := fetch.DamageIn(ctx, err); damage != nil {
@@ -144,11 +148,28 @@ func (r *rebuilder) add(ctx context.Context, id format.ID) error {
 	} else if err != nil {
 		return err
 	}
-	row.ID, row.Rejected = id, row.Rejected || files[format.RejectedFile]
-	row.Pins = append(slices.Clone(row.Pins.Live(time.Now()).Without(RepairPin)), catalog.Mark{Name: RepairPin})
-	r.cat.Insert(row)
+	row.ID = id
+	row.Rejected = row.Rejected || files[format.RejectedFile]
+	r.cat.Relist(row, time.Now())
 	for _, damage := range damages {
 		r.cat.MarkDamaged(id, damage.Save, fault.ShortText(damage))
 	}
 	return nil
+}
+
+// readAndVerify returns the row in a save's manifest, and the damage in its shards. It
+// returns a row even with an error: an unread one, if the manifest could not be read.
+func (r *rebuilder) readAndVerify(ctx context.Context, id format.ID) (catalog.Row, []*object.Damage, error) {
+	unread := catalog.Row{World: 1, Damage: "a manifest that the repair could not read; once it can be read, run `cairn verify`"}
+	f, err := fetch.Open(ctx, r.cfg, r.cat.Locate(id))
+	if err != nil {
+		return unread, nil, err
+	}
+	recorded, err := catalog.ManifestRowOf(f.Manifest)
+	if err != nil {
+		return unread, nil, err
+	}
+	progress := &fetch.Progress{Report: r.cfg.Progress, Total: recorded.Bytes}
+	damages, err := f.Verify(ctx, r.verified, progress.Add)
+	return recorded.Row, damages, err
 }

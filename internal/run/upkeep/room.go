@@ -11,7 +11,7 @@ import (
 )
 
 // UpdateMakingRoom is like [catalog.Update]. If the store is too full to take the
-// new catalog, it deletes what the present one has no need of, and tries again.
+// new catalog, it deletes what the present one does not need, and tries again.
 // It never deletes an object of a listed checkpoint, or of a save that may commit.
 func UpdateMakingRoom(ctx context.Context, store tier.Store, change func(*catalog.Catalog) error) (*catalog.Catalog, error) {
 	cat, err := catalog.Update(ctx, store, change)
@@ -26,7 +26,7 @@ func UpdateMakingRoom(ctx context.Context, store tier.Store, change func(*catalo
 	return cat, err
 }
 
-// makeRoom deletes all that can go with no change to the catalog.
+// makeRoom deletes everything that can go without a change to the catalog.
 func makeRoom(ctx context.Context, store tier.Store) error {
 	cat, err := catalog.LoadForWrite(ctx, store)
 	if err != nil || cat.Generation == 0 {
@@ -58,5 +58,5 @@ func collectClosedMessages(ctx context.Context, store tier.Store, cat *catalog.C
 	if cat.Phase != catalog.Closed {
 		return nil
 	}
-	return removeMessages(ctx, store, group.Dir(cat.Term()), 2)
+	return removeMessages(ctx, store, group.Dir(cat.Term()), messageDepth)
 }

@@ -1,10 +1,10 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,47 +21,30 @@ func errNoTiers(store tier.Store) error {
 	return fmt.Errorf("%s has no access tiers, so nothing was moved; take the moves out of the policy: %w", store, errors.ErrUnsupported)
 }
 
-func coldness(class tier.Class) int {
-	return max(slices.Index([]tier.Class{tier.Hot, tier.Cool, tier.Cold, tier.Archive}, class), 0)
-}
-
-// inUnknownTier reports whether a newer version chose a tier for a row that this
-// one cannot rank among the others.
+// inUnknownTier reports whether a newer version has given a row a class that this version
+// cannot compare with the others.
 func inUnknownTier(row *catalog.Row) bool {
-	return coldness(row.Class) == 0 && row.Class != "" && row.Class != tier.Hot
+	return catalog.Coldness(row.Class) == 0 && row.Class != "" && row.Class != tier.Hot
 }
 
-// moved is how one save's move ended.
-type moved struct {
-	done bool
-	// stuck says that the account lacks the tier, so the save stays in class.
-	stuck bool
-	class tier.Class
-}
-
-// move brings objects into the classes that their rows name. The catalog is
-// changed first, so nothing counts as restorable that is on its way to the
-// archive. An object that rows share is as warm as the warmest of them.
+// move brings the objects of the rows that are Moving into the classes that the rows name,
+// and then records in the catalog which have arrived. The shards of a save that several rows
+// use go to the warmest class that any of those rows names.
 func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
-	classer, ok := store.(tier.Classer)
-	if !ok || cat.Newest(func(r *catalog.Row) bool { return r.Moving }) == nil {
+	classer, tiered := store.(tier.Classer)
+	ids := savesToMove(cat)
+	if !tiered || len(ids) == 0 {
 		return nil
 	}
-	needs, results := cat.Needs(), map[format.ID]moved{}
-	for i := range cat.Rows {
-		if row := &cat.Rows[i]; row.Moving {
-			for _, id := range row.Saves() {
-				results[id] = moved{}
-			}
-		}
-	}
+	needs := cat.Needs()
 	var mu sync.Mutex
-	moveErr := eachSave(ctx, slices.Collect(maps.Keys(results)), func(id format.ID) error {
+	results := map[format.ID]catalog.MoveResult{}
+	moveErr := eachSave(ctx, ids, func(id format.ID) error {
 		if slices.ContainsFunc(needs[id].Users, inUnknownTier) {
 			return nil
 		}
-		warmest := slices.MinFunc(needs[id].Users, func(a, b *catalog.Row) int { return coldness(a.Class) - coldness(b.Class) })
-		result, err := moveSave(ctx, store, classer, cat.Locate(id), warmest.Class)
+		warmest := slices.MinFunc(needs[id].Users, func(a, b *catalog.Row) int { return catalog.Coldness(a.Class) - catalog.Coldness(b.Class) })
+		result, err := moveSave(ctx, store, classer, cat.Locate(id), cmp.Or(warmest.Class, tier.Hot))
 		mu.Lock()
 		defer mu.Unlock()
 		results[id] = result
@@ -69,88 +52,95 @@ func move(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 	})
 
 	_, err := catalog.Update(ctx, store, func(c *catalog.Catalog) error {
-		for i := range c.Rows {
-			row := &c.Rows[i]
-			if !row.Moving {
-				continue
-			}
-			if was := cat.Row(row.ID); was == nil || !was.Moving || !was.Moved.Equal(row.Moved) {
-				continue // somebody else's move
-			}
-			if own := results[row.ID]; own.stuck && coldness(own.class) < coldness(row.Class) {
-				row.Class, row.Moved, row.Moving = own.class, time.Time{}, false
-			} else if !slices.ContainsFunc(row.Saves(), func(id format.ID) bool { return !results[id].done }) {
-				row.Moving, row.Rehydrating = false, false
-			}
-		}
+		c.FinishMoves(cat, results)
 		return nil
 	})
 	return errors.Join(moveErr, err)
 }
 
-// moveSave moves a save's shards. The manifest stays readable, for listing its
-// tensors and for repair.
-func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save format.Location, class tier.Class) (moved, error) {
-	if class == "" {
-		class = tier.Hot
+// savesToMove returns the saves whose objects are used by the rows that are Moving.
+func savesToMove(cat *catalog.Catalog) []format.ID {
+	var ids []format.ID
+	for i := range cat.Rows {
+		if row := &cat.Rows[i]; row.Moving {
+			ids = append(ids, row.Saves()...)
+		}
 	}
+	slices.SortFunc(ids, format.ID.Compare)
+	return slices.Compact(ids)
+}
+
+// moveSave moves a save's shards down to a colder class, or out of the archive. It never
+// moves the manifest down, so that the checkpoint can still be inspected and repaired. It
+// does bring the manifest back if something else has archived it.
+func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save format.Location, class tier.Class) (catalog.MoveResult, error) {
 	infos, err := object.List(ctx, store, save.Dir())
 	if err != nil {
-		return moved{}, err
+		return catalog.MoveResult{}, err
 	}
 	var g errgroup.Group
 	g.SetLimit(object.Parallel / 4)
-	var result moved
-	thawing := false
+	var from tier.Class
+	rehydrating := false
 	for _, info := range infos {
 		_, isShard := format.ParseShardFile(info.Name)
-		thaws := info.Class == tier.Archive && class != tier.Archive && (isShard || info.Name == format.ManifestFile)
-		if thaws || isShard && coldness(info.Class) < coldness(class) {
-			thawing, result.class = thawing || thaws, info.Class
-			g.Go(func() error {
-				if err := classer.SetClass(ctx, save.Path(info.Name), class); !errors.Is(err, tier.ErrNotFound) {
-					return err
-				}
-				return nil // it was pruned just now
-			})
+		rehydrate := class != tier.Archive && isArchivedPart(info)
+		cool := isShard && catalog.Coldness(info.Class) < catalog.Coldness(class)
+		if !rehydrate && !cool {
+			continue
 		}
+		from = info.Class
+		rehydrating = rehydrating || rehydrate
+		g.Go(func() error {
+			err := classer.SetClass(ctx, save.Path(info.Name), class)
+			if errors.Is(err, tier.ErrNotFound) { // it was pruned just now
+				return nil
+			}
+			return err
+		})
 	}
 	if err := g.Wait(); err != nil {
-		result.stuck = errors.Is(err, errors.ErrUnsupported)
+		result := catalog.MoveResult{Unsupported: errors.Is(err, errors.ErrUnsupported), Class: from}
 		return result, fmt.Errorf("move %s to %s: %w", save.ID, class, err)
 	}
-	if thawing {
-		thawing, err = archived(ctx, store, save)
+	if rehydrating { // the store takes hours over that, so ask whether it has finished
+		rehydrating, err = hasArchivedPart(ctx, store, save)
 	}
-	return moved{done: !thawing && err == nil}, err
+	return catalog.MoveResult{Done: !rehydrating && err == nil}, err
 }
 
-func archived(ctx context.Context, store tier.Store, save format.Location) (bool, error) {
+// isArchivedPart reports whether an object is a shard or a manifest, and is in the archive.
+func isArchivedPart(info tier.Info) bool {
+	_, isShard := format.ParseShardFile(info.Name)
+	return info.Class == tier.Archive && (isShard || info.Name == format.ManifestFile)
+}
+
+func hasArchivedPart(ctx context.Context, store tier.Store, save format.Location) (bool, error) {
 	infos, err := object.List(ctx, store, save.Dir())
-	return slices.ContainsFunc(infos, func(info tier.Info) bool {
-		_, isShard := format.ParseShardFile(info.Name)
-		return info.Class == tier.Archive && (isShard || info.Name == format.ManifestFile)
-	}), err
+	return slices.ContainsFunc(infos, isArchivedPart), err
 }
 
-// Rehydrate starts to bring a checkpoint out of the archive, whoever put it
-// there. If it has arrived, the row is restorable again.
+// Rehydrate starts to bring a checkpoint out of the archive, whether Cairn or a rule of the
+// storage account put it there. A call that finds that all its objects have arrived makes
+// the checkpoint restorable again.
 func Rehydrate(ctx context.Context, store tier.Store, cat *catalog.Catalog, row *catalog.Row) error {
-	offline := row.Archived()
+	archived := row.Archived()
 	for _, id := range row.Saves() {
-		found, err := archived(ctx, store, cat.Locate(id))
+		found, err := hasArchivedPart(ctx, store, cat.Locate(id))
 		if err != nil {
 			return err
 		}
-		offline = offline || found
+		archived = archived || found
 	}
-	if !offline {
+	if !archived {
 		return nil
 	}
-	_, tiered := store.(tier.Classer) // it is not if the run's files were moved to a directory
+	_, tiered := store.(tier.Classer)
 	cat, err := catalog.Update(ctx, store, func(c *catalog.Catalog) error {
-		if row := c.Row(row.ID); row != nil && (!row.Rehydrating || !tiered) {
-			row.Class, row.Moved, row.Moving, row.Rehydrating = tier.Hot, time.Now().UTC(), tiered, tiered
+		if tiered {
+			c.BeginRehydration(row.ID, time.Now())
+		} else { // the run's files have been moved to a directory
+			c.MarkHot(row.ID, time.Now())
 		}
 		return nil
 	})

@@ -1,8 +1,3 @@
-// Package catalog is the one object of a run that changes, and the rules by
-// which it may. A checkpoint exists exactly when the catalog lists it.
-//
-// protocol.go has the whole commit protocol, as pure functions. store.go
-// applies them with compare-and-swap.
 package catalog
 
 import (
@@ -16,32 +11,33 @@ import (
 	"github.com/cairnckpt/cairn/retention"
 )
 
-// Catalog is the state of a run.
+// Catalog is the state of a run. The zero Catalog is that of a store on which nothing has
+// been launched. Only the methods in protocol.go change one.
 type Catalog struct {
 	Run        uuid.UUID `json:"run"`
 	Generation int64     `json:"generation"`
-	Launch     Launch    `json:"launch"` // that holds this generation
+	Launch     Launch    `json:"launch"` // the one that holds this generation
 	Phase      Phase     `json:"phase"`
-	// Ancestors are the last few launches before this one, oldest first. They tell
-	// this store's spool files from those of its copies.
+	// Ancestors are the last few launches before this one, oldest first. They tell this
+	// store's spool files from those of a job on a copy of the store.
 	Ancestors []Ancestor `json:"ancestors,omitempty"`
 
-	// Floor is the highest id that is settled: committed or abandoned. It only
-	// rises, and nothing at or below it can commit any more.
+	// Floor is the highest id up to which every save has committed or been abandoned.
+	// It only rises, and nothing at or below it can commit any more.
 	Floor format.ID `json:"floor"`
-	// Commits has the recent ranges of this generation's sequence numbers that
-	// committed. It lets a rank learn of a commit whose row is already pruned.
+	// Commits lists this generation's recent commits, as inclusive ranges of sequence
+	// numbers. It lets a rank learn of a commit whose row has already been pruned.
 	Commits [][2]int64 `json:"commits,omitempty"`
-	// Skip may abandon some saves above the floor too.
+	// Skip says which saves above the floor have been abandoned too.
 	Skip Skip `json:"skip,omitzero"`
-	// Refusal is the last save of this generation whose shards did not fit.
+	// Refusal is the last save of this generation whose shards did not fit together.
 	Refusal Refusal `json:"refusal,omitzero"`
-	// Tainted has the saves in whose objects damage was found. Nothing may
-	// borrow from them again.
+	// Tainted lists the saves in whose objects damage was found. Nothing may borrow
+	// from them again.
 	Tainted []format.ID `json:"tainted,omitempty"`
 
 	Policy retention.Policy `json:"policy,omitzero"`
-	Rows   []Row            `json:"rows"` // oldest first
+	Rows   []Row            `json:"rows"` // the checkpoints, oldest first
 
 	newer
 }
@@ -62,23 +58,40 @@ type Refusal struct {
 	Reason string    `json:"reason"`
 }
 
-// Skip is the last abandonment of saves by a running job. The floor rises only as
-// far as the first save that it spares, such as a local-only one, because that
-// may be the newest whole save that there is.
+// Skip records the last time that a running job abandoned saves.
+//
+// Raising the floor would abandon every older save too. But one of those, a local-only
+// save for example, may be the newest whole save that a salvage could find. The job spares
+// such saves: the floor stops below the first of them, and the Skip accounts for the saves
+// between the floor and Through.
 type Skip struct {
-	Through format.ID     `json:"through"`          // no save up to this one can commit any more,
-	Spared  []format.ID   `json:"spared,omitempty"` // but for these, oldest first
+	// No save up to Through can commit any more, unless it is in Spared.
+	Through format.ID     `json:"through"`
+	Spared  []format.ID   `json:"spared,omitempty"` // oldest first
 	Why     *fault.Remote `json:"why,omitempty"`
-	// Routine says that the saves were only dropped from a full spool.
+	// Routine says that nothing failed: the saves were dropped from a full spool.
 	Routine bool `json:"routine,omitempty"`
 }
 
-// Locate locates one of the run's saves.
+// Locate returns where one of the run's saves is in the store.
 func (c *Catalog) Locate(id format.ID) format.Location { return format.Location{Run: c.Run, ID: id} }
 
-// Row returns a checkpoint, or nil if it is not listed.
+// Row returns a checkpoint's row, or nil if it is not listed.
 func (c *Catalog) Row(id format.ID) *Row {
 	return c.Newest(func(r *Row) bool { return r.ID == id })
+}
+
+func (c *Catalog) requireRow(id format.ID) (*Row, error) {
+	row := c.Row(id)
+	if row == nil {
+		return nil, fmt.Errorf("%w: %s", fault.ErrNotFound, id)
+	}
+	return row, nil
+}
+
+// index returns the position of a checkpoint's row, or -1.
+func (c *Catalog) index(id format.ID) int {
+	return slices.IndexFunc(c.Rows, func(r Row) bool { return r.ID == id })
 }
 
 // Newest returns the last row that matches, or nil.
@@ -102,6 +115,7 @@ func (c *Catalog) RequireLatest() (*Row, error) {
 	if row := c.Latest(); row != nil {
 		return row, nil
 	}
+	// The explanation is about an archived row if there is one, since that can be mended.
 	row := c.Newest((*Row).Good)
 	if row == nil {
 		row = c.Newest(func(r *Row) bool { return r.Damage != "" })
@@ -112,7 +126,7 @@ func (c *Catalog) RequireLatest() (*Row, error) {
 	return nil, fmt.Errorf("none of the run's %d checkpoints can be restored: %w", len(c.Rows), row.CheckRestorable())
 }
 
-// Settled reports whether a save has been committed or abandoned.
+// Settled reports whether a save is at or below the floor.
 func (c *Catalog) Settled(id format.ID) bool { return !id.After(c.Floor) }
 
 // Pending reports whether a save may yet commit.
@@ -120,8 +134,7 @@ func (c *Catalog) Pending(id format.ID) bool {
 	return !c.Settled(id) && (id.After(c.Skip.Through) || slices.Contains(c.Skip.Spared, id))
 }
 
-// LastCommit returns the number of this generation's last save that committed,
-// or 0.
+// LastCommit returns the sequence number of this generation's last commit, or 0.
 func (c *Catalog) LastCommit() int64 {
 	if len(c.Commits) == 0 {
 		return 0
@@ -129,7 +142,8 @@ func (c *Catalog) LastCommit() int64 {
 	return c.Commits[len(c.Commits)-1][1]
 }
 
-// Committed reports whether the catalog shows that a save committed.
+// Committed reports whether the catalog shows that a save committed. It no longer shows
+// that of a pruned save from an earlier generation, or from long ago in this one.
 func (c *Catalog) Committed(id format.ID) bool {
 	inRange := func(r [2]int64) bool { return r[0] <= id.Seq && id.Seq <= r[1] }
 	return id.Generation == c.Generation && slices.ContainsFunc(c.Commits, inRange) || c.Row(id) != nil
@@ -140,13 +154,16 @@ func (c *Catalog) Busy() bool { return c.Generation > 0 && c.Phase != Closed && 
 
 // Need is what the listed checkpoints need of one save's objects.
 type Need struct {
-	Listed bool         // all of them
-	Ranks  format.Ranks // otherwise these shards; the ranges may overlap
-	Users  []*Row
+	// Listed says that the save is a checkpoint itself, so all its objects are needed.
+	Listed bool
+	// Ranks names the shards that other checkpoints borrow from. Its ranges may overlap.
+	Ranks format.Ranks
+	// Users are the rows that need any of the objects.
+	Users []*Row
 }
 
-// Needs returns what must stay, by save. Of the settled saves, all else is
-// garbage, and stays so: a commit borrows only what a listed row needs.
+// Needs returns the objects that must stay in the store, by save. Every other object of a
+// settled save is garbage.
 func (c *Catalog) Needs() map[format.ID]Need {
 	needs := make(map[format.ID]Need, len(c.Rows))
 	for i := range c.Rows {
@@ -155,7 +172,8 @@ func (c *Catalog) Needs() map[format.ID]Need {
 		needs[row.ID] = Need{Listed: true, Users: append(own.Users, row)}
 		for _, b := range row.Borrows {
 			need := needs[b.Save]
-			need.Ranks, need.Users = append(need.Ranks, b.Ranks...), append(need.Users, row)
+			need.Ranks = append(need.Ranks, b.Ranks...)
+			need.Users = append(need.Users, row)
 			needs[b.Save] = need
 		}
 	}

@@ -12,14 +12,16 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/retention"
 )
 
-// envelope is the same in every version of the format.
+// envelope is the catalog as it is stored. It is the same in every version of the format.
 type envelope struct {
 	Checksum string          `json:"checksum"` // of Body, byte for byte
 	Body     json.RawMessage `json:"body"`
 }
 
+// body is what the envelope holds.
 type body struct {
 	Format int `json:"format"`
 	*Catalog
@@ -46,7 +48,8 @@ func (c *Catalog) encode() ([]byte, error) {
 	return data, nil
 }
 
-// marshal returns a body without the unknown fields, but for those of the policy.
+// marshal returns a body with only the fields that this version knows. The exception is a
+// policy that it does not understand, which is written back as it was read.
 func (c *Catalog) marshal() ([]byte, error) {
 	b := body{format.Version, c}
 	if c.CheckPolicy() != nil {
@@ -55,7 +58,8 @@ func (c *Catalog) marshal() ([]byte, error) {
 	return json.Marshal(b)
 }
 
-// withUnknownFields adds the unknown fields of a stored body to its successor.
+// withUnknownFields returns after, the changed body, with the unknown fields of the body
+// that was stored.
 func withUnknownFields(stored, after json.RawMessage) ([]byte, error) {
 	c, err := decodeBody(stored)
 	if err != nil {
@@ -79,9 +83,10 @@ func decode(data []byte) (*Catalog, error) {
 	return decodeBody(env.Body)
 }
 
+// decodeBody tells a catalog that is damaged from one that a later version has written.
 func decodeBody(data json.RawMessage) (*Catalog, error) {
 	c, version, err := unmarshalBody(data, unmarshalStrictly)
-	if err != nil {
+	if err != nil { // it may only have unknown fields
 		c, version, err = unmarshalBody(data, json.Unmarshal)
 		c.storedBody = data
 	}
@@ -89,7 +94,7 @@ func decodeBody(data json.RawMessage) (*Catalog, error) {
 		err = c.validate()
 	}
 	needs := requirements{version, c.features}
-	if err != nil { // a newer format may fail anywhere, so ask for these alone
+	if err != nil { // decoding a newer format may have stopped before it got to these
 		_ = json.Unmarshal(data, &needs)
 	}
 	switch {
@@ -120,6 +125,24 @@ func unmarshalBody(data []byte, unmarshal func([]byte, any) error) (c *Catalog, 
 	return c, b.Format, err
 }
 
+// readPolicy takes all of a stored policy or none of it. Any rule may be the one
+// that keeps a checkpoint, so applying the others alone could delete it.
+func (c *Catalog) readPolicy(stored json.RawMessage) {
+	if stored == nil {
+		return
+	}
+	var policy retention.Policy
+	err := unmarshalStrictly(stored, &policy)
+	if err == nil {
+		err = policy.Validate()
+	}
+	if err != nil {
+		c.unknownPolicy, c.policyErr = stored, err
+		return
+	}
+	c.Policy = policy
+}
+
 // unmarshalStrictly fails on an unknown field, at any depth.
 func unmarshalStrictly(data []byte, v any) error {
 	d := json.NewDecoder(bytes.NewReader(data))
@@ -141,8 +164,4 @@ func (c *Catalog) validate() error {
 		seen[row.ID] = true
 	}
 	return nil
-}
-
-func lost(why string) error {
-	return fmt.Errorf("%w: %s. Nothing was changed. Stop all jobs on this store and run `cairn repair STORE`", fault.ErrLostCatalog, why)
 }

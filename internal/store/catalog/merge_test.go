@@ -36,7 +36,7 @@ func TestUnknownFieldsLastAsLongAsTheirObjects(t *testing.T) {
 			slices.Reverse(c.Rows)
 		}},
 		"a new launch": {func(c *Catalog) { c.Begin(ToolLaunch("")) }, "launch refusal"},
-		"a prune":      {func(c *Catalog) { c.Unlist(map[format.ID]bool{first: true}) }, "first"},
+		"a prune":      {func(c *Catalog) { c.unlist(map[format.ID]bool{first: true}) }, "first"},
 		"an unpin":     {func(c *Catalog) { c.Rows[1].Pins = c.Rows[1].Pins.Without("b") }, "pin"},
 		"a new policy": {func(c *Catalog) { c.SetPolicy(retention.Policy{Last: 1}) }, "policy best move"},
 		"no policy":    {func(c *Catalog) { c.SetPolicy(retention.Policy{}) }, "policy best move"},

@@ -6,10 +6,9 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
-	"github.com/cairnckpt/cairn/retention"
 )
 
-// newer is what a later version of Cairn may have put in a catalog.
+// newer holds what a later version of Cairn may have put in a catalog.
 type newer struct {
 	features
 
@@ -18,7 +17,7 @@ type newer struct {
 	// unknownPolicy is the stored policy if this version does not understand all
 	// of it. Catalog.Policy is then zero, which keeps everything where it is.
 	unknownPolicy json.RawMessage
-	policyErr     error
+	policyErr     error // why the policy was not understood
 }
 
 // features names what a program must implement in order to use a run. This
@@ -55,28 +54,4 @@ func (c *Catalog) CheckPolicy() error {
 	}
 	return fmt.Errorf("the stored policy was %w (%s), so nothing is pruned or moved by it: upgrade, or give a policy of your own",
 		fault.ErrNewerFormat, fault.ShortText(c.policyErr))
-}
-
-// SetPolicy replaces the whole stored policy, unknown rules included. A mix of
-// two policies would be one that nobody asked for.
-func (c *Catalog) SetPolicy(policy retention.Policy) {
-	c.Policy, c.unknownPolicy, c.policyErr = policy, nil, nil
-}
-
-// readPolicy takes all of a stored policy or none of it. Any rule may be the one
-// that keeps a checkpoint, so applying the others alone could delete it.
-func (c *Catalog) readPolicy(stored json.RawMessage) {
-	if stored == nil {
-		return
-	}
-	var policy retention.Policy
-	err := unmarshalStrictly(stored, &policy)
-	if err == nil {
-		err = policy.Validate()
-	}
-	if err != nil {
-		c.unknownPolicy, c.policyErr = stored, err
-		return
-	}
-	c.Policy = policy
 }

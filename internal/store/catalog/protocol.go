@@ -1,8 +1,28 @@
 package catalog
 
+// This file is the storage protocol. It has every change that can be made to a catalog,
+// and a test makes sure that no other file but the decoder writes to one.
+//
+// The changes keep these invariants:
+//
+//  1. Only the current term can commit or abandon a save.
+//  2. The floor only rises, and a save commits only from above it. So no save commits
+//     twice, and none commits after it has been abandoned.
+//  3. Every row is at or below the floor. A stored object is therefore garbage exactly
+//     when its save is settled and no row needs it.
+//  4. A save commits only if what it borrows is still listed and is not known to be
+//     damaged. So an object that is garbage once is garbage for ever, and may be deleted
+//     on the word of an old copy of the catalog.
+//  5. Every change is idempotent. The reply to a swap can be lost, and [Update] then
+//     makes the change again, to a catalog that may have it already.
+//
+// No change does I/O or reads the clock. One that returns an error may have been made in
+// part, and Update then throws the catalog away.
+
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -10,14 +30,20 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/retention"
+	"github.com/cairnckpt/cairn/tier"
 )
 
-// Every change in this file is idempotent, because a swap whose reply was lost
-// is tried again on whatever the catalog has become.
+// Launching
+//
+// A generation goes through three phases: Begin makes it Forming, Start makes it Running,
+// and Close makes it Closed. A job salvages what the last job left between the first two.
+// A tool goes through the same phases, and makes several of the changes in one swap.
 
-// Begin starts a generation for a launch, which fences every earlier one.
+// Begin gives the next generation to a launch, which fences every earlier term. It leaves
+// the floor where it is, so the last job's saves can still be salvaged.
 func (c *Catalog) Begin(launch Launch) {
 	if c.Launch.Token == launch.Token {
 		return
@@ -25,27 +51,50 @@ func (c *Catalog) Begin(launch Launch) {
 	if c.Run == uuid.Nil {
 		c.Run = uuid.New()
 	}
+	// A launch that never started has made no saves, and need not be remembered.
 	if c.Generation > 0 && c.Floor.Generation == c.Generation {
-		c.Ancestors = append(c.Ancestors[max(len(c.Ancestors)-mostAncestors+1, 0):], Ancestor{
-			Generation: c.Generation, Token: c.Launch.Token, Tool: c.Launch.Tool, Undrained: c.Launch.Spool && c.Phase != Closed, Floor: c.Floor,
+		c.Ancestors = appendKeepingLast(c.Ancestors, mostAncestors, Ancestor{
+			Generation: c.Generation,
+			Token:      c.Launch.Token,
+			Tool:       c.Launch.Tool,
+			Undrained:  c.Launch.Spool && c.Phase != Closed,
+			Floor:      c.Floor,
 		})
 	}
 	c.Generation++
-	c.Launch, c.Phase, c.Commits, c.Refusal = launch, Forming, nil, Refusal{}
+	c.Launch = launch
+	c.Phase = Forming
+	c.Commits = nil
+	c.Refusal = Refusal{}
 }
 
-// OfferPolicy is for a launch that has committed nothing, and may be a mistake.
-// If its policy is not the one that the checkpoints were kept under, neither holds.
-func (c *Catalog) OfferPolicy(policy retention.Policy) {
-	if len(c.Rows) == 0 {
-		c.Policy = policy
-	} else if !reflect.DeepEqual(c.Policy, policy) {
-		c.Policy = retention.Policy{}
+// Start ends the forming of a generation. It abandons every save of an earlier generation
+// that has not been salvaged.
+func (c *Catalog) Start(t Term) error {
+	if err := c.Abandon(t, format.ID{Generation: t.Generation}); err != nil {
+		return err
 	}
+	if c.Phase == Forming {
+		c.Phase = Running
+		c.Skip = Skip{}
+	}
+	return nil
 }
 
-// BeginTool starts a generation in which a tool commits one save. Unless it is
-// forced, it fences no job and abandons no job's saves.
+// Close records that the term will commit nothing more, and has left nothing to salvage.
+func (c *Catalog) Close(t Term) error {
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	c.Phase = Closed
+	return nil
+}
+
+// BeginTool begins and starts a generation in which a tool commits one save. Unless it is
+// forced, it neither fences a job nor abandons what a job has left.
+//
+// If the last launch was of the same tool with the same id, and its save is still pending,
+// the tool takes over that term, and so finds the shards that it has uploaded already.
 func (c *Catalog) BeginTool(launch Launch, force bool) error {
 	if c.Busy() && !force {
 		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, save what it left with `cairn drain`; then force this (--force), which stops it if it is alive",
@@ -58,7 +107,17 @@ func (c *Catalog) BeginTool(launch Launch, force bool) error {
 	return c.Start(c.Term())
 }
 
-// Check fails unless t is the current term.
+// Reset goes through a whole generation in which nothing is saved. It fences every job,
+// and abandons every save that has not committed.
+func (c *Catalog) Reset(launch Launch) error {
+	c.Begin(launch)
+	if err := c.Start(c.Term()); err != nil {
+		return err
+	}
+	return c.Close(c.Term())
+}
+
+// Check gives [fault.ErrFenced] unless t is the current term. This is the fence.
 func (c *Catalog) Check(t Term) error {
 	switch {
 	case c.Run != t.Run:
@@ -73,8 +132,9 @@ func (c *Catalog) Check(t Term) error {
 	return nil
 }
 
-// CheckReached fails if the run's catalog was once seen at a higher floor. It is
-// then an older one put back, and a swap would make garbage of checkpoints.
+// CheckReached gives [fault.ErrLostCatalog] if the catalog is below a floor that the run
+// is known to have reached. Somebody has then put an older catalog back. To raise its floor
+// would make garbage of the checkpoints that it does not list.
 func (c *Catalog) CheckReached(run uuid.UUID, floor format.ID) error {
 	if c.Run == run && !c.Settled(floor) {
 		return lost(fmt.Sprintf("it ends at save %s, and had reached %s", c.Floor, floor))
@@ -82,20 +142,11 @@ func (c *Catalog) CheckReached(run uuid.UUID, floor format.ID) error {
 	return nil
 }
 
-// Start ends the forming of a generation, and abandons all that earlier ones
-// left unsettled.
-func (c *Catalog) Start(t Term) error {
-	if err := c.Abandon(t, format.ID{Generation: t.Generation}); err != nil {
-		return err
-	}
-	if c.Phase == Forming {
-		c.Phase, c.Skip = Running, Skip{}
-	}
-	return nil
-}
+// Committing
 
-// Commit lists a save whose shards and manifest are stored. Bases are the
-// checkpoints that its shards borrowed from.
+// Commit lists a save whose shards and manifest are stored, and raises the floor to it.
+// That abandons every older save that was still pending. Bases are the checkpoints whose
+// indexes the shards consulted in order to borrow.
 func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 	if done, err := c.CheckCommit(t, row.ID); done || err != nil {
 		return err
@@ -104,16 +155,17 @@ func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 		return err
 	}
 	c.Floor = row.ID
-	c.Insert(row)
+	c.insert(row)
 	if row.ID.Generation == c.Generation {
 		c.noteCommit(row.ID.Seq)
 	}
 	return nil
 }
 
-// CheckCommit reports whether a save has committed already, or else why a term may
-// not commit it.
+// CheckCommit reports whether a save has committed already. If it has not, the error says
+// why the term may not commit it, if there is a reason.
 func (c *Catalog) CheckCommit(t Term, id format.ID) (done bool, err error) {
+	// A commit whose reply was lost stands, even if its term has been fenced since.
 	if c.DescendsFrom(t) && c.Committed(id) {
 		return true, nil
 	}
@@ -141,16 +193,57 @@ func (c *Catalog) checkBorrows(row *Row, bases []format.ID) error {
 	return nil
 }
 
+// noteCommit adds a save of this generation to the ranges in Commits.
 func (c *Catalog) noteCommit(seq int64) {
-	const remembered = 64
+	const mostRanges = 64
 	if last := len(c.Commits) - 1; last >= 0 && c.Commits[last][1] == seq-1 {
 		c.Commits[last][1] = seq
 		return
 	}
-	c.Commits = append(c.Commits[max(len(c.Commits)-remembered+1, 0):], [2]int64{seq, seq})
+	c.Commits = appendKeepingLast(c.Commits, mostRanges, [2]int64{seq, seq})
 }
 
-// Abandon settles every save up to id without committing it.
+// insert lists a row as the newest. Only a copy goes further back: before the checkpoints
+// that committed after its original, and before their copies.
+func (c *Catalog) insert(row Row) {
+	c.Rows = slices.Insert(c.Rows, c.firstOf(successorsOf(row.Origin)), row)
+}
+
+// moveBefore moves a row back in the list, if any of its successors is listed before it.
+func (c *Catalog) moveBefore(id format.ID, later successors) {
+	from, to := c.index(id), c.firstOf(later)
+	if to < from {
+		row := c.Rows[from]
+		c.Rows = slices.Insert(slices.Delete(c.Rows, from, from+1), to, row)
+	}
+}
+
+// Inherit gives a copy that has just committed the metrics, the marks and the place in
+// the order that its original has in the catalog from which it was copied.
+func (c *Catalog) Inherit(id format.ID, from *Catalog, original *Row, now time.Time) {
+	row := c.Row(id)
+	if row == nil {
+		return
+	}
+	row.Metrics = original.Metrics
+	row.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m Mark) bool { return IsReaderPin(m.Name) })
+	for _, tag := range original.Tags.Live(now) {
+		// The original could hold these marks, so their errors are of no interest.
+		holder := c.Newest(func(r *Row) bool { return r.Tags.Has(tag.Name) })
+		if holder == nil || holder.Origin != "" && from.related(holder.Origin) {
+			_ = c.Tag(id, tag, now)
+		} else {
+			// The tag protects a checkpoint of an unrelated run, and stays there. The
+			// copy is protected by a pin of the same name.
+			_ = row.Pins.set(tag, now)
+		}
+	}
+	c.moveBefore(id, from.successorsOfRow(original))
+}
+
+// Abandoning
+
+// Abandon raises the floor to id, if it is lower. No save up to id can commit after that.
 func (c *Catalog) Abandon(t Term, id format.ID) error {
 	if err := c.Check(t); err != nil {
 		return err
@@ -161,7 +254,11 @@ func (c *Catalog) Abandon(t Term, id format.ID) error {
 	return nil
 }
 
-// SkipSaves abandons the saves up to s.Through, apart from those that s spares.
+// SkipSaves abandons the saves up to s.Through, apart from those that s spares. The floor
+// stops just below the first that is spared, and c.Skip records the rest.
+//
+// The new skip is merged with the last one, so that no save which either has abandoned
+// becomes pending again.
 func (c *Catalog) SkipSaves(t Term, s Skip) error {
 	if err := c.Check(t); err != nil || c.Settled(s.Through) {
 		return err
@@ -183,8 +280,8 @@ func (c *Catalog) SkipSaves(t Term, s Skip) error {
 	return c.Abandon(t, s.Through)
 }
 
-// Refuse skips a save whose shards do not fit together by a mistake of the
-// caller's, which every rank is then told of.
+// Refuse is SkipSaves for a save whose shards do not fit together. That is a mistake in
+// the calling program, so the reason, s.Why, is kept in c.Refusal for every rank to report.
 func (c *Catalog) Refuse(t Term, s Skip) error {
 	if c.Check(t) == nil && c.Pending(s.Through) {
 		c.Refusal = Refusal{ID: s.Through, Reason: s.Why.Text}
@@ -192,8 +289,9 @@ func (c *Catalog) Refuse(t Term, s Skip) error {
 	return c.SkipSaves(t, s)
 }
 
-// Discard abandons every save that has not committed. Unless it is forced, it
-// fences no job that has got as far as running.
+// Discard abandons every save that has not committed, at an operator's request. Unless it
+// is forced, it does not fence a job that is running. It does fence one that is forming,
+// since a launch whose salvage failed is left in that phase.
 func (c *Catalog) Discard(launch Launch, force bool) error {
 	if c.Busy() && c.Phase == Running && !force {
 		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, or should be stopped, force this (--force)",
@@ -202,24 +300,36 @@ func (c *Catalog) Discard(launch Launch, force bool) error {
 	return c.Reset(launch)
 }
 
-// Reset runs a whole generation in which nothing is saved. It fences every job,
-// and abandons what they left unsettled.
-func (c *Catalog) Reset(launch Launch) error {
-	c.Begin(launch)
-	return errors.Join(c.Start(c.Term()), c.Close(c.Term()))
-}
-
-// Close says that the term will commit nothing more.
-func (c *Catalog) Close(t Term) error {
-	if err := c.Check(t); err != nil {
+// Rollback makes a checkpoint the latest. It rejects the later rows, fences the live job,
+// and raises the floor so that no salvage brings back what that job saved.
+func (c *Catalog) Rollback(launch Launch, id format.ID) error {
+	if c.Launch.Token == launch.Token {
+		return nil
+	}
+	row, err := c.requireRow(id)
+	if err != nil {
 		return err
 	}
-	c.Phase = Closed
-	return nil
+	if err := row.CheckRestorable(); err != nil {
+		return err
+	}
+	for i := c.index(id) + 1; i < len(c.Rows); i++ {
+		c.Rows[i].Rejected = true
+	}
+	return c.Reset(launch)
 }
 
-// MarkDamaged takes a checkpoint out of use. It does nothing to a row that was
-// removed meanwhile, whose objects are missing for that reason.
+// Damage
+//
+// From here on the changes need no term. Anybody who may write to the store can make them,
+// beside a live job.
+
+// MarkDamaged takes a checkpoint out of use. Holder is the save in whose objects the
+// problem was found: the checkpoint's own, or one that it borrows from. No later save may
+// borrow from the holder.
+//
+// It does nothing if the row has been removed meanwhile, because that is then why its
+// objects are missing.
 func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
 	row := c.Row(id)
 	if row == nil {
@@ -233,46 +343,111 @@ func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
 	}
 }
 
-// Identify fills in an unread row from its manifest, which can be read again.
-func (c *Catalog) Identify(id format.ID, written Row) {
-	row := c.Row(id)
-	if row == nil || !row.Unread() {
-		return
+// ClearDamage forgets what was found wrong with a checkpoint that has been verified again.
+// An unread row stays damaged until [Catalog.Identify] has filled it in, and a tainted save
+// stays tainted.
+func (c *Catalog) ClearDamage(id format.ID) {
+	if row := c.Row(id); row != nil && !row.Unread() {
+		row.Damage = ""
 	}
-	row.Step, row.World, row.Committed, row.Bytes, row.Stored = written.Step, written.World, written.Committed, written.Bytes, written.Stored
-	row.Metrics, row.Borrows, row.Origin, row.DifferingReplicas = written.Metrics, written.Borrows, written.Origin, written.DifferingReplicas
-	c.MoveBefore(id, after(row.Origin))
 }
 
-// Rollback makes a checkpoint the latest. It rejects the later rows, fences the
-// live job, and raises the floor so that salvage brings nothing back.
-func (c *Catalog) Rollback(launch Launch, id format.ID) error {
-	if c.Launch.Token == launch.Token {
-		return nil
-	}
-	at := slices.IndexFunc(c.Rows, func(r Row) bool { return r.ID == id })
-	if at < 0 {
-		return fmt.Errorf("%w: %s", fault.ErrNotFound, id)
-	}
-	if err := c.Rows[at].CheckRestorable(); err != nil {
+// Marks, metrics and accesses
+
+// Pin adds a pin to a checkpoint, or extends the one of that name. It never shortens one.
+func (c *Catalog) Pin(id format.ID, pin Mark, now time.Time) error {
+	row, err := c.requireRow(id)
+	if err != nil {
 		return err
 	}
-	for i := at + 1; i < len(c.Rows); i++ {
-		c.Rows[i].Rejected = true
+	if slices.ContainsFunc(row.Pins, func(had Mark) bool { return had.Name == pin.Name && had.outlasts(pin) }) {
+		return nil
 	}
-	return c.Reset(launch)
+	return row.Pins.set(pin, now)
 }
 
-// Tag puts a tag on a row, and takes it off any other.
-func (c *Catalog) Tag(row *Row, tag Mark) error {
+// mostReaderPins keeps many readers of one checkpoint from competing to swap the catalog.
+const mostReaderPins = 8
+
+// PinForReader records an access to a checkpoint, and adds or renews the reader's pin. It
+// adds none if enough other readers have one, and it leaves a checkpoint alone that is no
+// longer listed or is archived. The reader learns of those from the resulting catalog.
+func (c *Catalog) PinForReader(id format.ID, pin Mark, now time.Time) error {
+	row := c.Row(id)
+	if row == nil || row.Archived() {
+		return nil
+	}
+	c.NoteAccess(id, now)
+	others := 0
+	for _, other := range row.Pins.Live(now).Without(pin.Name) {
+		if IsReaderPin(other.Name) {
+			others++
+		}
+	}
+	if others >= mostReaderPins {
+		return nil
+	}
+	return row.Pins.set(pin, now)
+}
+
+// Unpin takes a pin off a checkpoint, if it is there.
+func (c *Catalog) Unpin(id format.ID, name string) {
+	if row := c.Row(id); row != nil {
+		row.Pins = row.Pins.Without(name)
+	}
+}
+
+// Tag puts a tag on a checkpoint, and takes it off any other.
+func (c *Catalog) Tag(id format.ID, tag Mark, now time.Time) error {
+	row, err := c.requireRow(id)
+	if err != nil {
+		return err
+	}
 	for i := range c.Rows {
 		c.Rows[i].Tags = c.Rows[i].Tags.Without(tag.Name)
 	}
-	return row.Tags.Set(tag, time.Now())
+	return row.Tags.set(tag, now)
 }
 
-// AccessInterval is how precisely a row records its last access. Loads that come
-// more often than this cause no swap.
+// Untag takes a tag off a checkpoint, if it is there.
+func (c *Catalog) Untag(id format.ID, name string) {
+	if row := c.Row(id); row != nil {
+		row.Tags = row.Tags.Without(name)
+	}
+}
+
+// set adds a mark or replaces the one of that name, and forgets those that have expired.
+func (ms *Marks) set(m Mark, now time.Time) error {
+	others := ms.Live(now).Without(m.Name)
+	if len(others) >= limit.Marks {
+		return fmt.Errorf("a checkpoint is limited to %d pins and %d tags", limit.Marks, limit.Marks)
+	}
+	if err := CheckLabel(m.Name); err != nil {
+		return err
+	}
+	others = append(others, m)
+	*ms = others
+	return nil
+}
+
+// SetMetrics adds metrics to a checkpoint, and replaces those of the same names.
+func (c *Catalog) SetMetrics(id format.ID, metrics map[string]float64) error {
+	row, err := c.requireRow(id)
+	if err != nil {
+		return err
+	}
+	all := map[string]Metric{}
+	maps.Copy(all, row.Metrics)
+	maps.Copy(all, ConvertMetrics[Metric](metrics))
+	if len(all) > limit.Metrics {
+		return errors.New("the checkpoint would have too many metrics")
+	}
+	row.Metrics = all
+	return nil
+}
+
+// AccessInterval is how precisely a row records its last access. Loads that come more
+// often than this cause no swap.
 const AccessInterval = time.Hour
 
 // NoteAccess records that a checkpoint has been loaded.
@@ -282,11 +457,200 @@ func (c *Catalog) NoteAccess(id format.ID, now time.Time) {
 	}
 }
 
-// Unlist removes rows. Their objects become garbage once the swap has landed.
-func (c *Catalog) Unlist(ids map[format.ID]bool) {
+// Retention and tiers
+//
+// The catalog changes first, and the objects follow. A row is unlisted before its objects
+// are deleted, and names the archive before they go there. So a checkpoint that the catalog
+// shows as restorable is restorable, wherever the work on the objects is interrupted.
+
+// OfferPolicy takes in the policy of a launch that has committed nothing yet, and so may
+// be a mistake. If the run's checkpoints were kept under another policy, the run has none
+// until a commit sets one, and nothing is pruned meanwhile.
+func (c *Catalog) OfferPolicy(policy retention.Policy) {
+	if len(c.Rows) == 0 {
+		c.Policy = policy
+	} else if !reflect.DeepEqual(c.Policy, policy) {
+		c.Policy = retention.Policy{}
+	}
+}
+
+// SetPolicy replaces the whole stored policy, including any rules that this version does
+// not know. A mix of two policies would be one that nobody asked for.
+func (c *Catalog) SetPolicy(policy retention.Policy) {
+	c.Policy = policy
+	c.unknownPolicy = nil
+	c.policyErr = nil
+}
+
+// Remove unlists one checkpoint at an operator's request. It gives [fault.ErrProtected]
+// for one that is pinned or tagged, and for the latest. The newest good checkpoint counts
+// as the latest even while it is archived, and so does a run's only checkpoint.
+func (c *Catalog) Remove(save format.Location, now time.Time) error {
+	row := c.Row(save.ID)
+	if row == nil || c.Run != save.Run {
+		return nil
+	}
+	if marks := row.Protectors(now); len(marks) > 0 {
+		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; unpin or untag it first", fault.ErrProtected, row.ID, row.Step, marks)
+	}
+	if row == c.Latest() || row == c.Newest((*Row).Good) || len(c.Rows) == 1 {
+		return fmt.Errorf("%w: %s (step %d) is the latest; to go back from it, use `cairn rollback`", fault.ErrProtected, row.ID, row.Step)
+	}
+	c.unlist(map[format.ID]bool{row.ID: true})
+	return nil
+}
+
+// Prune carries out a policy's decisions: it unlists some checkpoints, and begins to move
+// others to a colder class. The policy has already spared what must be kept, so the
+// decisions must have been made on this very catalog.
+func (c *Catalog) Prune(remove map[format.ID]bool, move map[format.ID]tier.Class, now time.Time) {
+	released := map[format.ID]bool{} // the saves whose objects a removed row was using
+	for i := range c.Rows {
+		row := &c.Rows[i]
+		if remove[row.ID] {
+			for _, id := range row.Saves() {
+				released[id] = true
+			}
+		} else if class, ok := move[row.ID]; ok {
+			row.beginMove(class, now)
+		}
+	}
+	c.unlist(remove)
+
+	// A shard that several rows use is in the class of the warmest of them. If that row
+	// has just gone, the shard can follow the colder rows now.
+	for i := range c.Rows {
+		row := &c.Rows[i]
+		if Coldness(row.Class) > 0 && slices.ContainsFunc(row.Saves(), func(id format.ID) bool { return released[id] }) {
+			row.Moving = true
+		}
+	}
+}
+
+// unlist removes rows. What no other row needs of their objects is garbage once the swap
+// has landed, and a tainted save that is garbage need not be remembered.
+func (c *Catalog) unlist(ids map[format.ID]bool) {
 	c.Rows = slices.DeleteFunc(c.Rows, func(r Row) bool { return ids[r.ID] })
 	if len(c.Tainted) > 0 {
 		needs := c.Needs()
 		c.Tainted = slices.DeleteFunc(c.Tainted, func(id format.ID) bool { return needs[id].Users == nil })
 	}
+}
+
+func (r *Row) beginMove(to tier.Class, now time.Time) {
+	r.Class = to
+	r.Moved = now.UTC()
+	r.Moving = true
+}
+
+// BeginRehydration begins to move a checkpoint out of the archive. The checkpoint is not
+// restorable until [Catalog.FinishMoves] has recorded that its objects have arrived.
+func (c *Catalog) BeginRehydration(id format.ID, now time.Time) {
+	if row := c.Row(id); row != nil && !row.Rehydrating {
+		row.beginMove(tier.Hot, now)
+		row.Rehydrating = true
+	}
+}
+
+// MarkHot makes an archived checkpoint restorable at once. It is for a run whose files
+// have been moved to a store without tiers, where there is nothing to wait for.
+func (c *Catalog) MarkHot(id format.ID, now time.Time) {
+	if row := c.Row(id); row != nil {
+		row.beginMove(tier.Hot, now)
+		row.finishMove()
+	}
+}
+
+// MoveResult is how the move of one save's objects ended.
+type MoveResult struct {
+	// Done says that the objects are in the class that was asked for.
+	Done bool
+	// Unsupported says that the store lacks that class, so the objects stay in Class.
+	Unsupported bool
+	Class       tier.Class
+}
+
+// FinishMoves records how the moves that an earlier catalog asked for have ended. Results
+// is by save. A row stays Moving, for the next pruner to finish, unless the objects of all
+// its saves have arrived or the store has refused the class.
+func (c *Catalog) FinishMoves(earlier *Catalog, results map[format.ID]MoveResult) {
+	for i := range c.Rows {
+		row := &c.Rows[i]
+		if !row.Moving {
+			continue
+		}
+		if was := earlier.Row(row.ID); was == nil || !was.Moving || !was.Moved.Equal(row.Moved) {
+			continue // somebody else began this move since, and the results are not about it
+		}
+		if own := results[row.ID]; own.Unsupported && Coldness(own.Class) < Coldness(row.Class) {
+			row.Class = own.Class
+			row.Moved = time.Time{}
+			row.Moving = false
+		} else if !slices.ContainsFunc(row.Saves(), func(id format.ID) bool { return !results[id].Done }) {
+			row.finishMove()
+		}
+	}
+}
+
+func (r *Row) finishMove() {
+	r.Moving = false
+	r.Rehydrating = false
+}
+
+// Repair
+//
+// A repair builds a catalog in memory, from the manifests, to replace one that is lost. The
+// invariants hold for it only after FinishRepair, and it is not stored until then.
+
+// BeginRepair returns a copy of the catalog with no rows. All else carries over, including
+// the fields that this version does not know.
+func (c *Catalog) BeginRepair() *Catalog {
+	rebuilt := *c
+	rebuilt.Rows = nil
+	return &rebuilt
+}
+
+// RepairPin is the pin on every row that a repair has listed. The run's pins and policy
+// may have been lost with the catalog, so nothing is pruned until an operator has looked.
+const RepairPin = "repaired"
+
+// Relist lists and pins a save whose manifest a repair has found. The saves must be
+// relisted oldest first.
+func (c *Catalog) Relist(row Row, now time.Time) {
+	if c.Row(row.ID) != nil {
+		return
+	}
+	row.Pins = append(row.Pins.Live(now).Without(RepairPin), Mark{Name: RepairPin})
+	c.insert(row)
+}
+
+// FinishRepair goes through a generation above the newest of which the store has any
+// trace. That fences every job, puts the floor above every row, and makes sure that no id
+// which may be in the store or in a spool is given out again.
+func (c *Catalog) FinishRepair(launch Launch, newestGeneration int64) error {
+	c.Generation = max(c.Generation, newestGeneration)
+	return c.Reset(launch)
+}
+
+// Identify fills in a row that a repair listed unread, now that its manifest can be read.
+func (c *Catalog) Identify(id format.ID, fromManifest Row) {
+	row := c.Row(id)
+	if row == nil || !row.Unread() {
+		return
+	}
+	row.Step = fromManifest.Step
+	row.World = fromManifest.World
+	row.Committed = fromManifest.Committed
+	row.Bytes = fromManifest.Bytes
+	row.Stored = fromManifest.Stored
+	row.Metrics = fromManifest.Metrics
+	row.Borrows = fromManifest.Borrows
+	row.Origin = fromManifest.Origin
+	row.DifferingReplicas = fromManifest.DifferingReplicas
+	c.moveBefore(id, successorsOf(row.Origin))
+}
+
+// appendKeepingLast appends an item to a list, and returns the last n items of the result.
+func appendKeepingLast[T any](list []T, n int, item T) []T {
+	return append(list[max(len(list)-n+1, 0):], item)
 }

@@ -14,7 +14,7 @@ import (
 // does not grow with the world. A Board is for one goroutine.
 type Board[N any] struct {
 	Group Group
-	// Notes has those that have been read or posted, by name.
+	// Notes holds the notes that have been read or posted, by name.
 	Notes map[string]N
 	dir   string
 }
@@ -22,7 +22,8 @@ type Board[N any] struct {
 // SetDir chooses the directory. The notes of another directory are forgotten.
 func (b *Board[N]) SetDir(dir string) {
 	if b.dir != dir {
-		b.dir, b.Notes = dir, map[string]N{}
+		b.dir = dir
+		b.Notes = map[string]N{}
 	}
 }
 

@@ -53,7 +53,8 @@ func Read[M any](ctx context.Context, g Group, name string) (message M, found bo
 	if err == nil && body != nil {
 		err = json.Unmarshal(body, &message)
 	}
-	if errors.Is(err, fault.ErrCorrupt) { // which would read as a bad checkpoint
+	if errors.Is(err, fault.ErrCorrupt) {
+		// The cause is not wrapped, since callers take ErrCorrupt to mean that a save is bad.
 		err = fmt.Errorf("%w: the message %s cannot be read; start the job again: %s", tier.ErrUnusable, path, err.Error())
 	}
 	return message, err == nil && body != nil, err
@@ -75,7 +76,7 @@ func (g Group) readBody(ctx context.Context, path string) ([]byte, error) {
 	return e.Body, nil
 }
 
-// Await polls for a message.
+// Await polls until a message has been posted, and returns it.
 func Await[M any](ctx context.Context, g Group, name string) (message M, err error) {
 	if err := wait.Stagger(ctx, g.Rank, g.World); err != nil {
 		return message, err

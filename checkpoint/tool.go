@@ -1,0 +1,56 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+)
+
+// toolSave describes a checkpoint that is made without a job: an import or a copy.
+type toolSave struct {
+	// launchID, unless it is empty, lets a later try carry on with this one's shards.
+	launchID string
+	force    bool
+	// upload puts the shards under the given save. They may borrow from the given catalog.
+	upload func(*catalog.Catalog, format.Location) error
+	// also, if it is set, makes further changes in the swap that commits the save.
+	also func(*catalog.Catalog, format.ID)
+}
+
+// commitAsTool begins a generation, commits one checkpoint in it, and closes it.
+func (r *Run) commitAsTool(ctx context.Context, save toolSave) (Checkpoint, error) {
+	if _, err := r.loadForWrite(ctx); err != nil {
+		return Checkpoint{}, err
+	}
+	launch := catalog.ToolLaunch(save.launchID)
+	cat, err := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, save.force) })
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	term, id := cat.Term(), format.ID{Generation: cat.Generation, Seq: 1}
+	if err := save.upload(cat, cat.Locate(id)); err != nil {
+		return Checkpoint{}, err
+	}
+
+	committer := commit.Committer{Store: r.store, Term: term, SavedIn: term}
+	err = committer.Commit(ctx, commit.Request{ID: id, Also: func(c *catalog.Catalog) {
+		_ = c.Close(term) // it fails only for a fenced term, and this one has just committed
+		if save.also != nil {
+			save.also(c, id)
+		}
+	}})
+	if errors.Is(err, ErrAbandoned) || errors.Is(err, ErrRefused) {
+		// These shards will never commit. While the save is pending, every later try would
+		// carry on with them.
+		_, abandonErr := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.Abandon(term, id) })
+		err = errors.Join(err, abandonErr)
+	}
+	if err != nil {
+		return Checkpoint{}, fmt.Errorf("commit: %w", err)
+	}
+	return r.Find(ctx, WithID(ID(id)))
+}

@@ -1,0 +1,111 @@
+package salvage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/run/commit"
+)
+
+// planner is rank 0's part in a salvage. It works through the leftovers, gives out a task
+// for each, and commits those that become whole.
+type planner struct {
+	committer commit.Committer
+	retry     func(ctx context.Context, try func() error) error
+	planned   func(bytes int64) // may be nil
+	// uploadIncomplete says to give out tasks even for leftovers that lack a shard.
+	uploadIncomplete bool
+
+	leftovers []*leftover // in the order in which to try them
+	current   int         // the index of the leftover that is being tried
+	floor     format.ID   // the catalog's floor, as raised by this salvage's commits
+	report    Report
+}
+
+// nextTask moves on to the first leftover that is worth trying, which may be the current
+// one, and returns its task. If there is none, it returns the task that ends the salvage.
+func (p *planner) nextTask() Task {
+	for ; p.current < len(p.leftovers); p.current++ {
+		l := p.leftovers[p.current]
+		if l.world == 0 {
+			l.problem = errors.New("no sound shard of it is left")
+			continue
+		}
+		missing := l.missing()
+		if missing != nil {
+			l.problem = errors.Join(fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named()), l.problem)
+		}
+		if l.ID.After(p.floor) && (missing == nil || p.uploadIncomplete) {
+			return p.taskFor(l)
+		}
+	}
+	for _, l := range p.leftovers {
+		if l.problem != nil && (l.Keep || l.ID.After(p.floor)) {
+			p.report.Left = append(p.report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(l.problem)))
+		}
+	}
+	return Task{Report: p.report}
+}
+
+// taskFor asks the first holder of each shard that the store lacks to upload it.
+func (p *planner) taskFor(l *leftover) Task {
+	task := Task{Save: l.ID}
+	for _, rank := range slices.Sorted(maps.Keys(l.spooled)) {
+		if files := l.spooled[rank]; len(files) > 0 && !l.stored[rank] {
+			task.Uploads = append(task.Uploads, files[0])
+			if p.planned != nil {
+				p.planned(files[0].size)
+			}
+		}
+	}
+	return task
+}
+
+// conclude takes in every rank's result for the current task, tries to commit the leftover
+// if the uploads went well, and returns the next task.
+func (p *planner) conclude(ctx context.Context, results []result) (Task, error) {
+	bad := map[int]*fault.Remote{}
+	for rank, r := range results {
+		if r.Failure != nil {
+			return Task{}, fmt.Errorf("rank %d: %w", rank, r.Failure)
+		}
+		maps.Copy(bad, r.Bad)
+	}
+	l := p.leftovers[p.current]
+	p.recordUploads(l, bad)
+	if l.problem != nil {
+		return p.nextTask(), nil // for the same leftover, if the bad shards have other holders
+	}
+
+	req := commit.Request{ID: l.ID, World: l.world, Floor: p.floor}
+	l.problem = p.retry(ctx, func() error { return p.committer.Commit(ctx, req) })
+	if l.problem == nil {
+		p.floor = l.ID
+		p.report.Committed = append(p.report.Committed, l.ID)
+	} else if fault.Classify(l.problem) != fault.BadSave {
+		return Task{}, l.problem
+	}
+	p.current++
+	return p.nextTask(), nil
+}
+
+// recordUploads notes which of a leftover's shards are now stored. It forgets each file
+// that was bad, and makes the reasons the leftover's problem.
+func (p *planner) recordUploads(l *leftover, bad map[int]*fault.Remote) {
+	l.problem = nil
+	for rank, files := range l.spooled {
+		if why := bad[rank]; why != nil {
+			l.spooled[rank] = files[1:]
+			l.problem = errors.Join(l.problem, why)
+		} else if len(files) > 0 {
+			l.spooled[rank] = nil
+			l.stored[rank] = true
+			p.report.Shards++
+		}
+	}
+}
