@@ -28,8 +28,8 @@ type Config struct {
 	// least 3, and by default 4. When the store falls further behind, waiting
 	// saves are skipped, the same ones on every rank.
 	SpoolSaves int
-	// BlockWhenFull makes Save wait, for up to DrainTimeout, when the spool
-	// has only saves that may not be skipped. By default it gives [ErrSpoolFull].
+	// BlockWhenFull makes Save wait, for up to DrainTimeout, when the spool is full
+	// of saves that may not be skipped. By default Save then gives [ErrSpoolFull].
 	BlockWhenFull bool
 	// SharedSpool leaves the permissions of spool files to the umask. By
 	// default they are private to the user.
@@ -38,7 +38,7 @@ type Config struct {
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It
 	// is applied after each commit, and stored for `cairn prune`.
 	Keep retention.Policy
-	// Schedule is what [Job.Due] goes by.
+	// Schedule says when [Job.Due] asks for a save or a stop.
 	Schedule Schedule
 	// CheckReplicas makes every rank checksum its copy of each replicated
 	// value. A save in which copies differ is then refused. Without it, copies of
@@ -59,8 +59,9 @@ type Config struct {
 	// Timeout is how long a rank waits for the others in Join, Restore and Due.
 	// The default is 5 minutes.
 	Timeout time.Duration
-	// DrainTimeout is how long Close waits for the last save to commit, and Join
-	// for the last job's to be salvaged. The default is 15 minutes.
+	// DrainTimeout is how long Close waits for the last save to commit, and how
+	// long Join may take to salvage the last job's saves.
+	// The default is 15 minutes.
 	DrainTimeout time.Duration
 	// CommitTimeout is how long saves may go without any commit before Save and
 	// Wait give [ErrStalled]. The default is 30 minutes; a negative one is for
@@ -70,7 +71,7 @@ type Config struct {
 
 	// Transfer tunes uploads and downloads.
 	Transfer Transfer
-	// Logger hears of commits, skipped saves, retries and damage. By default
+	// Logger is told of commits, skipped saves, retries and damage. By default
 	// nothing is logged.
 	Logger *slog.Logger
 	// OnProgress is called from one background goroutine when the [Stats] have
@@ -92,7 +93,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 15*time.Minute)
 	c.CommitTimeout = cmp.Or(c.CommitTimeout, 30*time.Minute)
-	// It goes through JSON, and must come back equal.
+	// The id is compared after a trip through JSON, which would change invalid UTF-8.
 	c.LaunchID = strings.ToValidUTF8(c.LaunchID, "?")
 	switch {
 	case c.Rank < 0 || c.Rank >= c.World || c.World > limit.Ranks:

@@ -1,11 +1,14 @@
 // Package checkpoint saves and restores the state of a training job.
 //
-// A trainer calls [Join] on every rank, then [Job.Restore], then [Job.Save] as
-// it goes, and [Job.Close] at the end. Save returns when the rank's shard is
-// safe on the local disk. In the background it is uploaded to the store, and
-// once every rank's is there the save commits and becomes a checkpoint, which
-// survives the loss of every node. The ranks agree through the store alone:
-// there is no server.
+// A run is one training history, kept in one store. A job is the processes that are
+// training it now, and each of them is a rank. A trainer calls [Join] on every rank,
+// then [Job.Restore], then [Job.Save] as it goes, and [Job.Close] at the end.
+//
+// Save returns when the rank's part of the state, its shard, is safe in the spool, a
+// directory on the local disk. The shard is uploaded to the store in the background.
+// Once every rank's shard is there, the save commits and becomes a checkpoint, which
+// survives the loss of every node. Until then the save may still be skipped: see
+// [Job.Save] and [Job.Wait]. The ranks agree through the store alone; there is no server.
 //
 // Everything else, from an evaluator to a script that prunes, calls [OpenRun].
 // Joining a run stops the job that was running it; opening one does not.

@@ -14,6 +14,6 @@ func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 
 // Crash stops a job's background work without the courtesies of Close.
 func (j *Job) Crash() {
-	j.end(ErrClosed)
-	j.awaitStopped()
+	j.halt()
+	j.session.Halt()
 }

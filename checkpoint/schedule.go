@@ -11,14 +11,15 @@ import (
 	"github.com/cairnckpt/cairn/internal/job/pace"
 )
 
-// Schedule says when [Job.Due] asks for a save or a stop. Any trigger suffices.
+// Schedule says when [Job.Due] asks for a save or a stop. A save is due when any
+// of the first four fields says so.
 type Schedule struct {
-	// EverySteps saves at each multiple of it.
+	// EverySteps asks for a save at each step that is a multiple of it.
 	EverySteps int64
-	// LocalEverySteps makes a local-only save at each multiple of it.
+	// LocalEverySteps does the same with [SaveOptions.LocalOnly].
 	LocalEverySteps int64
-	// Every saves about this often. On several ranks it is turned into a number
-	// of steps, which they agree on anew when it is off by a fifth.
+	// Every asks for a save about this often. Several ranks turn it into a number
+	// of steps, and agree on a new number when that one is off by a fifth.
 	Every time.Duration
 	// MTBF is the mean time between failures. Saves then come at the interval
 	// that wastes least: the square root of 2 x MTBF x the measured stall.
@@ -31,9 +32,9 @@ type Schedule struct {
 	Stop <-chan struct{}
 	// Grace is how long the job has after a signal or Stop. The default is 30
 	// seconds. The ranks upload the newest save that can commit in that time,
-	// even if the training loop is stuck. If a whole rank is, the others upload
-	// all that they hold. Once the time is up, a call that is still waiting for
-	// other ranks to join or to agree gives [ErrTimeout].
+	// even if the training loop is stuck. If one rank's whole process is stuck,
+	// the others upload all that they hold. Once the time is up, a call that is still
+	// waiting for other ranks to join or to agree gives [ErrTimeout].
 	Grace time.Duration
 	// SpotURL, if set, stops the job when the metadata service at that address
 	// gives notice that this machine is to be evicted. Use [AzureMetadataURL].
@@ -55,20 +56,9 @@ type Due struct {
 //
 // It does not use the store. It waits only while the ranks are agreeing on a
 // stop, or if the store fails in the seconds that they take to agree on a new
-// cadence. After an error, call it again with the same step.
+// number of steps between saves. After an error, call it again with the same step.
 func (j *Job) Due(ctx context.Context, step int64) (Due, error) {
-	if j.life.Err() != nil {
-		return Due{}, ErrClosed
-	}
-	if err := j.ledger.Err(); errors.Is(err, ErrFenced) {
-		return Due{}, err
-	}
-	if answer, ok := j.pacer.TryDue(step); ok {
-		return Due(answer), nil
-	}
-	ctx, done := j.collective(ctx)
-	defer done()
-	answer, err := j.pacer.Due(ctx, step, j.cfg.Timeout)
+	answer, err := j.session.Due(ctx, step)
 	return Due(answer), err
 }
 

@@ -86,9 +86,7 @@ func (c *simClient) dice(kind, name string) *simRand {
 func (c *simClient) connect(store *simStore) tier.Store {
 	return memstore.Tamper(store.objects, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
 		err := c.request(ctx, op, func() error { return store.apply(c, op, do) })
-		if *simSeed != 0 {
-			c.tracef("    %s: %s %s: %v", c.name, op.Kind, op.Name, err)
-		}
+		c.tracef("    %s: %s %s: %v", c.name, op.Kind, op.Name, err)
 		return err
 	}, c.garble)
 }

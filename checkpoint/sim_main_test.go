@@ -4,9 +4,9 @@ package checkpoint_test
 // a store and disks in memory. A seed decides the jobs, the faults and what an
 // operator does meanwhile. A model judges each change to the store as it lands.
 //
-// Faults depend only on the seed, the request and the virtual time. Goroutines
-// that wake at the same instant may still run in any order, so a failing seed
-// can need -count to fail again.
+// Faults depend only on the seed, the request and the virtual time. Polls have random
+// jitter, and goroutines that wake at the same instant may run in any order, so a
+// failing seed can need -count to fail again. It therefore prints its trace at once.
 
 import (
 	"context"
@@ -59,6 +59,9 @@ type sim struct {
 	disks     []*memfs.FS // all that there have been
 	tally     map[string]int
 	failures  []string
+
+	traceMu sync.Mutex
+	trace   []simEvent
 }
 
 func newSim(t *testing.T, seed int) *sim {
@@ -123,6 +126,9 @@ func simulateSeed(t *testing.T, seed int, scenario func(*sim)) (s *sim) {
 		if len(s.failures) > 0 {
 			t.Errorf("seed %d failed: %s\nrerun it with: %s", seed, strings.Join(s.failures[:min(len(s.failures), 3)], "\nand then: "), rerun)
 		}
+		if len(s.failures) > 0 && *simSeed == 0 {
+			s.printTrace(t)
+		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
 		s = newSim(t, seed)
@@ -154,9 +160,33 @@ func (s *sim) spawn(wg *sync.WaitGroup, f func()) {
 	})
 }
 
+// simEvent is a line of the trace. Most are never printed, so none is formatted until it is.
+type simEvent struct {
+	at     time.Duration
+	format string
+	args   []any
+}
+
+func (e simEvent) String() string {
+	return fmt.Sprintf("%9.4f %s", e.at.Seconds(), fmt.Sprintf(e.format, e.args...))
+}
+
 func (s *sim) tracef(format string, args ...any) {
+	event := simEvent{time.Since(s.began), format, args}
 	if *simSeed != 0 {
-		s.t.Logf("%9.4f %s", time.Since(s.began).Seconds(), fmt.Sprintf(format, args...))
+		s.t.Log(event)
+		return
+	}
+	s.traceMu.Lock()
+	defer s.traceMu.Unlock()
+	s.trace = append(s.trace, event)
+}
+
+func (s *sim) printTrace(t *testing.T) {
+	s.traceMu.Lock()
+	defer s.traceMu.Unlock()
+	for _, event := range s.trace {
+		_, _ = fmt.Fprintln(t.Output(), event)
 	}
 }
 

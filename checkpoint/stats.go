@@ -11,15 +11,15 @@ import (
 
 // Stats is how one rank's saves have fared since Join.
 type Stats struct {
-	Saves   int64 // written on this rank
+	Saves   int64 // that this rank has written
 	Commits int64
-	Skipped int64 // bound for the store, and never committed
-	// Unsalvaged counts the saves of the last job that Join found parts of, and gave
-	// up as incomplete or bad, though they were newer than the latest checkpoint or
-	// had to be kept. A crash in the middle of a save leaves one.
+	Skipped int64 // saves that were not local-only, and will never commit
+	// Unsalvaged counts the last job's saves that Join found parts of and could not
+	// commit, because they were incomplete or bad. It counts only those that were newer
+	// than the latest checkpoint, pinned or milestones. A crash during a save leaves one.
 	Unsalvaged int64
-	// LastLoss says why the last save that was skipped or unsalvaged was. It also
-	// tells if the last job did not close, and no rank has its spool.
+	// LastLoss says why the last skipped or unsalvaged save was lost. It also says so if
+	// the last job did not close and no rank of this one has that job's spool.
 	LastLoss string
 	// DifferingReplicas lists the [Checkpoint.DifferingReplicas] of the last commit.
 	DifferingReplicas string
@@ -27,7 +27,7 @@ type Stats struct {
 	LocalStep     int64 // of the last save written; meaningful once Saves > 0
 	CommittedStep int64 // of the last save committed; meaningful once Commits > 0
 
-	LastStall  time.Duration // in the last Save, and WaitLocal after it
+	LastStall  time.Duration // the time spent in the last Save, and in WaitLocal after it
 	TotalStall time.Duration
 	// Lag is how long saves have been waiting without any commit, or zero.
 	Lag          time.Duration
@@ -35,7 +35,7 @@ type Stats struct {
 	BacklogBytes int64
 
 	SavedBytes      int64 // of state
-	UploadedBytes   int64 // after compression and borrowing
+	UploadedBytes   int64 // after compression, and without the chunks that the store had
 	DownloadedBytes int64
 	Retries         int64 // requests that the store repeated, for all its users
 
@@ -45,10 +45,10 @@ type Stats struct {
 
 // Stats returns the current figures. It is cheap, and works after Close.
 func (j *Job) Stats() Stats {
-	l := j.ledger.Stats()
+	l := j.session.Stats()
 	s := Stats{
 		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
-		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Trouble,
+		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Err,
 		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(),
 	}
 	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(j.salvaged.Left)), l.LastLoss, l.DifferingReplicas
@@ -62,6 +62,8 @@ func (j *Job) Stats() Stats {
 	return s
 }
 
+// reportProgress calls OnProgress whenever the figures have changed. Byte counts change all
+// the time, so it looks at intervals.
 func (j *Job) reportProgress() {
 	var last Stats
 	for lastFailing := false; wait.Sleep(j.life, 100*time.Millisecond) == nil; {
@@ -81,14 +83,14 @@ type stalls struct {
 	last, total time.Duration
 }
 
-// add records a save's stall, and reports whether it is the first.
-func (s *stalls) add(d time.Duration) bool {
+// add records the stall of a call to Save.
+func (s *stalls) add(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last, s.total = d, s.total+d
-	return s.total == d
 }
 
+// extend adds the time spent in WaitLocal to the last save's stall.
 func (s *stalls) extend(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

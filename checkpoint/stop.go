@@ -13,16 +13,16 @@ import (
 	"github.com/cairnckpt/cairn/internal/job/spot"
 )
 
-// watchForStop listens for the Schedule's stops until the job ends, and returns
-// their deadlines. One that comes while the ranks gather is held for the first
-// Due. If they have not gathered by the time that it is up, joining ends.
+// watchForStop listens for the Schedule's requests to stop until the job ends, and
+// delivers their deadlines. A request that comes while the ranks are joining waits in
+// the channel. If they have not joined by its deadline, endJoining is called.
 func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCauseFunc) (deadlines <-chan time.Time, unlisten func()) {
 	s, log := &j.cfg.Schedule, j.node.log
-	notices := make(chan time.Time, 2) // one from each watcher
+	notices := make(chan time.Time, 2) // Each of the two watchers sends at most one.
 	stop := func(why string, deadline time.Time) {
 		log.Warn("stopping the job", "because", why, "deadline", deadline)
 		notices <- deadline
-		// The last tenth of the time is for saying so and exiting.
+		// The last tenth of the time is left for the caller to report the error and exit.
 		if wait.Sleep(joining, max(time.Until(deadline)/10*9, pace.LeastTime(j.cfg.World))) == nil {
 			endJoining(fmt.Errorf("%w: the job was stopped (%s), and its time is up", ErrTimeout, why))
 		}
@@ -55,15 +55,4 @@ func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCau
 		})
 	}
 	return notices, unlisten
-}
-
-func (j *Job) relayStops(deadlines <-chan time.Time) {
-	for {
-		select {
-		case deadline := <-deadlines:
-			j.pacer.Stop(deadline)
-		case <-j.life.Done():
-			return
-		}
-	}
 }

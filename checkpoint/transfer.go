@@ -107,12 +107,12 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 	}, nil
 }
 
-// The link has three quarters of the memory, and writes to the spool the rest.
+// linkMemory is the part of the budget for uploads and downloads. Writes to the spool have the rest.
 func (n *node) linkMemory() int { return n.transfer.Memory / 4 * 3 }
 
 func (n *node) spoolMemory() int { return n.transfer.Memory / 4 }
 
-// spool returns nil if there is none.
+// spool returns a run's part of the spool, or nil if there is no spool.
 func (n *node) spool(run uuid.UUID) *spool.Spool {
 	if n.spoolDir == "" {
 		return nil

@@ -46,12 +46,15 @@ build() {
 	fi
 }
 
+# A failing seed prints its trace, in which each line starts with the time. That is no evidence.
+without_trace() { grep -Ev '^ +[0-9]+\.[0-9]{4} '; }
+
 # mutate NAME FILE OLD NEW EVIDENCE wants the simulation to report something that
 # matches the pattern EVIDENCE.
 mutate() {
 	local name=$1 evidence=$5
 	build "${@:1:4}" || return 0
-	if "$work/mutant.test" -test.run '^TestSimSafety$' -test.timeout 10m -sim.seeds "$seeds" >"$work/log" 2>&1; then
+	if "$work/mutant.test" -test.run '^TestSimSafety$' -test.timeout 10m -sim.seeds "$seeds" 2>&1 | without_trace >"$work/log"; then
 		problem "$name: the mutant survived $seeds seeds"
 	elif ! grep -Eq "$evidence" "$work/log"; then
 		cat "$work/log" >&2
@@ -66,7 +69,7 @@ mutate() {
 rule() {
 	local name=$1 test=$2
 	build "$name" "${@:3}" || return 0
-	"$work/mutant.test" -test.run "^$test\$" -test.timeout 1m >"$work/log" 2>&1 || true
+	(cd "${package:-./checkpoint}" && "$work/mutant.test" -test.run "^$test\$" -test.timeout 1m) >"$work/log" 2>&1 || true
 	if grep -q -- "--- FAIL: $test" "$work/log"; then
 		echo "ok   $name: caught by $test"
 	else

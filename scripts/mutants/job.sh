@@ -1,6 +1,6 @@
 # The mutants of internal/job. scripts/mutate.sh reads this file.
 
-mutate ranks-catch-up internal/job/drain/series.go \
+mutate ranks-catch-up internal/job/ledger/renumber.go \
 	'if len(l.heard) == 0 {' \
 	'if true {' \
 	'did not heal'
@@ -10,9 +10,9 @@ mutate salvage-fails-join internal/job/join/join.go \
 	'return report, context.Cause(ctx)' \
 	'was not salvaged'
 
-mutate unreadable-is-not-bad internal/job/drain/upload.go \
-	'case fault.Classify(err) == fault.BadSave:' \
-	'case fault.Classify(err) == fault.BadSave || errors.Is(err, spool.ErrUnreadable):' \
+mutate unreadable-is-not-bad internal/job/ledger/upload.go \
+	'case fault.Classify(r.Err) == fault.BadSave:' \
+	'case fault.Classify(r.Err) == fault.BadSave || r.Unreadable:' \
 	'was abandoned by its own job'
 
 mutate pacing-outlasts-denial internal/job/pace/pace.go \
@@ -20,13 +20,13 @@ mutate pacing-outlasts-denial internal/job/pace/pace.go \
 	'g.Patience = 1' \
 	'Due still fails'
 
-rule all-damaged-is-not-fresh TestWhenAllAreDamagedItIsNeverAFreshRun checkpoint/restore.go \
+rule all-damaged-is-not-fresh TestWhenAllAreDamagedItIsNeverAFreshRun internal/job/session/restore.go \
 	'len(cat.Rows) == 0 && last == nil' 'cat.Latest() == nil'
-rule any-error-fails-all TestAMismatchNeverFallsBack checkpoint/restore.go \
+rule any-error-fails-all TestAMismatchNeverFallsBack internal/job/session/restore.go \
 	'if v.Failure != nil {' 'if false {'
-rule thawing-is-awaited TestARestoreNeverPassesOverTheArchiveInSilence checkpoint/restore.go \
+rule thawing-is-awaited TestARestoreNeverPassesOverTheArchiveInSilence internal/job/session/restore.go \
 	'newest != nil && newest.Rehydrating' 'false'
-rule commit-not-floor TestCloseSucceedsOnTheCommitAndNotOnTheFloor internal/job/drain/ledger.go \
+rule commit-not-floor TestCloseSucceedsOnTheCommitAndNotOnTheFloor internal/job/ledger/ledger.go \
 	'case l.cat.Committed(e.ID):' 'case true:'
 rule seat-launch-id TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 	' && cat.Launch.ID == m.LaunchID' ''
@@ -34,79 +34,83 @@ rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 	' && cat.Launch.World == m.World' ''
 rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/job/join/follow.go \
 	'(len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token)' 'false'
-rule one-save-in-flight TestARankUploadsNothingUntilTheSaveBeforeIsSettled internal/job/drain/ledger.go \
-	'{ return e.state != lost }); i' '{ return e.state != lost && !e.stored }); i'
-rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/job/drain/loss.go \
+rule one-save-in-flight TestARankUploadsNothingUntilTheSaveBeforeIsSettled internal/job/ledger/ledger.go \
+	'{ return e.state != lost })' '{ return e.state != lost && !e.stored })'
+rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/job/ledger/loss.go \
 	'o.Through = max(o.Through, e.ID.Seq)' 'o.Through = max(o.Through, e.ID.Seq+1)'
-rule commit-deadline TestAMissedCommitDeadlineFailsTheNextSave internal/job/drain/report.go \
-	'time.Since(l.waiting) > patience' 'false'
-rule other-state-is-no-repeat TestWaitDoesNotHangOnCallsThatCannotBeMatched checkpoint/repeat.go \
-	'case w.digest.fingerprint != w.earlier.fingerprint:' 'case false:'
+rule commit-deadline TestAMissedCommitDeadlineFailsTheNextSave internal/job/ledger/report.go \
+	'!l.reached(l.lateAt()) &&' ''
+rule other-state-is-no-repeat TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/job/session/repeat.go \
+	'case c.digest.fingerprint != c.previousDigest.fingerprint:' 'case false:'
 rule copy-is-from-before TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/job/drain/follow.go \
-	'd.Spool == nil || !cat.Floor' 'true || !cat.Floor'
-rule vote-names-its-checkpoint TestARankThatLoadsAnotherCheckpointFailsTheRestore checkpoint/restore.go \
+	'if !cat.Floor' 'if true || !cat.Floor'
+rule vote-names-its-checkpoint TestARankThatLoadsAnotherCheckpointFailsTheRestore internal/job/session/restore.go \
 	'if v.Tried != row.ID {' 'if false {'
 rule skip-checks-the-floor TestNoSaveIsAbandonedInAnOlderCatalog internal/job/drain/lead.go \
-	'd.floor); err != nil' 'd.floor); false'
-rule repeat-has-no-place TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep internal/job/drain/call.go \
+	'w.cat.Floor); err != nil' 'w.cat.Floor); false'
+rule repeat-has-no-place TestALoneRepeatIsNotTakenForTheNextSaveOfItsStep internal/job/ledger/call.go \
 	'if !s.doubtful {' 'if true {'
-rule label-needs-equal-content TestARetryOnAllRanksCostsAtMostThatSave checkpoint/repeat.go \
-	'w.ticket.Follows && w.digest.sameContent(w.earlier) &&' 'w.ticket.Follows &&'
-rule confirm-only-the-last-call TestARetryOnAllRanksCostsAtMostThatSave internal/job/drain/notes.go \
+rule label-needs-equal-content TestARetryOnAllRanksCostsAtMostThatSave internal/job/session/repeat.go \
+	'c.ticket.Follows && c.digest.sameContent(c.previousDigest) &&' 'c.ticket.Follows &&'
+rule confirm-only-the-last-call TestARetryOnAllRanksCostsAtMostThatSave internal/job/ledger/notes.go \
 	'e.state == lost || e.series.last.file != e.file' 'e.state == lost'
-rule confirm-only-after-moving-on TestALoneRepeatCommits internal/job/drain/notes.go \
+rule confirm-only-after-moving-on TestALoneRepeatCommits internal/job/ledger/notes.go \
 	'case !e.series.ended:' 'case false:'
-rule equal-repeat-commits TestALoneRepeatCommits checkpoint/repeat.go \
-	'&& w.earlierLabel.First > 0' '&& false'
-rule last-call-is-offered-again TestAFinalSaveThatAllRanksRetryIsCommittedByClose internal/job/drain/series.go \
-	'last.state == held && l.spooled' 'false'
-rule left-out-save-heals TestARankThatLeftOutASaveCatchesUp internal/job/drain/series.go \
+rule equal-repeat-commits TestALoneRepeatCommits internal/job/session/repeat.go \
+	'&& c.previousLabel.First > 0' '&& false'
+rule last-call-is-offered-again TestAFinalSaveThatAllRanksRetryIsCommittedByClose internal/job/ledger/renumber.go \
+	'last.state == held && !l.cfg.Direct' 'false'
+rule left-out-save-heals TestARankThatLeftOutASaveCatchesUp internal/job/ledger/renumber.go \
 	'if heard.First > s.First {' 'if false {'
-rule abandoned-is-final TestWaitDoesNotCallAbandonedWhatLandedAfterAll internal/job/drain/wait.go \
-	'case e.state == lost && e.sent:' 'case false:'
-rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded internal/job/drain/call.go \
+rule abandoned-is-final TestWaitDoesNotCallAbandonedWhatLandedAfterAll internal/job/ledger/outcome.go \
+	'case e.sent:' 'case false:'
+rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded internal/job/ledger/call.go \
 	'e.state == held || !e.varied' 'true'
-rule landed-try-is-not-awaited TestARepeatIsNotServedByAnotherStateThatLanded internal/job/drain/wait.go \
-	'e.varied && e.state != held &&' 'false &&'
-rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/job/drain/call.go \
+rule landed-try-is-not-awaited TestARepeatIsNotServedByAnotherStateThatLanded internal/job/ledger/outcome.go \
+	'l.last.varied && l.last.state != held &&' 'false &&'
+rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/job/ledger/call.go \
 	'nil, e.ID, c.Keep' 'nil, e.ID, e.Keep'
 rule endless-step-is-refused TestAJobThatKeepsSavingAnUnmatchedStepIsTold internal/job/drain/lead.go \
-	'd.denials < tolerated' 'true'
-rule late-repeat-is-not-awaited TestWaitEndsOnARepeatThatCameTooLate internal/job/drain/wait.go \
-	'cmp.Or(l.hopeless(id), d.unshared(id))' 'l.hopeless(id)'
-rule notes-come-before-a-skip TestARankThatCannotReadTheNotesKeepsItsSavesUntilItCan internal/job/drain/notes.go \
-	'append(errs, err), !a.urgent' 'append(errs, err), true'
-rule retry-keeps-its-pin TestARetryThatAddsAPinDoesNotCommitWithoutIt internal/job/drain/call.go \
+	'r.unconfirmed < tolerated' 'true'
+rule late-repeat-is-not-awaited TestWaitEndsOnARepeatThatCameTooLate internal/job/ledger/outcome.go \
+	'l.checkCanCommit(id), l.checkShared(id),' 'l.checkCanCommit(id),'
+rule notes-come-before-a-skip TestARankThatCannotReadTheNotesKeepsItsSavesUntilItCan internal/job/drain/exchange.go \
+	'err == nil || !agenda.Urgent' 'true'
+rule retry-keeps-its-pin TestARetryThatAddsAPinDoesNotCommitWithoutIt internal/job/ledger/call.go \
 	' && (!e.sent || e.pin == c.Pin)' ''
-rule local-only-id-is-vacated TestAnIdThatIsLocalOnlyOnOneRankHoldsNobodyUp internal/job/drain/notes.go \
+rule local-only-id-is-vacated TestAnIdThatIsLocalOnlyOnOneRankHoldsNobodyUp internal/job/ledger/notes.go \
 	'if n.Stalled > 0 {' 'if false {'
-rule restore-sees-local-only TestARestoreFindsTheSaveThatASalvageWould internal/job/drain/settle.go \
-	'if !madeLocal {' 'if !madeLocal || true {'
-rule skip-spares-local-only TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt internal/job/drain/loss.go \
-	'&& !o.covers(e) {' '&& false {'
-rule write-is-retried TestASpoolThatCannotBeReadForAWhileCostsNoSave checkpoint/write.go \
+rule restore-sees-local-only TestARestoreFindsTheSaveThatASalvageWould internal/job/drain/wait.go \
+	'if !everMade {' 'if !everMade || true {'
+rule skip-spares-local-only TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt internal/job/ledger/loss.go \
+	'&& !o.Covers(e.Save) {' '&& false {'
+rule write-is-retried TestASpoolThatCannotBeReadForAWhileCostsNoSave internal/job/drain/spool.go \
 	'waited < wait.Briefly' 'waited < 0'
-rule unreadable-pin-is-kept TestAFileThatStaysUnreadableGivesWayToALaterSave internal/job/drain/upload.go \
+rule unreadable-pin-is-kept TestAFileThatStaysUnreadableGivesWayToALaterSave internal/job/ledger/upload.go \
 	'!e.Keep &&' ''
-rule cancelled-save-drops-nothing TestACancelledSaveDropsNoWaitingOne internal/job/drain/room.go \
+rule cancelled-save-drops-nothing TestACancelledSaveDropsNoWaitingOne internal/job/drain/spool.go \
 	'if ctx.Err() != nil {' 'if false {'
-rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave checkpoint/save.go \
-	'j.finish(w, errPanicked)' 'close(w.done)'
-rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed checkpoint/close.go \
-	'j.drainer.Leave(ctx)' ''
-rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/job/drain/wait.go \
-	$'return nil\n\t\t}\n\t\treturn l.hopeless(id)' $'return nil\n\t\t}\n\t\treturn nil'
-rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/job/drain/notes.go \
-	'l.last != nil && l.awaited.overdue(l.last.ID.Seq)' 'false'
-rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/job/drain/notes.go \
-	'l.awaited.overdue(seq) &&' 'false &&'
-rule hung-device-is-left TestAHungDeviceHoldsNoCallPastItsDeadline checkpoint/close.go \
-	'<-time.After(partingTime)' '<-time.After(time.Hour)'
-rule cancelled-save-reads-nothing TestACancelledSaveDoesNotReadTheDevice checkpoint/repeat.go \
-	'if state.InMemory() {' 'if true {'
+rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave internal/job/session/save.go \
+	's.finish(c, errPanicked)' 'close(c.done)'
+rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed internal/job/session/close.go \
+	$'\ts.depart()' ''
+rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/job/ledger/outcome.go \
+	'reason = l.checkCanCommit(l.lastBound.ID)' ''
+rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/job/ledger/notes.go \
+	'l.last != nil && l.overdue(l.awaited, l.last.ID.Seq)' 'false'
+rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/job/ledger/notes.go \
+	'l.overdue(l.awaited, c.Seq) &&' 'false &&'
+rule hung-device-is-left TestAHungDeviceHoldsNoCallPastItsDeadline internal/job/session/close.go \
+	'ctx, PartingTime, s.Halt' 'ctx, time.Hour, s.Halt'
+rule cancelled-save-reads-nothing TestACancelledSaveDoesNotReadTheDevice internal/job/session/repeat.go \
+	'if c.state.InMemory() {' 'if true {'
 rule stop-ends-join TestAStopEndsAJoinThatIsWaiting checkpoint/stop.go \
 	'pace.LeastTime(j.cfg.World))) == nil' 'pace.LeastTime(j.cfg.World), time.Hour)) == nil'
-rule stop-expires TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/job/drain/rush.go \
-	'l.overdue = why' '_ = why'
-rule stop-uploads-alone TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/job/pace/evacuate.go \
-	'ledger.GoAlone()' ''
+rule stop-expires TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/job/ledger/stop.go \
+	'l.now.Add(left)' 'time.Time{}'
+rule stop-uploads-alone TestAStopWithAFrozenRankEndsInTimeAndUploadsTheRest internal/job/ledger/stop.go \
+	'l.now.Add(left/3)' 'time.Time{}'
+package=./internal/job/ledger rule time-wakes-waiters TestTables internal/job/ledger/clock.go \
+	'consider(e.lossIsFinalAt(), l.unsharedAt(e))' 'consider(l.unsharedAt(e))'
+package=./internal/job/pace rule departure-answers-due TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer internal/job/pace/pace.go \
+	'p.Answers < departed.Answers' 'true'

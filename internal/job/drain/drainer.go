@@ -1,72 +1,150 @@
+// Package drain takes one rank's saves from Save to a commit. A [ledger.Ledger] makes the
+// decisions, and the loops of a Drainer do the I/O:
+//
+//   - spool.go uploads the save that the ledger names, and clears old files away.
+//   - follow.go reads the catalog, and exchanges notes with the other ranks.
+//   - lead.go, on rank 0, commits each save that is whole, or abandons it.
+//   - report.go tells rank 0 of lost saves, and operators of errors.
+//
+// The loops do not call each other. Each waits until the ledger has work for it, does
+// that work, and tells the ledger how it went.
 package drain
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
-	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
-	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
-// Drainer is one rank's background work. Set the exported fields, then Start it.
-type Drainer struct {
-	Ledger    *Ledger
-	Group     group.Group
-	Spool     *spool.Owner // nil if saves go straight to the store
-	Uploader  *upload.Uploader
-	Committer *commit.Committer
-	Retain    func(*catalog.Catalog)
-
-	poke chan struct{} // asks for the catalog to be read soon
-
-	// The ledger's lock guards these.
-	pollsBegun, pollsEnded int
-	sending                *entry
-	sendingSince           time.Time
-	secondsPerByte         float64
+// Config is what a Drainer needs.
+type Config struct {
+	Group         group.Group
+	Catalog       *catalog.Catalog // in which the generation began to run
+	Spool         SpoolConfig      // the zero value has Save write straight to the store
+	Uploader      *upload.Uploader
+	Retain        func(*catalog.Catalog) // applies the retention policy as a save commits
+	CommitTimeout time.Duration
+	Logger        *slog.Logger
 }
 
-// Start runs the loops until ctx ends.
-func (d *Drainer) Start(ctx context.Context, wg *sync.WaitGroup) {
-	d.poke = make(chan struct{}, 1)
-	wg.Go(func() { d.follow(ctx) })
-	wg.Go(func() { d.reportTrouble(ctx) })
-	if d.Spool != nil {
-		wg.Go(func() { d.upload(ctx) })
-		wg.Go(func() { d.sweep(ctx) })
+// Drainer is one rank's background work in one generation. It is safe for concurrent use.
+type Drainer struct {
+	Destination
+	cfg     Config
+	poke    chan struct{} // asks for the catalog to be read soon
+	changed wait.Signal   // announces each change to the ledger
+
+	mu       sync.Mutex
+	ledger   *ledger.Ledger
+	nextRead chan struct{} // closed when the next read of the catalog to begin has ended
+}
+
+// Start runs a drainer's loops, in wg, until ctx ends.
+func Start(ctx context.Context, wg *sync.WaitGroup, cfg Config) *Drainer {
+	g, direct := cfg.Group, cfg.Spool.Spool == nil
+	d := &Drainer{cfg: cfg, poke: make(chan struct{}, 1), nextRead: make(chan struct{})}
+	d.ledger = ledger.New(ledger.Config{Rank: g.Rank, World: g.World, Direct: direct, CommitTimeout: cfg.CommitTimeout}, cfg.Catalog)
+	if direct {
+		d.Destination = storeDestination{d}
+	} else {
+		d.Destination = startSpool(ctx, wg, d)
 	}
-	if d.Group.Rank == 0 {
-		wg.Go(func() { d.lead(ctx) })
+	wg.Go(func() { d.follow(ctx) })
+	wg.Go(func() { d.reportErrors(ctx) })
+	if g.Rank == 0 {
+		wg.Go(func() { newLeader(d).run(ctx) })
 	} else {
 		wg.Go(func() { d.reportLosses(ctx) })
 	}
+	return d
 }
 
-func retries() wait.Backoff { return wait.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second} }
-
-// reportTrouble leaves this rank's errors where an operator can see them.
-func (d *Drainer) reportTrouble(ctx context.Context) {
-	l := d.Ledger
-	var text string
-	for n := int64(1); ; n++ {
-		if l.await(ctx, func() bool {
-			was := text
-			if text = ""; l.trouble() != nil {
-				text = fault.ShortText(l.trouble())
+// Update changes the ledger, and wakes whoever waits on it.
+func (d *Drainer) Update(change func(*ledger.Ledger)) {
+	defer d.changed.Notify()
+	d.locked(func(l *ledger.Ledger) {
+		change(l)
+		ctx, handler := context.Background(), d.cfg.Logger.Handler()
+		for _, record := range l.TakeLog() {
+			if handler.Enabled(ctx, record.Level) {
+				_ = handler.Handle(ctx, record) // A slog.Logger drops this error too.
 			}
-			return text != was && l.fatal == nil
-		}) != nil {
-			return
 		}
-		_ = d.Group.ReportError(ctx, n, group.ErrorReport{Error: text, Time: time.Now().UTC()}) // the log has it too
-		if wait.Sleep(ctx, min(time.Duration(n)*5*time.Second, 5*time.Minute)) != nil {
-			return
+	})
+}
+
+func (d *Drainer) locked(use func(*ledger.Ledger)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.ledger.SetTime(time.Now())
+	use(d.ledger)
+}
+
+// View returns the answer to a question about the ledger. Look must change nothing.
+func View[T any](d *Drainer, look func(*ledger.Ledger) T) (answer T) {
+	d.locked(func(l *ledger.Ledger) { answer = look(l) })
+	return answer
+}
+
+// await returns look's answer once look reports it ready, or its last answer once ctx has
+// ended. It asks again only when the ledger has changed or has reached its next deadline.
+// Look must change nothing.
+func await[T any](ctx context.Context, d *Drainer, look func(*ledger.Ledger) (T, bool)) (answer T, err error) {
+	for ready := false; err == nil; {
+		changed, sleep := d.changed.Next(), wait.Forever
+		d.locked(func(l *ledger.Ledger) {
+			answer, ready = look(l)
+			if deadline := l.Deadline(); !deadline.IsZero() {
+				sleep = time.Until(deadline)
+			}
+		})
+		if ready {
+			break
 		}
+		err = wait.For(ctx, changed, sleep)
+	}
+	return answer, err
+}
+
+// pause waits until a condition on the ledger holds, for at most the given time.
+func (d *Drainer) pause(ctx context.Context, limit time.Duration, over func(*ledger.Ledger) bool) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_, _ = await(ctx, d, func(l *ledger.Ledger) (struct{}, bool) { return struct{}{}, over(l) }) // Running out of time is no failure.
+}
+
+// While returns a context that ends, with check's error as its cause, as soon as check
+// fails. Check must change nothing. Call done to release the context.
+func (d *Drainer) While(ctx context.Context, check func(*ledger.Ledger) error) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		cause, _ := await(ctx, d, func(l *ledger.Ledger) (error, bool) { // If await fails, ctx has ended already.
+			err := check(l)
+			return err, err != nil
+		})
+		cancel(cause)
+	})
+	return ctx, func() {
+		cancel(nil)
+		watcher.Wait()
 	}
 }
+
+// Err says why the job can commit nothing more, or is nil while it can.
+func (d *Drainer) Err() error { return View(d, (*ledger.Ledger).Err) }
+
+// Catalog returns the newest catalog that has been seen. Do not change it.
+func (d *Drainer) Catalog() *catalog.Catalog { return View(d, (*ledger.Ledger).Catalog) }
+
+// Changed returns a channel that is closed at the ledger's next change.
+func (d *Drainer) Changed() <-chan struct{} { return d.changed.Next() }
+
+func retries() wait.Backoff { return wait.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second} }

@@ -6,72 +6,92 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// idleInterval is how often a rank that waits for nothing reads the catalog.
-func idleInterval(world int) time.Duration {
-	return max(time.Second, time.Duration(world)*10*time.Millisecond)
+// follower reads the catalog into the ledger. A store cannot announce a change, so this is
+// the one loop that polls while the rank has nothing to do.
+type follower struct {
+	*Drainer
+	catalog catalog.Follower
+	notes   *exchange
+	floor   format.ID // the highest that the destination has been told of
 }
 
-// follow reads the catalog into the ledger: often while this rank is waiting
-// for a save to settle, and otherwise just often enough to notice a fence.
+// follow reads the catalog often while this rank is waiting for rank 0 to commit or abandon
+// a save, and otherwise just often enough to notice a fence.
 func (d *Drainer) follow(ctx context.Context) {
-	l, world := d.Ledger, d.Group.World
-	follower := catalog.Follower{Store: d.Group.Store}
-	notes, noted := newExchange(l, d.Group), l.Catalog().Floor
-	eager, idle := wait.PollBackoff(world), idleInterval(world)
+	g := d.cfg.Group
+	f := follower{Drainer: d, catalog: catalog.Follower{Store: g.Store}, notes: newExchange(d), floor: d.cfg.Catalog.Floor}
+	eager, idle := wait.PollBackoff(g.World), ledger.IdleInterval(g.World)
 	for delay := idle; ; {
-		timer := time.NewTimer(delay)
 		select {
-		case <-timer.C:
+		case <-time.After(delay):
 		case <-d.poke:
-			timer.Stop()
 			eager.Reset()
-			_ = wait.Stagger(ctx, d.Group.Rank, world) // the load fails if ctx has ended
+			_ = wait.Stagger(ctx, g.Rank, g.World) // The read fails if ctx has ended.
 		case <-ctx.Done():
-			timer.Stop()
 			return
 		}
-		l.mu.Lock()
-		d.pollsBegun++
-		l.mu.Unlock()
-		cat, err := follower.Load(ctx)
-		var notesErr error
-		ready := false
-		if err == nil {
-			ready, notesErr = notes.run(ctx, cat)
-			noted = d.noteFloor(cat, noted)
+		f.read(ctx)
+		delay = wait.Jitter(idle)
+		if head := View(d, headOf); g.Rank != 0 && (head.Stored || head.Lost) {
+			delay = eager.Next()
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		l.update(func() {
-			d.pollsEnded++
-			l.setTrouble(following, err)
-			l.setTrouble(exchanging, notesErr)
-			if ready && l.fatal == nil {
-				l.observe(cat)
-			}
-			delay = wait.Jitter(idle)
-			if e := l.next(); e != nil && (e.stored || e.state == lost) && d.Group.Rank != 0 && l.fatal == nil {
-				delay = eager.Next()
-			}
-		})
 	}
 }
 
-// noteFloor records a new floor in the spool, before any caller can hear of the
-// commit and copy the store. It returns the highest floor that is recorded.
-func (d *Drainer) noteFloor(cat *catalog.Catalog, noted format.ID) format.ID {
-	if d.Spool == nil || !cat.Floor.After(noted) || cat.Check(d.Group.Term) != nil {
-		return noted
+// headOf returns the zero head if there is none.
+func headOf(l *ledger.Ledger) ledger.Head {
+	head, _ := l.Head()
+	return head
+}
+
+// read fetches the catalog, exchanges notes, and then shows the catalog to the ledger.
+func (f *follower) read(ctx context.Context) {
+	done := f.takeNextRead()
+	defer close(done)
+	cat, err := f.catalog.Load(ctx)
+	var notesErr error
+	mayObserve := false
+	if err == nil {
+		mayObserve, notesErr = f.notes.run(ctx, cat)
+		f.raiseFloor(cat)
 	}
-	if err := d.Spool.NoteFloor(cat.Floor); err != nil {
-		d.Ledger.log.Debug("failed to note the floor in the spool", "error", err) // a failing disk shows in Save
-		return noted
+	if ctx.Err() != nil {
+		return
 	}
-	return cat.Floor
+	f.Update(func(l *ledger.Ledger) {
+		l.SetError(ledger.Following, err)
+		l.SetError(ledger.Exchanging, notesErr)
+		if mayObserve {
+			l.Observe(cat)
+		}
+	})
+	if err != nil { // Nobody waits for a further read of a store that is failing.
+		close(f.takeNextRead())
+	}
+}
+
+func (f *follower) raiseFloor(cat *catalog.Catalog) {
+	if !cat.Floor.After(f.floor) || cat.Check(f.cfg.Group.Term) != nil {
+		return
+	}
+	if err := f.noteFloor(cat.Floor); err != nil {
+		f.cfg.Logger.Debug("failed to note the floor in the spool", "error", err) // A failing disk shows in Save.
+		return
+	}
+	f.floor = cat.Floor
+}
+
+// takeNextRead returns the channel that Refresh has been giving out, for the caller to close.
+func (d *Drainer) takeNextRead() chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	taken := d.nextRead
+	d.nextRead = make(chan struct{})
+	return taken
 }
 
 // Poke has the catalog read soon.
@@ -82,15 +102,19 @@ func (d *Drainer) Poke() {
 	}
 }
 
-// Refresh has the catalog read, and returns a function that waits for that read
-// to end. The function returns at once while the store is failing.
-func (d *Drainer) Refresh() (done func(context.Context)) {
-	l := d.Ledger
-	l.mu.Lock()
-	ticket := d.pollsBegun + 1
-	l.mu.Unlock()
-	d.Poke()
-	return func(ctx context.Context) {
-		_ = l.await(ctx, func() bool { return d.pollsEnded >= ticket || l.troubles[following].err != nil }) // best effort
-	}
+// Refresh has the catalog read, and returns a channel that is closed once the ledger has
+// seen a catalog from after this call. While the store is failing, it is closed at once.
+func (d *Drainer) Refresh() <-chan struct{} {
+	defer d.Poke()
+	return View(d, func(l *ledger.Ledger) chan struct{} {
+		if !l.Failing(ledger.Following) {
+			return d.nextRead
+		}
+		closed := make(chan struct{})
+		close(closed)
+		return closed
+	})
 }
+
+// AwaitRefresh waits for a [Drainer.Refresh], or until ctx ends.
+func (d *Drainer) AwaitRefresh(ctx context.Context) { _ = wait.For(ctx, d.Refresh(), wait.Forever) }

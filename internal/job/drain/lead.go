@@ -9,202 +9,202 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
-// leader is rank 0's part: it settles the saves, one after another.
+// leader is rank 0's loop. It decides the fate of one save after another: it commits the
+// save once every shard is stored, or abandons it once some rank has lost its shard.
 type leader struct {
 	*Drainer
-	losses        group.Board[loss]
+	committer     commit.Committer
+	losses        group.Board[ledger.Loss]
 	confirmations group.Board[bool]
-	floor         format.ID
-	unmatched     format.ID // the last save that needed confirming
-	denials       int       // how many saves in a row have not been confirmed
+	unmatched     format.ID // the last save that the ranks were asked to confirm
+	unconfirmed   int       // how many saves in a row some rank would not confirm
 }
 
-// work is what the leader has to do next, as the ledger stood at one moment.
+func newLeader(d *Drainer) *leader {
+	g := d.cfg.Group
+	r := &leader{Drainer: d, committer: commit.Committer{Store: g.Store, Term: g.Term, SavedIn: g.Term}}
+	r.losses.Group, r.confirmations.Group = g, g
+	return r
+}
+
+// work is the save that the leader is to decide on, as the ledger stood at one moment.
 type work struct {
-	next *entry // for comparing only; it is the ledger's
-	save entry
-	loss loss // rank 0's own, if save is lost
+	ledger.Head
+	loss ledger.Loss // rank 0's own, if it has lost the save
 	cat  *catalog.Catalog
 }
 
-func (l *Ledger) nextWork(world int) (work, bool) {
-	w := work{next: l.next(), cat: l.cat}
-	if w.next == nil || l.fatal != nil {
-		return w, false
-	}
-	w.save = *w.next
-	w.loss, _ = l.nextLoss(0)
-	return w, world > 1 || w.save.stored || w.save.state == lost
+func (r *leader) nextWork(l *ledger.Ledger) (work, bool) {
+	head, found := l.Head()
+	loss, _ := l.NextLoss()
+	// Another rank may lose the save while rank 0 is still uploading it.
+	return work{head, loss, l.Catalog()}, found && (r.cfg.Group.World > 1 || head.Stored || head.Lost)
 }
 
-func (w work) same(other work) bool {
-	return w.next == other.next && w.save.ID == other.save.ID && w.save.state == other.save.state && w.save.stored == other.save.stored
-}
-
-func (d *Drainer) lead(ctx context.Context) {
-	l, world := d.Ledger, d.Group.World
-	lead := leader{Drainer: d}
-	lead.losses.Group, lead.confirmations.Group = d.Group, d.Group
-	polls, backoff := wait.PollBackoff(1+world/16), retries()
-	var was work
+func (r *leader) run(ctx context.Context) {
+	polls, backoff := wait.PollBackoff(1+r.cfg.Group.World/16), retries()
+	var last ledger.Head
 	for {
-		var w work
-		if l.await(ctx, func() (ready bool) { w, ready = l.nextWork(world); return ready }) != nil {
+		w, err := await(ctx, r.Drainer, r.nextWork)
+		if err != nil {
 			return
 		}
-		if !w.same(was) {
-			was = w
+		if w.Head != last {
+			last = w.Head
 			polls.Reset()
 		}
-
-		lead.floor = w.cat.Floor
-		settled, err := lead.trySettle(ctx, w)
+		decided, err := r.decide(ctx, w)
 		if ctx.Err() != nil {
 			return
 		}
-		l.update(func() { l.setTrouble(committing, err) })
+		r.Update(func(l *ledger.Ledger) { l.SetError(ledger.Committing, err) })
+
+		// The other ranks' shards and losses arrive unannounced, so the leader looks again soon.
 		delay := backoff.Next()
 		if err == nil {
 			backoff.Reset()
 			delay = polls.Next()
 		}
-		if !w.save.stored { // only a loss can settle it yet
+		if !w.Stored { // It is looking only for losses, which are rare.
 			delay = max(delay, 200*time.Millisecond)
 		}
-		if settled || errors.Is(err, fault.ErrFenced) {
-			d.Poke()
+		if decided || errors.Is(err, fault.ErrFenced) { // The head changes once the catalog is read.
+			r.Poke()
 			delay = time.Second
 		}
-		pause, cancel := context.WithTimeout(ctx, delay)
-		_ = l.await(pause, func() bool { now, _ := l.nextWork(world); return !now.same(w) }) // a pause, cut short by news
-		cancel()
+		r.pause(ctx, delay, func(l *ledger.Ledger) bool { return headOf(l) != w.Head })
 	}
 }
 
-// trySettle commits the next save if it is whole, and abandons it if it never can be.
-func (d *leader) trySettle(ctx context.Context, w work) (bool, error) {
-	switch {
-	case w.save.state == lost:
-		return d.skip(ctx, w.loss)
-	case w.save.stored:
-		if settled, err := d.tryCommit(ctx, w); settled || err != nil {
-			return settled, err
-		}
+// decide commits or abandons a save. It reports false if the save must wait for other ranks.
+func (r *leader) decide(ctx context.Context, w work) (bool, error) {
+	if w.Lost {
+		return r.abandon(ctx, w, (*catalog.Catalog).SkipSaves, w.loss)
 	}
-	d.losses.SetDir(lossDir(w.cat))
-	if err := d.losses.Refresh(ctx); err != nil {
-		return false, err
-	}
-	// Only a loss of the very next save counts. A later one waits for its turn.
-	var longest loss
-	for _, o := range d.losses.Notes {
-		if o.covers(&w.save) && o.Through > longest.Through {
-			longest = o
-		}
-	}
-	if longest.Through == 0 {
-		return false, nil
-	}
-	return d.skip(ctx, longest)
-}
-
-// tryCommit settles a save that rank 0 has stored, unless it must wait for others.
-func (d *leader) tryCommit(ctx context.Context, w work) (bool, error) {
-	e := &w.save
-	req := commit.Request{ID: e.ID, World: d.Group.World, Floor: d.floor, Also: d.Retain}
-	if e.ID == d.unmatched {
-		switch confirmed, err := d.confirm(ctx, e.ID); {
-		case errors.Is(err, commit.ErrUnmatched):
-			return d.skipUnmatched(ctx, e, err)
-		case !confirmed:
+	if w.Stored {
+		switch err := r.commit(ctx, w); {
+		case err == nil:
+			r.unconfirmed = 0
+			return true, nil
+		case fault.Classify(err) != fault.BadSave:
 			return false, err
+		case errors.Is(err, fault.ErrIncomplete):
+		case errors.Is(err, commit.ErrUnmatched) && w.ID != r.unmatched:
+			r.askToConfirm(w.ID)
+		default:
+			return r.reject(ctx, w, err)
 		}
-		req.Confirmed = true
 	}
-	if e.LocalOnly {
-		// It was rushed, and a later save may have borrowed without expecting it.
-		// Retention could now remove that one's base, so it waits for the next commit.
-		req.Also = nil
-	}
-	err := d.Committer.Commit(ctx, req)
-	if errors.Is(err, commit.ErrMisnumbered) {
-		d.readNotes(ctx)
-	}
-	switch {
-	case err == nil:
-		d.denials = 0
-		return true, nil
-	case fault.Classify(err) != fault.BadSave:
-		return false, err
-	case errors.Is(err, fault.ErrIncomplete):
-		return false, nil
-	case errors.Is(err, commit.ErrUnmatched):
-		d.unmatched = e.ID
-		d.Ledger.update(func() { d.Ledger.ask(e.ID.Seq) })
-		d.Poke()
-		return false, nil
-	case errors.Is(err, commit.ErrMisnumbered) && d.Ledger.knowsOfRepeat(), !errors.Is(err, fault.ErrRefused):
-		d.Ledger.log.Warn("save cannot commit", "id", e.ID, "step", e.series.Step, "error", err)
-		return d.skip(ctx, lossOf(e, err))
-	}
-	d.Ledger.log.Error("save was refused", "id", e.ID, "step", e.series.Step, "error", err)
-	return d.change(ctx, (*catalog.Catalog).Refuse, d.Ledger.skipFor(lossOf(e, err)))
-}
-
-// readNotes has this rank hear how the others have counted their saves.
-func (d *leader) readNotes(ctx context.Context) {
-	l := d.Ledger
-	l.update(func() { l.misnumbered = true })
-	d.Refresh()(ctx)
-	l.update(func() { l.misnumbered = false })
-}
-
-// skipUnmatched abandons a save that a rank would not confirm. If the job keeps
-// saving that step, none of those saves can be matched, and the caller is told.
-func (d *leader) skipUnmatched(ctx context.Context, e *entry, why error) (bool, error) {
-	const tolerated = 2
-	if d.denials < tolerated {
-		settled, err := d.skip(ctx, lossOf(e, why))
-		if settled {
-			d.denials++
-		}
-		return settled, err
-	}
-	why = fmt.Errorf("%w; give the next save another step than %d, and it will commit", why, e.series.Step)
-	return d.change(ctx, (*catalog.Catalog).Refuse, d.Ledger.skipFor(lossOf(e, why)))
-}
-
-// confirm reports whether every rank has said that its shard of a save is of its
-// last call for that step. It gives [commit.ErrUnmatched] if one will not.
-func (d *leader) confirm(ctx context.Context, id format.ID) (bool, error) {
-	d.confirmations.SetDir(confirmationsDir(id.Seq))
-	if err := d.confirmations.Refresh(ctx); err != nil {
+	loss, err := r.reportedLoss(ctx, w)
+	if err != nil || loss.Through == 0 {
 		return false, err
 	}
-	for rank, isLast := range d.confirmations.Notes {
-		if !isLast {
-			return false, fmt.Errorf("%w: rank %s has saved the step again, or had not gone on to another when a Wait needed to know", commit.ErrUnmatched, rank)
-		}
-	}
-	return len(d.confirmations.Notes) == d.Group.World, nil
+	return r.abandon(ctx, w, (*catalog.Catalog).SkipSaves, loss)
 }
 
-func (d *leader) skip(ctx context.Context, o loss) (bool, error) {
-	return d.change(ctx, (*catalog.Catalog).SkipSaves, d.Ledger.skipFor(o))
-}
-
-func (d *leader) change(ctx context.Context, apply func(*catalog.Catalog, catalog.Term, catalog.Skip) error, skip catalog.Skip) (bool, error) {
-	term := d.Group.Term
-	_, err := catalog.Update(ctx, d.Group.Store, func(c *catalog.Catalog) error {
-		if err := c.CheckReached(term.Run, d.floor); err != nil {
+// commit gives [fault.ErrIncomplete] while a shard or a confirmation has not arrived.
+func (r *leader) commit(ctx context.Context, w work) error {
+	req := commit.Request{ID: w.ID, World: r.cfg.Group.World, Floor: w.cat.Floor, Confirmed: w.ID == r.unmatched}
+	if req.Confirmed {
+		if err := r.checkConfirmations(ctx, w.ID); err != nil {
 			return err
 		}
-		return apply(c, term, skip)
+	}
+	// A local-only save commits only if it is rushed. A later save may have chosen its
+	// base without expecting that, so pruning waits for the next commit.
+	if !w.LocalOnly {
+		req.Also = r.cfg.Retain
+	}
+	return r.committer.Commit(ctx, req)
+}
+
+// askToConfirm asks each rank whether its shard is of its last call for the save's step.
+func (r *leader) askToConfirm(id format.ID) {
+	r.unmatched = id
+	r.Update(func(l *ledger.Ledger) { l.Ask(id.Seq) })
+	r.Poke()
+}
+
+func (r *leader) checkConfirmations(ctx context.Context, id format.ID) error {
+	r.confirmations.SetDir(confirmationsDir(id.Seq))
+	if err := r.confirmations.Refresh(ctx); err != nil {
+		return err
+	}
+	for rank, isLast := range r.confirmations.Notes {
+		if !isLast {
+			return fmt.Errorf("%w: rank %s has saved the step again, or had not gone on to another when a Wait needed to know", commit.ErrUnmatched, rank)
+		}
+	}
+	if len(r.confirmations.Notes) < r.cfg.Group.World {
+		return fault.ErrIncomplete
+	}
+	return nil
+}
+
+// reject abandons a save that is whole and cannot commit. If that is the caller's mistake,
+// the save is refused, so that the next Save on every rank tells of it.
+func (r *leader) reject(ctx context.Context, w work, why error) (bool, error) {
+	const tolerated = 2
+	unmatched, log := errors.Is(why, commit.ErrUnmatched), r.cfg.Logger.With("id", w.ID, "step", w.Step)
+	mistake := errors.Is(why, fault.ErrRefused)
+	if errors.Is(why, commit.ErrMisnumbered) {
+		r.hearCounts(ctx)
+		mistake = !View(r.Drainer, (*ledger.Ledger).KnowsOfRepeat)
+	}
+	transition := (*catalog.Catalog).SkipSaves
+	switch {
+	case unmatched && r.unconfirmed < tolerated:
+	case unmatched: // The job keeps saving this step, and none of those saves can be matched.
+		why = fmt.Errorf("%w; give the next save another step than %d, and it will commit", why, w.Step)
+		transition = (*catalog.Catalog).Refuse
+	case mistake:
+		log.Error("save was refused", "error", why)
+		transition = (*catalog.Catalog).Refuse
+	default:
+		log.Warn("save cannot commit", "error", why)
+	}
+	decided, err := r.abandon(ctx, w, transition, ledger.LossOf(w.Save, why))
+	if decided && unmatched {
+		r.unconfirmed++
+	}
+	return decided, err
+}
+
+// hearCounts has this rank read how the others have counted their saves.
+func (r *leader) hearCounts(ctx context.Context) {
+	r.Update(func(l *ledger.Ledger) { l.Listen(true) })
+	r.AwaitRefresh(ctx)
+	r.Update(func(l *ledger.Ledger) { l.Listen(false) })
+}
+
+// reportedLoss returns the longest loss that covers a save, or the zero loss. The loss of a
+// later save waits for its turn, since abandoning that one would take this one with it.
+func (r *leader) reportedLoss(ctx context.Context, w work) (longest ledger.Loss, err error) {
+	r.losses.SetDir(lossDir(w.cat))
+	err = r.losses.Refresh(ctx)
+	for _, loss := range r.losses.Notes {
+		if loss.Covers(w.Save) && loss.Through > longest.Through {
+			longest = loss
+		}
+	}
+	return longest, err
+}
+
+// abandon records a loss in the catalog, by the given transition.
+func (r *leader) abandon(ctx context.Context, w work, transition func(*catalog.Catalog, catalog.Term, catalog.Skip) error, loss ledger.Loss) (bool, error) {
+	g := r.cfg.Group
+	skip := View(r.Drainer, func(l *ledger.Ledger) catalog.Skip { return l.SkipFor(loss) })
+	_, err := catalog.Update(ctx, g.Store, func(c *catalog.Catalog) error {
+		if err := c.CheckReached(g.Term.Run, w.cat.Floor); err != nil {
+			return err
+		}
+		return transition(c, g.Term, skip)
 	})
 	return err == nil, err
 }

@@ -1,134 +1,66 @@
 package drain
 
 import (
-	"errors"
-	"fmt"
+	"context"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
-// task is something that can be in trouble on its own.
-type task int
+// lossDir names the directory of the losses that are reported while a catalog is current.
+// Each catalog has its own, so that rank 0 never lists old ones.
+func lossDir(cat *catalog.Catalog) string { return "lost-" + ledger.Progress(cat) }
 
-const (
-	saving task = iota
-	uploading
-	committing
-	following
-	exchanging
-	peers
-	tasks
-)
-
-func (t task) String() string {
-	return [...]string{"save", "upload", "commit", "read the catalog", "exchange notes with the other ranks", "commit with every rank"}[t]
-}
-
-type trouble struct {
-	err   error
-	since time.Time
-}
-
-func (l *Ledger) setTrouble(t task, err error) {
-	was := l.troubles[t]
-	if err == nil {
-		l.troubles[t] = trouble{}
-		return
+// reportLosses tells rank 0 when the next save to commit is one that this rank has lost.
+func (d *Drainer) reportLosses(ctx context.Context) {
+	g := d.cfg.Group
+	g.Patience = wait.Forever
+	type report struct {
+		name string
+		loss ledger.Loss
 	}
-	if was.err == nil {
-		was.since = time.Now()
-		l.log.Warn("failed to "+t.String(), "error", err)
+	for reported := ""; ; {
+		r, err := await(ctx, d, func(l *ledger.Ledger) (report, bool) {
+			loss, found := l.NextLoss()
+			if !found {
+				return report{}, false
+			}
+			name := lossDir(l.Catalog()) + "/" + loss.Name()
+			return report{name, loss}, name != reported
+		})
+		if err == nil {
+			err = group.Post(ctx, g, r.name, r.loss)
+		}
+		if err != nil {
+			return
+		}
+		reported = r.name
+		d.Poke()
 	}
-	l.troubles[t] = trouble{fmt.Errorf("%s: %w", t, err), was.since}
 }
 
-func (l *Ledger) trouble() error {
-	var errs []error
-	for _, t := range l.troubles {
-		errs = append(errs, t.err)
-	}
-	return errors.Join(errs...)
-}
-
-// obstacles is trouble without what is about one save alone. That holds up no other
-// save, and must not be taken for another's fate.
-func (l *Ledger) obstacles() error {
-	var errs []error
-	for _, t := range l.troubles {
-		if fault.Classify(t.err) != fault.BadSave {
-			errs = append(errs, t.err)
+// reportErrors leaves this rank's errors where `cairn status` finds them. It reports less
+// and less often, so that an error which comes and goes does not fill the store.
+func (d *Drainer) reportErrors(ctx context.Context) {
+	reported := ""
+	for n := int64(1); ; n++ {
+		text, err := await(ctx, d, func(l *ledger.Ledger) (text string, changed bool) {
+			if err := l.Stats().Err; err != nil {
+				text = fault.ShortText(err)
+			}
+			return text, text != reported && l.Err() == nil
+		})
+		if err != nil {
+			return
+		}
+		reported = text
+		_ = d.cfg.Group.ReportError(ctx, n, group.ErrorReport{Error: text, Time: time.Now().UTC()}) // The log has it too.
+		if wait.Sleep(ctx, min(time.Duration(n)*5*time.Second, 5*time.Minute)) != nil {
+			return
 		}
 	}
-	return errors.Join(errs...)
-}
-
-// stalled fails when a save has waited longer than patience for any commit.
-// Trouble that only a person can mend is reported much sooner.
-func (l *Ledger) stalled(patience time.Duration) error {
-	if patience < 0 || l.waiting.IsZero() {
-		return nil
-	}
-	late := time.Since(l.waiting) > patience
-	for _, t := range l.troubles[uploading:] {
-		late = late || fault.Persistent(t.err) && fault.Classify(t.err) != fault.BadSave && time.Since(t.since) > time.Minute
-	}
-	if !late {
-		return nil
-	}
-	return fmt.Errorf("%w: no commit for %s; `cairn status STORE` shows which ranks are behind",
-		fault.ErrStalled, time.Since(l.waiting).Round(time.Second))
-}
-
-// News returns what has gone wrong in the background that a trainer should hear
-// of: a refusal, once, or a stall.
-func (l *Ledger) News(patience time.Duration) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r := l.cat.Refusal; r != l.refusal && l.fatal == nil {
-		l.refusal = r
-		return refusalError(r)
-	}
-	if err := l.stalled(patience); err != nil {
-		l.toldOfStall = true
-		return errors.Join(err, l.obstacles())
-	}
-	return nil
-}
-
-func refusalError(r catalog.Refusal) error {
-	cause := fault.ToRemote(errors.Join(fault.ErrRefused, fault.ErrAbandoned))
-	cause.Text = r.Reason
-	return fmt.Errorf("save %s: %w", r.ID, cause)
-}
-
-// Stats is how a rank's saves have fared.
-type Stats struct {
-	Saves, Commits, Skipped  int64
-	LocalStep, CommittedStep int64
-	Bytes                    int64
-	Backlog                  int
-	BacklogBytes             int64
-	Lag                      time.Duration
-	LastLoss                 string
-	DifferingReplicas        string
-	Trouble                  error
-}
-
-// Stats returns the figures as they are now.
-func (l *Ledger) Stats() Stats {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.stats
-	for _, e := range l.open {
-		if e.state == held && !e.LocalOnly {
-			s.Backlog, s.BacklogBytes = s.Backlog+1, s.BacklogBytes+e.size
-		}
-	}
-	if !l.waiting.IsZero() {
-		s.Lag = time.Since(l.waiting)
-	}
-	s.Trouble = errors.Join(l.fatal, l.trouble())
-	return s
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
+// follow waits for a forming generation of this process's launch, and takes a seat in it. If
+// another process gets the seat, or the generation is replaced, it waits for the next one.
 func (m *Member) follow(ctx context.Context) (Joined, error) {
 	deadline := time.Now().Add(m.Timeout)
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
@@ -42,15 +44,17 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 			return invited(), err
 		})
 		if err != nil {
-			return Joined{}, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.describe(cat, tried), err)
+			return Joined{}, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.whyUninvited(cat, tried), err)
 		}
-		if running, err := m.sit(ctx, cat, deadline); !errors.Is(err, errNotSeated) {
-			return running, err
+		joined, err := m.sit(ctx, cat, deadline)
+		if !errors.Is(err, errNotSeated) {
+			return joined, err
 		}
 	}
 }
 
-func (m *Member) describe(cat *catalog.Catalog, tried catalog.Term) string {
+// whyUninvited says why a catalog has no seat for this process.
+func (m *Member) whyUninvited(cat *catalog.Catalog, tried catalog.Term) string {
 	switch {
 	case cat.Term() == tried && cat.Generation > 0:
 		return fmt.Sprintf("another process took rank %d of generation %d", m.Rank, cat.Generation)
@@ -62,7 +66,8 @@ func (m *Member) describe(cat *catalog.Catalog, tried catalog.Term) string {
 
 var errNotSeated = errors.New("not seated")
 
-// sit takes this rank's seat in a forming generation, and sees it through.
+// sit claims this rank's seat in a forming generation, takes part in the salvage, and waits
+// for the generation to run.
 func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (Joined, error) {
 	g := m.group(cat)
 	started := make(chan *catalog.Catalog, 1)
@@ -98,7 +103,7 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	return Joined{cat, report}, err
 }
 
-// awaitStart is the other ranks' last step.
+// awaitStart returns the catalog in which rank 0 has started the generation.
 func (m *Member) awaitStart(ctx context.Context, g group.Group, started <-chan *catalog.Catalog) (*catalog.Catalog, error) {
 	ctx, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
@@ -110,7 +115,7 @@ func (m *Member) awaitStart(ctx context.Context, g group.Group, started <-chan *
 			return nil, fmt.Errorf("waiting for rank 0 of %d to start the job: %w", m.World, context.Cause(ctx))
 		case <-time.After(wait.Jitter(4 * wait.PollBackoff(m.World).Max)):
 		}
-		if failure, found, _ := group.Read[*fault.Remote](ctx, g, startFailure); found { // an outage only delays it
+		if failure, found, _ := group.Read[*fault.Remote](ctx, g, startFailure); found { // An outage only delays it.
 			return nil, fmt.Errorf("%w: rank 0 could not start the job: %w", fault.ErrPeer, failure)
 		}
 	}

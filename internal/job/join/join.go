@@ -1,12 +1,16 @@
-// Package join starts a generation:
+// Package join starts a generation. The ranks of a new launch find each other through the
+// store, take the run over from the last job, and commit what that job left:
 //
-//  1. Rank 0 swaps the catalog to the next generation, "forming". Every earlier
-//     job is now fenced.
-//  2. Each rank claims its seat, and says which unsettled shards its node has.
-//  3. Rank 0 posts the roster. The ranks salvage what the last job left whole.
-//  4. Rank 0 swaps the catalog to "running", and all else is abandoned.
+//  1. Rank 0 swaps the catalog to the next generation, in the phase "forming". Every earlier
+//     job is now fenced: it can commit nothing more.
+//  2. Each process claims a seat, which is a create-only message named for its rank. The seat
+//     lists the shards that the last job left in that node's spool.
+//  3. Rank 0 posts the roster, which names the process in each seat and the first save to
+//     salvage. The ranks upload and commit what the last job left whole: see package salvage.
+//  4. Rank 0 swaps the catalog to the phase "running", which abandons all other leftovers.
 //
-// A launch that fails before the last step abandons nothing.
+// A launch that fails before the last step abandons nothing. lead.go has rank 0's side, and
+// follow.go that of the other ranks.
 package join
 
 import (
@@ -35,14 +39,14 @@ type Member struct {
 	Store       tier.Store
 	Rank, World int
 	LaunchID    string
-	Host        string
+	Host        string // is only shown to operators
 	Policy      retention.Policy
-	Spool       func(run uuid.UUID) *spool.Spool // may return nil
+	Spool       func(run uuid.UUID) *spool.Spool // returns nil if there is no spool
 	Uploader    *upload.Uploader
 	Logger      *slog.Logger
 
-	Timeout        time.Duration // for all ranks to arrive
-	SalvageTimeout time.Duration
+	Timeout      time.Duration // for all ranks to arrive
+	DrainTimeout time.Duration // for saves to be uploaded and committed
 }
 
 // SeatRound is the round in which ranks claim their seats.
@@ -50,18 +54,19 @@ const SeatRound = "seat"
 
 // Seat is a process's claim to a rank.
 type Seat struct {
-	Token    uuid.UUID         `json:"token"`
+	Token    uuid.UUID         `json:"token"` // tells two processes with one rank apart
 	Host     string            `json:"host"`
 	Holdings []salvage.Holding `json:"holdings,omitempty"`
-	Failure  *fault.Remote     `json:"failure,omitempty"` // to read its spool
+	Failure  *fault.Remote     `json:"failure,omitempty"` // why its spool cannot be read
 }
 
 const rosterName = "roster"
 
+// roster is rank 0's message that every seat is taken.
 type roster struct {
 	Tokens  []uuid.UUID   `json:"tokens"` // by rank
 	Salvage salvage.Task  `json:"salvage,omitzero"`
-	Failure *fault.Remote `json:"failure,omitempty"` // to plan the salvage
+	Failure *fault.Remote `json:"failure,omitempty"` // why no salvage could be planned
 }
 
 // Joined is a running generation in which a member has its seat.
@@ -82,8 +87,8 @@ func (m *Member) group(cat *catalog.Catalog) group.Group {
 	return group.Group{Store: m.Store, Term: cat.Term(), Rank: m.Rank, World: m.World, Patience: wait.Patiently}
 }
 
-// claim posts a seat. A credential that may not write shows here, so this alone
-// does not wait long for one to mend.
+// claim posts a seat. For most ranks it is the first write, and so is where a read-only
+// credential shows. That is a mistake and no outage, so claim does not wait long for it to pass.
 func claim(ctx context.Context, g group.Group, seat Seat) error {
 	g.Patience = wait.Briefly
 	return group.Post(ctx, g, g.VoteName(SeatRound), seat)
@@ -93,8 +98,8 @@ func (m *Member) salvager(cat *catalog.Catalog) *salvage.Salvager {
 	return &salvage.Salvager{Group: m.group(cat), Catalog: cat, Spool: m.Spool(cat.Run), Uploader: m.Uploader, Logger: m.Logger}
 }
 
-// seat makes a claim. A spool that cannot be read is tried for a little while, but
-// not for so long that the other ranks give up without hearing why.
+// seat lists this node's leftovers. It tries an unreadable spool for a little while, but not
+// for so long that the other ranks would give up without hearing why.
 func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
 	seat := Seat{Token: uuid.New(), Host: m.Host}
 	ctx, cancel := wait.Limit(ctx, min(m.Timeout/2, wait.Patiently))
@@ -114,14 +119,14 @@ func unsalvaged(ctx context.Context, g group.Group, err error) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second/2)
 	defer cancel()
-	_ = g.ReportError(ctx, 1, group.ErrorReport{Error: fault.ShortText(err), Time: time.Now().UTC()}) // the caller hears anyway
+	_ = g.ReportError(ctx, 1, group.ErrorReport{Error: fault.ShortText(err), Time: time.Now().UTC()}) // The caller is told anyway.
 	return fmt.Errorf("%w: %w\nThe save is kept. Mend the cause and start the job again; `cairn drain` uploads it with no time limit, "+
 		"and `cairn discard STORE` gives it up", fault.ErrSalvage, err)
 }
 
 // salvage is every rank's part in committing what the last job left.
 func (m *Member) salvage(ctx context.Context, salvager *salvage.Salvager, first salvage.Task) (salvage.Report, error) {
-	limited, cancel := wait.Limit(ctx, m.SalvageTimeout)
+	limited, cancel := wait.Limit(ctx, m.DrainTimeout)
 	defer cancel()
 	report, err := salvager.Run(limited, first)
 	if err != nil {
@@ -133,8 +138,8 @@ func (m *Member) salvage(ctx context.Context, salvager *salvage.Salvager, first 
 // startFailure names rank 0's message that it could not start the generation.
 const startFailure = "start-failure"
 
-// watch returns a context that ends when a term does. It sends the first
-// catalog in which the term is past forming to started, if that is not nil.
+// watch returns a context that ends if a later launch fences the term. If started is not
+// nil, watch sends it the first catalog in which the term is past forming, and then stops.
 func (m *Member) watch(ctx context.Context, term catalog.Term, started chan<- *catalog.Catalog) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var wg sync.WaitGroup
@@ -142,9 +147,10 @@ func (m *Member) watch(ctx context.Context, term catalog.Term, started chan<- *c
 		wg.Go(func() {
 			follower, polls := catalog.Follower{Store: m.Store}, wait.PollBackoff(m.World)
 			var cat *catalog.Catalog
-			_ = wait.Sleep(ctx, polls.Next()) // the catalog has just been read
+			_ = wait.Sleep(ctx, polls.Next()) // The caller has just read the catalog.
 			err := wait.Until(ctx, polls, wait.Forever, func() (done bool, err error) {
-				if cat, err = follower.Load(ctx); err != nil {
+				cat, err = follower.Load(ctx)
+				if err != nil {
 					return false, err
 				}
 				return started != nil && cat.Phase != catalog.Forming, cat.Check(term)
@@ -156,5 +162,8 @@ func (m *Member) watch(ctx context.Context, term catalog.Term, started chan<- *c
 			started <- cat
 		})
 	}
-	return ctx, func() { cancel(nil); wg.Wait() }
+	return ctx, func() {
+		cancel(nil)
+		wg.Wait()
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
+// lead takes the four steps that the package comment lists.
 func (m *Member) lead(ctx context.Context) (Joined, error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
@@ -82,7 +83,7 @@ func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r rost
 	return r, err
 }
 
-// start is rank 0's last step.
+// start swaps the catalog to the phase "running".
 func (m *Member) start(ctx context.Context, g group.Group) (cat *catalog.Catalog, err error) {
 	ctx, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
@@ -93,7 +94,7 @@ func (m *Member) start(ctx context.Context, g group.Group) (cat *catalog.Catalog
 	if err != nil && m.World > 1 {
 		ctx, cancel := wait.Detach(ctx)
 		defer cancel()
-		_ = group.Post(ctx, g, startFailure, fault.ToRemote(err)) // or else the others time out
+		_ = group.Post(ctx, g, startFailure, fault.ToRemote(err)) // If this fails too, the others time out.
 	}
 	return cat, err
 }

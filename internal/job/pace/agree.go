@@ -4,84 +4,91 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
-// change is a rank's vote, and also the outcome: it applies to the steps after
-// After.
+// change is a rank's vote in a round, and also the round's outcome. It applies to the
+// steps after After.
 type change struct {
 	After    int64     `json:"after"`
 	Cadence  int64     `json:"cadence,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"` // set for a stop
 }
 
-// call opens a round. Any rank may post it.
-type call struct {
+// summons opens a round. Any rank may post it.
+type summons struct {
 	Deadline time.Time `json:"deadline,omitzero"` // set for a stop
 }
 
-// Run takes part in agreements until ctx ends or a stop has been seen through.
-// It runs beside the training loop, which may be stuck in a collective.
-func (p *Pacer) Run(ctx context.Context) {
-	if !p.rules.needAgreement() {
-		return
-	}
-	decision := make(chan format.ID, 1)
-	var watchdog sync.WaitGroup
-	watchdog.Go(func() { p.watchStop(ctx, decision) })
-	defer watchdog.Wait()
-	for n := 1; ; n++ {
-		round := fmt.Sprintf("pace-%d", n)
-		c, err := p.awaitCall(ctx, round+".call")
+// Run takes part in rounds until the ranks have agreed on a stop. It then returns the first
+// step at which Due says so, and the deadline. It reports false if there will be no stop.
+//
+// It needs nothing of the training loop, which may be stuck in a collective of its own.
+func (p *Pacer) Run(ctx context.Context) (lastStep int64, deadline time.Time, stopping bool) {
+	for n := 1; p.rules.needAgreement(); n++ {
+		agreed, err := p.runRound(ctx, fmt.Sprintf("pace-%d", n))
 		if err != nil {
-			return
-		}
-		if !c.Deadline.IsZero() {
-			p.Stop(c.Deadline)
-		}
-		agreed, err := group.Agree(ctx, p.group, round, p.promise(round), merge)
-		p.mu.Lock()
-		if p.err = err; err == nil {
-			p.round, p.rounds, p.changes = "", n, append(p.changes, agreed)
-			if agreed.Cadence > 0 {
-				p.proposal = 0
-			}
-		}
-		p.mu.Unlock()
-		p.changed.Notify()
-		if err != nil {
-			return
+			break
 		}
 		if !agreed.Deadline.IsZero() {
 			p.Stop(agreed.Deadline)
-			p.evacuate(ctx, agreed, decision)
-			return
+			return agreed.After + 1, agreed.Deadline, true
 		}
 	}
+	return 0, time.Time{}, false
 }
 
-// awaitCall returns when a round has been called, by this rank or another.
-func (p *Pacer) awaitCall(ctx context.Context, name string) (call, error) {
+func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
+	s, err := p.awaitSummons(ctx, round+".call")
+	if err != nil {
+		return change{}, err
+	}
+	if !s.Deadline.IsZero() {
+		p.Stop(s.Deadline)
+	}
+	vote := p.promise(round)
+	agreed, err := group.Agree(ctx, p.group, round, vote, merge)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.changed.Notify()
+	if err != nil {
+		p.err = err
+		return change{}, err
+	}
+	p.round, p.changes = "", append(p.changes, agreed)
+	p.position.Rounds++
+	if agreed.Cadence > 0 {
+		p.proposal = 0
+	}
+	return agreed, nil
+}
+
+// awaitSummons returns when this rank or another has opened a round.
+func (p *Pacer) awaitSummons(ctx context.Context, name string) (summons, error) {
 	alone := p.group.World == 1
 	for {
 		changed := p.changed.Next()
 		p.mu.Lock()
-		own, wanted := call{p.deadline}, !p.deadline.IsZero() || p.proposal > 0
+		own, wanted := summons{p.deadline}, !p.deadline.IsZero() || p.proposal > 0
 		p.mu.Unlock()
-		if wanted && (alone || group.Post(ctx, p.group, name, own) == nil) {
+		if wanted && alone {
 			return own, nil
 		}
-		if err := wait.For(ctx, changed, wait.Jitter(wait.PollBackoff(p.group.World).Max)); err != nil {
-			return call{}, err
+		if wanted {
+			if err := group.Post(ctx, p.group, name, own); err == nil {
+				return own, nil
+			}
+		}
+		if err := wait.For(ctx, changed, p.pollInterval()); err != nil {
+			return summons{}, err
 		}
 		if !alone {
-			if c, found, _ := group.Read[call](ctx, p.group, name); found { // an outage only delays it
-				return c, nil
+			if s, found, _ := group.Read[summons](ctx, p.group, name); found { // An outage only delays it.
+				return s, nil
 			}
 		}
 	}
@@ -100,6 +107,8 @@ func (p *Pacer) promise(round string) change {
 	return change{After: p.limit, Cadence: p.proposal, Deadline: p.deadline}
 }
 
+// merge makes the outcome of the votes: rank 0's cadence, the highest limit and the
+// earliest deadline.
 func merge(votes []change) (change, error) {
 	agreed := votes[0]
 	for _, v := range votes[1:] {

@@ -1,29 +1,33 @@
 // Package pace gives every rank the same answer to "save now?" and "stop now?".
 //
-// Answers are arithmetic on the step, so they need no store. Only a change to
-// the arithmetic needs agreement: a stop, or a new cadence when the time that a
-// step takes has drifted. For that, each rank names a step that it will not
-// pass without the outcome, and the change applies after the highest.
+// An answer is arithmetic on the step, so it needs no store. The ranks have to agree
+// only on a change to the arithmetic: a stop, or a new cadence (the number of steps
+// between timed saves) when the time that a step takes has drifted.
+//
+// They agree in a round, which runs beside the training loop. Each rank promises not to
+// answer for any step past some limit until it knows the outcome, and the change applies
+// after the highest limit. No rank can then have answered for a step that it affects.
 package pace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
-	"github.com/cairnckpt/cairn/internal/job/drain"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
-// Rules are the triggers. They are the same on every rank.
+// Rules say when to save. They are the same on every rank.
 type Rules struct {
 	EverySteps, LocalEverySteps int64
 	Every, MTBF                 time.Duration
-	Stoppable                   bool
+	Stoppable                   bool // Some rank may be asked to stop the job.
 }
 
 func (r Rules) timed() bool { return r.Every > 0 || r.MTBF > 0 }
@@ -33,30 +37,29 @@ func (r Rules) needAgreement() bool { return r.Stoppable || r.timed() }
 // Answer is what to do after a step.
 type Answer struct{ Save, LocalOnly, Stop bool }
 
-// Pacer answers for one rank.
+// Pacer answers for one rank. It is safe for concurrent use.
 type Pacer struct {
 	rules   Rules
 	group   group.Group
-	drainer *drain.Drainer
 	changed wait.Signal
 
 	mu       sync.Mutex
-	last     moment // the last step answered
-	saved    moment // the last that was told to save to the store, or else the first
+	last     moment // the last step that was answered for
+	saved    moment // the last step that was told to save to the store, or else the first
 	stepTime time.Duration
-	cost     time.Duration // of a save
-	cadence  int64         // steps between timed saves; 0 until it is agreed
+	cost     time.Duration // how long a save stalls training, on average
+	measured bool          // Cost is no longer a guess.
+	cadence  int64         // 0 until the ranks have agreed on one
 	stopped  bool
-	answers  int64 // given so far
+	position Position
 
-	deadline time.Time // of a stop that this rank was asked for
+	deadline time.Time // of a stop that this rank knows of
 	proposal int64     // the cadence that rank 0 wants
-	round    string    // the open round, in which this rank promised to stay within limit
+	round    string    // the open round, in which this rank has promised to stay within limit
 	limit    int64
-	changes  []change // agreed, and not yet reached
-	rounds   int      // that have ended
-	farewell farewell // of the first rank to leave
-	err      error
+	changes  []change   // those that are agreed, and not yet reached
+	departed []Position // of the ranks that are known to have closed
+	err      error      // why the open round failed
 }
 
 type moment struct {
@@ -64,57 +67,85 @@ type moment struct {
 	time time.Time
 }
 
-// New returns a pacer. Run it, unless its rules only count steps.
-func New(rules Rules, d *drain.Drainer) *Pacer {
+// New returns a pacer. [Pacer.Run] must run beside its calls to Due.
+func New(rules Rules, g group.Group) *Pacer {
 	// Every rank has promised to wait for a round, so none may give one up.
-	g := d.Group
 	g.Patience = wait.Forever
-	return &Pacer{rules: rules, group: g, drainer: d, last: moment{step: math.MinInt64}, cost: time.Second}
+	return &Pacer{rules: rules, group: g, last: moment{step: math.MinInt64}, cost: time.Second}
 }
 
-// TryDue answers for a step, unless an agreement is still open and this rank has
-// promised not to pass the step before.
+// TryDue answers for a step, unless this rank has promised not to until a round has ended.
 func (p *Pacer) TryDue(step int64) (Answer, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.round != "" && step > p.limit && !p.farewell.covers(p.rounds, p.answers) {
+	if p.round != "" && step > p.limit && !slices.ContainsFunc(p.departed, p.position.trails) {
 		return Answer{}, false
 	}
 	return p.answer(step), true
 }
 
-// Due is TryDue that waits for the agreement.
-func (p *Pacer) Due(ctx context.Context, step int64, patience time.Duration) (Answer, error) {
-	ctx, cancel := wait.Limit(ctx, patience)
-	defer cancel()
-	for {
+// Due is like TryDue, but waits for the round to end.
+func (p *Pacer) Due(ctx context.Context, step int64) (Answer, error) {
+	departures := group.Board[Position]{Group: p.group}
+	departures.SetDir(group.DeparturesDir)
+	for asked := false; ; {
 		changed := p.changed.Next()
 		if answer, ok := p.TryDue(step); ok {
 			return answer, nil
 		}
 		p.mu.Lock()
-		round, err := p.round, p.err
+		round, roundErr := p.round, p.err
 		p.mu.Unlock()
-		if err == nil {
-			if err := wait.For(ctx, changed, wait.Jitter(wait.PollBackoff(p.group.World).Max)); err != nil {
-				return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), err)
+		delay := p.pollInterval()
+		if roundErr != nil {
+			if asked {
+				return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", roundErr)
 			}
+			delay = 0
 		}
 		select {
 		case <-changed:
-			continue
-		default:
-		}
-		if !p.hearFarewell(ctx) && err != nil {
-			return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", err)
+		case <-ctx.Done():
+			return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), context.Cause(ctx))
+		case <-time.After(delay): // The round may be slow, or have failed, because a rank has closed.
+			_ = departures.Refresh(ctx) // An outage only delays the news.
+			asked = true
+			p.mu.Lock()
+			p.departed = slices.AppendSeq(p.departed[:0], maps.Values(departures.Notes))
+			p.mu.Unlock()
 		}
 	}
 }
 
+func (p *Pacer) pollInterval() time.Duration { return wait.Jitter(wait.PollBackoff(p.group.World).Max) }
+
+// Position is how far a rank has come. A rank that closes tells the others its position.
+type Position struct {
+	Rounds  int   `json:"rounds"`  // how many rounds it has seen end
+	Answers int64 `json:"answers"` // how many answers it has given
+}
+
+// trails reports whether a rank that has closed gave the next answer already, knowing no
+// more than this rank does. The open round can then never end, and the answer does not need it.
+func (p Position) trails(departed Position) bool {
+	return p.Rounds >= departed.Rounds && p.Answers < departed.Answers
+}
+
+// Position returns what this rank tells the others as it closes. A rank that was told to
+// stop has no answers to vouch for, since the others must wait to be told the same.
+func (p *Pacer) Position() Position {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		return Position{}
+	}
+	return p.position
+}
+
 func (p *Pacer) answer(step int64) Answer {
 	now := moment{step, time.Now()}
-	p.answers++
-	if p.last.time.IsZero() || step < p.last.step { // the start, or a restore
+	p.position.Answers++
+	if p.last.time.IsZero() || step < p.last.step { // The job has just started or restored.
 		p.saved = now
 	} else if step > p.saved.step {
 		p.stepTime = now.time.Sub(p.saved.time) / time.Duration(step-p.saved.step)
@@ -123,16 +154,14 @@ func (p *Pacer) answer(step int64) Answer {
 	if p.stopped {
 		return Answer{Stop: true}
 	}
-	p.changes = slices.DeleteFunc(p.changes, func(c change) bool {
-		if c.After >= step {
-			return false
+	reached := func(c change) bool { return c.After < step }
+	for _, c := range p.changes {
+		if reached(c) {
+			p.stopped = p.stopped || !c.Deadline.IsZero()
+			p.cadence = cmp.Or(c.Cadence, p.cadence)
 		}
-		p.stopped = p.stopped || !c.Deadline.IsZero()
-		if c.Cadence > 0 {
-			p.cadence = c.Cadence
-		}
-		return true
-	})
+	}
+	p.changes = slices.DeleteFunc(p.changes, reached)
 
 	multiple := func(n int64) bool { return n > 0 && step%n == 0 }
 	a := Answer{Stop: p.stopped, Save: p.stopped || multiple(p.rules.EverySteps) || p.timeToSave(now)}
@@ -171,7 +200,7 @@ func (p *Pacer) propose(now moment, saving bool) {
 		return
 	}
 	if !saving && now.time.Sub(p.saved.time) < p.interval()/2 {
-		return // too little to go by
+		return // Too few steps have been timed.
 	}
 	want := max(int64(p.interval()/p.stepTime), 1)
 	if off := max(want-p.cadence, p.cadence-want); p.cadence == 0 || off > 1 && 5*off > p.cadence {
@@ -181,21 +210,12 @@ func (p *Pacer) propose(now moment, saving bool) {
 }
 
 // Saved tells the pacer how long a save stalled training.
-func (p *Pacer) Saved(stall time.Duration, first bool) {
+func (p *Pacer) Saved(stall time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if first {
+	if !p.measured {
 		p.cost = stall
 	}
 	p.cost = (3*p.cost + stall) / 4
-}
-
-// Stop asks all ranks to save and stop, and to have committed by the deadline.
-func (p *Pacer) Stop(deadline time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.deadline.IsZero() || deadline.Before(p.deadline) {
-		p.deadline = deadline
-	}
-	p.changed.Notify()
+	p.measured = p.measured || stall > 0
 }

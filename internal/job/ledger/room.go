@@ -1,0 +1,57 @@
+package ledger
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/run/order"
+)
+
+var errDropped = errors.New("it was dropped from a full spool")
+
+// Files returns the ids of the spool files that may yet be uploaded.
+func (l *Ledger) Files() []format.ID {
+	var files []format.ID
+	for _, e := range l.open {
+		if e.state != lost {
+			files = append(files, e.file)
+		}
+	}
+	return files
+}
+
+// Victim chooses the file that gives way in a full spool. HasCache says that the spool
+// also has the shard of the latest checkpoint, and the zero id chooses that one. It
+// reports false if every file must stay.
+func (l *Ledger) Victim(hasCache bool) (file format.ID, found bool) {
+	held, inFlight := l.held(), l.inFlight()
+	backlog := order.Backlog{Saves: saves(held), HasCache: hasCache, Skips: l.skips}
+	for i, e := range held {
+		// One file may be the shard of two saves, and then stays if either needs it to.
+		backlog.Saves[i].Keep = slices.ContainsFunc(held, func(user *entry) bool {
+			protected := user.Keep || user.ID == l.target() || user != e && (user == inFlight || user == held[len(held)-1])
+			return user.file == e.file && protected
+		})
+	}
+	if inFlight != nil {
+		backlog.InFlight = inFlight.ID
+	}
+	if l.lastBound != nil {
+		backlog.LastBound = l.lastBound.ID
+	}
+	id, found := backlog.Victim()
+	if e := l.find(id); e != nil {
+		return e.file, true
+	}
+	return format.ID{}, found
+}
+
+// Drop records that a spool file is about to be overwritten, which loses its saves.
+func (l *Ledger) Drop(file format.ID) {
+	for _, e := range l.held() {
+		if e.file == file {
+			l.lose(e, errDropped)
+		}
+	}
+}

@@ -1,0 +1,224 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
+	"github.com/cairnckpt/cairn/internal/store/object"
+)
+
+// Loader reads one checkpoint into the caller's state. It returns damage if it found the
+// checkpoint corrupt, which makes every rank fall back to an older one. An error fails the
+// restore on every rank.
+type Loader func(context.Context, format.Location, *catalog.Row) (*object.Damage, error)
+
+// Restored says what a restore loaded.
+type Restored struct {
+	Row     *catalog.Row   // nil if the run has never had a checkpoint
+	Skipped []*catalog.Row // newer checkpoints that are damaged or archived
+}
+
+// Restore has every rank load the same checkpoint. Rank 0 names one, each rank loads it and
+// votes, and rank 0 names an older one for as long as some rank finds damage.
+func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
+	ctx, done := s.bind(ctx)
+	defer done()
+	ctx, unwatch := s.drainer.While(ctx, (*ledger.Ledger).CheckRanksMayAnswer)
+	defer unwatch()
+	round := s.countRestore()
+	release, err := s.takeTurn(ctx)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer release()
+	// After an error or a panic the buffers may be half filled, and must not become the
+	// latest checkpoint.
+	s.SetMaySave(false)
+	restored, err := s.restore(ctx, round, load)
+	if err != nil {
+		if cause := context.Cause(ctx); errors.Is(cause, fault.ErrFenced) {
+			err = cause
+		}
+		return Restored{}, err
+	}
+	s.SetMaySave(true)
+	return restored, nil
+}
+
+// countRestore returns the name of a call's first round. Every call must be counted, even one
+// that fails at once, or this rank would later take an earlier round's answer.
+func (s *Session) countRestore() string {
+	s.drainer.Update((*ledger.Ledger).CountRestore)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restores++
+	return fmt.Sprintf("restore-%d", s.restores)
+}
+
+// SetMaySave allows or forbids calls to Save.
+func (s *Session) SetMaySave(may bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.maySave = may
+}
+
+// choice is rank 0's message that says which checkpoint to load.
+type choice struct {
+	Row      *catalog.Row `json:"row"`                // nil for a fresh run, or once all ranks have loaded
+	Damaged  *catalog.Row `json:"damaged,omitempty"`  // the last choice, if its damage is why there is another
+	Archived *catalog.Row `json:"archived,omitempty"` // a newer one that would have been chosen
+}
+
+// vote is a rank's message that says how loading went. It succeeded unless Failure or Damage is set.
+type vote struct {
+	Tried   format.ID     `json:"tried"`
+	Failure *fault.Remote `json:"failure,omitempty"`
+	Damage  string        `json:"damage,omitempty"`
+	Holder  format.ID     `json:"holder,omitzero"` // the save whose object is damaged
+}
+
+func (s *Session) restore(ctx context.Context, round string, load Loader) (from Restored, err error) {
+	flushing, cancel := wait.Limit(ctx, s.cfg.DrainTimeout)
+	flushErr := s.drainer.FlushForRestore(flushing, round+"-local")
+	cancel()
+	next, err := s.firstChoice(ctx, round, flushErr)
+
+	log := s.cfg.Logger
+	for attempt := 1; err == nil && next.Row != nil; attempt++ {
+		row := next.Row
+		if a := next.Archived; a != nil && !slices.ContainsFunc(from.Skipped, func(r *catalog.Row) bool { return r.ID == a.ID }) {
+			from.Skipped = append(from.Skipped, a)
+			log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
+		}
+		from.Row = row
+		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), row, func() (*object.Damage, error) {
+			// Each rank makes a few requests for the manifest and for rank 0's shard.
+			if err := cmp.Or(flushErr, wait.Stagger(ctx, 3*s.cfg.Rank, s.cfg.World)); err != nil {
+				return nil, err
+			}
+			return load(ctx, format.Location{Run: s.group.Term.Run, ID: row.ID}, row)
+		})
+		if next.Damaged != nil {
+			s.drainer.AwaitRefresh(ctx) // Otherwise this rank's next save could borrow from it.
+			from.Skipped = append(from.Skipped, next.Damaged)
+			log.Error("checkpoint is damaged; falling back to an older one", "id", row.ID, "step", row.Step, "damage", next.Damaged.Damage)
+		}
+	}
+	if err == nil && from.Row != nil {
+		log.Info("restored", "id", from.Row.ID, "step", from.Row.Step)
+		s.noteAccess(ctx, from.Row)
+	}
+	return from, err
+}
+
+// firstChoice returns rank 0's choice of the latest checkpoint. If rank 0 could not flush its
+// saves, every rank gets that error instead.
+func (s *Session) firstChoice(ctx context.Context, round string, flushErr error) (choice, error) {
+	ctx, cancel := wait.Limit(ctx, s.cfg.Timeout)
+	defer cancel()
+	first, err := group.Broadcast(ctx, s.group, round, func() (choice, error) {
+		if flushErr != nil {
+			return choice{}, flushErr
+		}
+		return s.choose(ctx, nil, nil)
+	})
+	if errors.Is(err, fault.ErrTimeout) && !errors.Is(err, fault.ErrPeer) && s.cfg.Rank != 0 {
+		err = fmt.Errorf("waiting for rank 0 of %d to choose a checkpoint: %w", s.cfg.World, err)
+	}
+	return first, err
+}
+
+// loadAndVote has this rank load a checkpoint, and returns what rank 0 makes of all the votes.
+// It votes in a deferred call, so that the other ranks hear of a panic before the panic goes on.
+func (s *Session) loadAndVote(ctx context.Context, round string, row *catalog.Row, load func() (*object.Damage, error)) (next choice, err error) {
+	own, patience := vote{Tried: row.ID, Failure: fault.ToRemote(errPanicked)}, PartingTime
+	defer func() {
+		ctx, cancel := wait.Limit(ctx, patience)
+		defer cancel()
+		var voteErr error
+		next, voteErr = group.Agree(ctx, s.group, round, own, func(votes []vote) (choice, error) { return s.tally(ctx, row, votes) })
+		err = cmp.Or(err, voteErr)
+	}()
+	damage, err := load()
+	own.Failure, patience = fault.ToRemote(err), s.cfg.Timeout
+	if damage != nil {
+		own.Damage, own.Holder = fault.ShortText(damage), damage.Save
+	}
+	return choice{}, err
+}
+
+// tally runs on rank 0. It returns the zero choice if every rank has loaded the row.
+func (s *Session) tally(ctx context.Context, row *catalog.Row, votes []vote) (choice, error) {
+	var damages []vote
+	for rank, v := range votes {
+		if v.Failure != nil {
+			return choice{}, fmt.Errorf("%w: rank %d: %w", fault.ErrPeer, rank, v.Failure)
+		}
+		if v.Tried != row.ID {
+			return choice{}, fmt.Errorf("%w: rank %d loaded %s, and not %s", fault.ErrPeer, rank, v.Tried, row.ID)
+		}
+		if v.Damage != "" {
+			damages = append(damages, v)
+		}
+	}
+	if damages == nil {
+		return choice{}, nil
+	}
+	return s.choose(ctx, row, damages)
+}
+
+// choose runs on rank 0. It marks the last choice as damaged, if there was one, and makes the next.
+func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote) (choice, error) {
+	var cat *catalog.Catalog
+	err := wait.Retry(ctx, wait.Briefly, func() (err error) {
+		cat, err = catalog.Update(ctx, s.cfg.Store, func(c *catalog.Catalog) error {
+			for _, v := range damages {
+				c.MarkDamaged(last.ID, v.Holder, v.Damage)
+			}
+			return c.Check(s.group.Term)
+		})
+		return err
+	})
+	if err != nil || len(cat.Rows) == 0 && last == nil {
+		return choice{}, err
+	}
+	var next choice
+	if last != nil {
+		next.Damaged = cat.Row(last.ID)
+		s.drainer.AwaitRefresh(ctx)
+	}
+	if newest := cat.Newest((*catalog.Row).Good); newest != nil && newest.Rehydrating {
+		// Somebody wants this checkpoint. Saves made from an older one would supersede it.
+		return next, newest.CheckRestorable()
+	} else if newest != nil && newest.Archived() {
+		next.Archived = newest
+	}
+	next.Row, err = cat.RequireLatest()
+	return next, err
+}
+
+// noteAccess has rank 0 record a restore for retention's sake. The restore can do without that.
+func (s *Session) noteAccess(ctx context.Context, row *catalog.Row) {
+	if s.cfg.Rank != 0 || time.Since(row.Accessed) < catalog.AccessInterval {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err := catalog.Update(ctx, s.cfg.Store, func(cat *catalog.Catalog) error {
+		cat.NoteAccess(row.ID, time.Now())
+		return nil
+	})
+	if err != nil {
+		s.cfg.Logger.Warn("failed to record the access", "id", row.ID, "error", err)
+	}
+}
