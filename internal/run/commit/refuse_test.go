@@ -5,85 +5,84 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
+
+	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
-	"github.com/cairnckpt/cairn/internal/data/pack"
-	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/commit"
-	"github.com/cairnckpt/cairn/internal/store/catalog"
-	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/internal/testkit/testrun"
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// fixture is a run with one save that is still to be committed.
-type fixture struct {
-	*testing.T
-	store *memstore.Store
-	term  catalog.Term
-	save  format.Location
-}
-
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, store: memstore.New()}
-	launch := catalog.ToolLaunch("")
-	cat, err := catalog.Update(t.Context(), f.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, false) })
-	f.ok(err)
-	f.term, f.save = cat.Term(), cat.Locate(format.ID{Generation: cat.Generation, Seq: 1})
-	return f
-}
-
-func (f *fixture) ok(err error) {
-	f.Helper()
-	if err != nil {
-		f.Fatal(err)
-	}
-}
-
-func (f *fixture) upload(rank, world, value int) {
-	f.Helper()
-	state, err := pack.New(shard.State{"own": shard.PerRank(shard.Scalar(&value))}, pack.Options{Rank: rank, World: world, ChunkSize: 256})
-	f.ok(err)
-	feed, err := state.Feed(f.Context(), format.Header{Location: f.save, Rank: rank, World: world}, format.Labels{})
-	f.ok(err)
-	uploader := upload.New(upload.Config{Store: f.store, Meter: object.NewMeter(0), BlockSize: 1024, Memory: 8192, CPUs: 1, World: 1})
-	f.ok(uploader.Upload(f.Context(), feed, nil))
-}
-
-func (f *fixture) wantRefusal(world int, why string) {
-	f.Helper()
-	err := (&commit.Committer{Store: f.store, Term: f.term}).Commit(f.Context(), commit.Request{ID: f.save.ID, World: world})
+// wantRefusal checks that save 1 is refused for the given reason.
+func wantRefusal(r *testrun.Run, world int, why string) {
+	r.Helper()
+	err := tryCommit(r, r.Store, commit.Request{ID: r.Save(1).ID, World: world})
 	if !errors.Is(err, fault.ErrRefused) || !strings.Contains(err.Error(), why) {
-		f.Errorf("got %v, want ErrRefused and %q", err, why)
+		r.Errorf("got %v, want ErrRefused and %q", err, why)
 	}
-	cat, err := catalog.Load(f.Context(), f.store)
-	f.ok(err)
-	if len(cat.Rows) > 0 {
-		f.Errorf("the catalog lists %v", cat.Rows)
-	}
+	r.WantRows("")
 }
 
 func TestShardsOfAnotherWorldSizeAreRefused(t *testing.T) {
-	f := newFixture(t)
-	f.upload(0, 2, 0)
-	f.upload(1, 3, 0)
-	f.wantRefusal(2, "rank 1 saved as one of 3 ranks, not 2")
+	r := testrun.New(t)
+	r.Upload(testrun.Shard{Seq: 1, Rank: 0, World: 2}, testrun.Shard{Seq: 1, Rank: 1, World: 3})
+	wantRefusal(r, 2, "rank 1 saved as one of 3 ranks, not 2")
+}
+
+func TestShardsThatDoNotFitAreRefused(t *testing.T) {
+	rows := func(first, n, total int) testrun.Shard {
+		return testrun.Shard{State: shard.State{"w": shard.Rows(shard.Mem(make([]float32, n)), first, total)}}
+	}
+	replicated := func(x float32) testrun.Shard {
+		return testrun.Shard{State: shard.State{"w": shard.Replicated(shard.Mem([]float32{x}), 1)}}
+	}
+	for why, shards := range map[string][2]testrun.Shard{
+		"has a gap: no rank saved element [2]":   {rows(0, 2, 4), rows(3, 1, 4)},
+		"has an overlap: ranks 0 and 1":          {rows(0, 3, 4), rows(2, 2, 4)},
+		"F32[4] on rank 0 and tensor F32[5]":     {rows(0, 2, 4), rows(2, 3, 5)},
+		"differs between ranks 0 and 1":          {replicated(1), replicated(2)},
+		"step 7 on rank 0 and step 8 on rank 1":  {{Step: 7}, {Step: 8}},
+		"no rank's state has anything in it":     {{State: shard.State{}}, {State: shard.State{}}},
+		"by a job on another copy of this store": {{}, {Call: format.Call{Launch: uuid.New()}}},
+		"is of different visits to step 1":       {{}, {Call: format.Call{Pass: 1, Unsure: true}}},
+		"and the ranks' calls cannot be matched": {{}, {Call: format.Call{First: 2, Last: 2}}},
+	} {
+		t.Run(why, func(t *testing.T) {
+			r := testrun.New(t)
+			for rank, s := range shards {
+				s.Seq, s.Rank, s.World = 1, rank, 2
+				r.Upload(s)
+			}
+			wantRefusal(r, 2, why)
+		})
+	}
+}
+
+func TestACorruptShardIsRefused(t *testing.T) {
+	r := testrun.New(t)
+	r.Store.Put(r.Save(1).Shard(0), make([]byte, 1000))
+	wantRefusal(r, 1, "corrupt")
 }
 
 func TestAManifestOfOtherShardsIsRefused(t *testing.T) {
-	f := newFixture(t)
-	f.upload(0, 1, 1)
-	noSwaps := memstore.Intercept(f.store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
-		if op.Kind == memstore.OpSwap {
-			return errors.New("the link is down")
+	synctest.Test(t, func(t *testing.T) {
+		r := testrun.New(t)
+		r.Upload(testrun.Shard{Seq: 1})
+		noSwaps := memstore.Intercept(r.Store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
+			if op.Kind == memstore.OpSwap {
+				return errLinkDown
+			}
+			return do(ctx)
+		})
+		if err := tryCommit(r, noSwaps, commit.Request{ID: r.Save(1).ID, World: 1}); err == nil {
+			t.Fatal("it committed without a swap")
 		}
-		return do(ctx)
+		r.OK(r.Store.Remove(t.Context(), r.Save(1).Shard(0)))
+		r.Upload(testrun.Shard{Seq: 1, State: testrun.Frozen()})
+		wantRefusal(r, 1, "a manifest of other shards")
 	})
-	if err := (&commit.Committer{Store: noSwaps, Term: f.term}).Commit(t.Context(), commit.Request{ID: f.save.ID, World: 1}); err == nil {
-		t.Fatal("it committed without a swap")
-	}
-	f.ok(f.store.Remove(t.Context(), f.save.Shard(0)))
-	f.upload(0, 1, 2)
-	f.wantRefusal(1, "a manifest of other shards")
 }
