@@ -67,3 +67,8 @@ rule full-store-makes-room TestFullStoreWithoutAReserveGivesUpWhatIsNotNeeded in
 	'roomErr := makeRoom(ctx, store)' 'var roomErr error'
 rule live-messages-stay TestFullStoreLosesNothingThatIsNeeded internal/run/upkeep/room.go \
 	'cat.Phase != catalog.Closed' 'false'
+
+package=./internal/run/salvage rule only-a-bad-save-is-passed-over TestAFailureOfTheStoreCostsNoSave internal/run/salvage/upload.go \
+	'if fault.Classify(err) == fault.BadSave {' 'if err != nil {'
+package=./internal/run/upkeep rule manifest-goes-first TestShardsStayUntilTheirManifestHasGone internal/run/upkeep/collect.go \
+	'manifest); err != nil' 'manifest); false'

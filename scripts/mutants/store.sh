@@ -47,3 +47,10 @@ rule write-feature-stops-swaps TestWriteFeatureStopsEveryWriter internal/store/c
 	'c.CheckWritable(); err != nil' 'c.CheckWritable(); false'
 rule read-feature-stops-readers TestReadFeatureStopsReaders internal/store/catalog/newer.go \
 	'len(f.ReadFeatures) == 0' 'true'
+
+package=./internal/store/catalog rule abandoning-never-lowers-the-floor TestProtocol internal/store/catalog/protocol.go \
+	'if !c.Settled(id) {' 'if true {'
+package=./internal/store/catalog rule abandoned-saves-are-not-spared TestProtocol internal/store/catalog/protocol.go \
+	'return !c.Pending(id) })' 'return false })'
+package=./internal/store/catalog rule late-move-results-are-ignored TestProtocol internal/store/catalog/protocol.go \
+	' || !was.Moved.Equal(row.Moved)' ''

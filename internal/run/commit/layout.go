@@ -53,7 +53,8 @@ func mergeLayouts(ctx context.Context, shards []storedShard) (*layout, error) {
 		}
 		for i, s := range window {
 			var err error
-			if parts, err = format.DecodeLayout(parts, sections[i]); err != nil {
+			parts, err = format.DecodeLayout(parts, sections[i])
+			if err != nil {
 				return nil, object.ReadError(s.ID, s.Shard(s.Rank), err)
 			}
 			m.add(s.Rank, parts)

@@ -14,8 +14,8 @@ import (
 )
 
 // Tidy makes the store's objects match a catalog: it deletes garbage, and moves objects
-// between tiers. It carries on past failures, and returns them all. The catalog need not be
-// the current one.
+// between tiers. It carries on past failures, and returns them all. It deletes nothing that a
+// later catalog needs, so the catalog need not be the current one.
 func Tidy(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
 	if cat.Generation == 0 {
 		return nil

@@ -321,8 +321,8 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 
 // Damage
 //
-// From here on the changes need no term. Anybody who may write to the store can make them,
-// beside a live job.
+// The changes in this section and the next two need no term. Anybody who may write to the
+// store can make them, beside a live job.
 
 // MarkDamaged takes a checkpoint out of use. Holder is the save in whose objects the
 // problem was found: the checkpoint's own, or one that it borrows from. No later save may

@@ -165,8 +165,8 @@ func (s *script) change(c *Catalog, a arguments) error {
 		return c.Rollback(s.launch(a[1], ToolLaunch("")), s.id(a[2]))
 	case "repair":
 		*c = *c.BeginRepair()
-		for _, id := range strings.Split(a.option("unread"), ",") {
-			row := Row{ID: s.id(id), World: 1, Damage: "unread"}
+		for _, id := range s.ids(a.option("unread")) {
+			row := Row{ID: id, World: 1, Damage: "unread"}
 			c.Relist(row, s.now)
 			c.Relist(row, s.now)
 		}
