@@ -14,8 +14,8 @@ type Call struct {
 	// Pass counts the times that the job has restored, or gone back to a lower
 	// step. With the step, it names a series of consecutive saves of one step.
 	Pass int64 `json:"pass,omitempty"`
-	// First and Last bound the saves of that series, counted from 1, whose state on
-	// this rank the shard is known to hold. They are zero if there is none.
+	// First and Last are the range of saves in that series, counted from 1, for which the shard
+	// is known to hold this rank's state. They are zero if there is no such save.
 	First int64 `json:"first,omitempty"`
 	Last  int64 `json:"last,omitempty"`
 	// Unsure says that the rank may have numbered its saves unlike the others,
@@ -26,7 +26,8 @@ type Call struct {
 // callPiece marks the witness that holds a Call.
 const callPiece = "CAIRN.CALL......"
 
-// appendTo returns witnesses with the call as the last. It leaves them unchanged.
+// appendTo returns the witnesses followed by one that holds the call. It does not change the
+// slice that it is given.
 func (c Call) appendTo(witnesses []Witness) []Witness {
 	if c == (Call{}) {
 		return witnesses

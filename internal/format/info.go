@@ -6,10 +6,11 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/limit"
 )
 
-// Info is all that a commit needs from a shard whose layout it knows.
+// Info is the section that a commit reads of every shard. The commit needs nothing more from a
+// shard whose layout it has seen before.
 type Info struct {
-	Size      int64 // of the chunks, plain
-	Base      ID    // the checkpoint whose chunks it borrows, if any
+	Size      int64 // of the plain bytes of all chunks
+	Base      ID    // the checkpoint in whose index it found chunks to borrow, or zero
 	Lenders   []Lender
 	Objects   []ObjectSize
 	Witnesses []Witness
@@ -22,8 +23,9 @@ type Lender struct {
 	Save ID
 	Rank int
 	Size int64 // of that shard
-	// Share is how many of its bytes this rank answers for: all of them, unless
-	// the world size has changed and several ranks now draw on it.
+	// Share is how many of the lender's stored bytes count as this rank's when it decides
+	// whether borrowing is worth keeping the lender. That is all of them, unless the world
+	// size has changed and several ranks now borrow from it.
 	Share int64
 }
 
@@ -35,7 +37,9 @@ type ObjectSize struct {
 	Size    int
 }
 
-// Witness is the checksum of one rank's copy of something replicated.
+// Witness is the checksum of one rank's copy of something replicated. A save is refused if two
+// witnesses have the same Name and Piece, and different sums. A [Call] and each [Sample] are
+// stored in witnesses too, which is how they fit in format 1.
 type Witness struct {
 	Name  string
 	Piece Sum // tells the pieces of one tensor apart
@@ -54,9 +58,9 @@ func (e *encoder) info(info *Info) {
 	e.uint(int(info.Size))
 	e.id(info.Base)
 	e.uint(len(info.Lenders))
-	for _, s := range info.Lenders {
-		e.id(s.Save)
-		e.uints([]int{s.Rank, int(s.Size), int(s.Share)})
+	for _, l := range info.Lenders {
+		e.id(l.Save)
+		e.uints([]int{l.Rank, int(l.Size), int(l.Share)})
 	}
 	e.uint(len(info.Objects))
 	for _, o := range info.Objects {

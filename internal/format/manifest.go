@@ -22,7 +22,7 @@ type Manifest struct {
 	Placements []*Placement
 }
 
-// ShardRef identifies a committed shard.
+// ShardRef identifies a committed shard, by the same fields of its [Footer].
 type ShardRef struct {
 	Size    int64
 	Content Sum

@@ -1,8 +1,3 @@
-// Package format reads and writes shards and manifests, and names the objects
-// of a run. docs/format.md is its specification.
-//
-// Decoding trusts nothing: whatever it returns is within the limits and
-// consistent, and it allocates in proportion to its input.
 package format
 
 import (
@@ -14,12 +9,13 @@ import (
 	"github.com/google/uuid"
 )
 
-// ID identifies a save: the launch that made it, and its place in that launch.
+// ID identifies a save within its run: the generation that made it, and its number in that
+// generation.
 type ID struct{ Generation, Seq int64 }
 
 func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Generation, id.Seq) }
 
-// Compare orders ids as their saves can commit.
+// Compare orders ids. Saves can commit only in this order.
 func (id ID) Compare(other ID) int {
 	return cmp.Or(cmp.Compare(id.Generation, other.Generation), cmp.Compare(id.Seq, other.Seq))
 }
@@ -48,7 +44,7 @@ func (id *ID) UnmarshalText(text []byte) error {
 
 // ParseNumber reads a count in its one canonical spelling.
 func ParseNumber(s string) (int64, bool) {
-	n, err := strconv.ParseInt(s, 10, 63) // leaves room to count on
+	n, err := strconv.ParseInt(s, 10, 63) // 63 bits, so that adding to it cannot overflow
 	return n, err == nil && n >= 0 && strconv.FormatInt(n, 10) == s
 }
 
@@ -74,20 +70,20 @@ func RunDir(run uuid.UUID) string { return SavesDir + "/" + run.String() }
 // GroupDir is the directory of the messages of a run's generations.
 func GroupDir(run uuid.UUID) string { return "group/" + run.String() }
 
-// Location locates a save.
+// Location says where in a store the objects of a save are.
 type Location struct {
 	Run uuid.UUID
 	ID  ID
 }
 
 // Dir is the directory of the save's objects.
-func (s Location) Dir() string { return RunDir(s.Run) + "/" + s.ID.String() }
+func (l Location) Dir() string { return RunDir(l.Run) + "/" + l.ID.String() }
 
 // Path names one of the save's objects.
-func (s Location) Path(file string) string { return s.Dir() + "/" + file }
+func (l Location) Path(file string) string { return l.Dir() + "/" + file }
 
 // Shard names one rank's shard.
-func (s Location) Shard(rank int) string { return s.Path(ShardFile(rank)) }
+func (l Location) Shard(rank int) string { return l.Path(ShardFile(rank)) }
 
 // ShardFile is the last element of a shard's name.
 func ShardFile(rank int) string { return "rank-" + strconv.Itoa(rank) + ".shard" }

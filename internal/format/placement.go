@@ -39,9 +39,13 @@ func (p *Placement) Add(rank int, r region.Region) {
 			return
 		}
 	}
+	// A stride of one piece takes its steps from the second.
 	for i := range recent {
 		if s := &recent[i]; s.n == 1 && s.rank < rank && s.sameSize(r) {
-			s.n, s.rankStep, s.skipStep, s.offsetStep = 2, rank-s.rank, r.Skip-s.first.Skip, slices.Clone(r.Offset)
+			s.n = 2
+			s.rankStep = rank - s.rank
+			s.skipStep = r.Skip - s.first.Skip
+			s.offsetStep = slices.Clone(r.Offset)
 			for d, at := range s.first.Offset {
 				s.offsetStep[d] -= at
 			}
@@ -78,7 +82,7 @@ func (s *stride) piece(i int, scratch []int) (int, region.Region) {
 }
 
 // Pieces yields each piece with the rank that holds it. A region's Offset is
-// valid only until the next.
+// valid only until the next piece is yielded.
 func (p *Placement) Pieces() iter.Seq2[int, region.Region] {
 	return func(yield func(int, region.Region) bool) {
 		var scratch []int
@@ -135,7 +139,8 @@ func (d *decoder) placement(world int) *Placement {
 				s.offsetStep[dim] = d.int(limit.Elements / steps)
 			}
 			// If the first and the last lie inside the tensor, all do.
-			if _, last := s.piece(steps, d.alloc(len(p.Shape))); d.err == nil {
+			_, last := s.piece(steps, d.alloc(len(p.Shape)))
+			if d.err == nil {
 				d.check(last.Check(p.Shape))
 			}
 		}

@@ -26,7 +26,7 @@ func RanksOf(ranks []int) Ranks {
 	return set
 }
 
-// Missing returns the ranks of a world that has lacks.
+// Missing returns the ranks of a world for which has is false.
 func Missing(world int, has func(rank int) bool) Ranks {
 	var missing []int
 	for rank := range world {
@@ -76,7 +76,8 @@ func (s *Ranks) UnmarshalText(text []byte) error {
 		if !ok || lo < next || hi < lo || hi >= limit.Ranks {
 			return fmt.Errorf("%.40q is not an ascending list of ranks, such as 0-3,7", text)
 		}
-		*s, next = append(*s, [2]int{int(lo), int(hi)}), hi+1
+		*s = append(*s, [2]int{int(lo), int(hi)})
+		next = hi + 1
 	}
 	return nil
 }

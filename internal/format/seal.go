@@ -29,6 +29,7 @@ const (
 	manifestMagic = "CAIRNMAN"
 )
 
+// seal appends a seal to body.
 func seal(body []byte, magic string) []byte {
 	le := binary.LittleEndian
 	out := le.AppendUint32(body, uint32(len(body)))

@@ -11,15 +11,15 @@ import (
 // MaxChunk is the most plain bytes in a chunk.
 const MaxChunk = 1 << 20
 
-// Chunk is the unit of checksum, compression and borrowing: a run of one part.
+// Chunk is a range of one part's bytes. It is the unit of checksums, compression and borrowing.
 type Chunk struct {
 	Sum    Sum   // of the plain bytes, taken as they left the trainer's memory
 	At     int   // where in the part's bytes it starts
-	Offset int64 // where in the source's shard it is stored
-	Plain  int32
-	Stored int32
-	Part   int32
-	Lender int32 // 0 is this shard, and n is Info.Sources[n-1]
+	Offset int64 // where it starts in the shard that stores it
+	Plain  int32 // its size in memory
+	Stored int32 // its size after encoding
+	Part   int32 // the position of its part in the layout
+	Lender int32 // 0 if this shard stores it, and n if Info.Lenders[n-1] does
 	Codec  codec.ID
 }
 
@@ -50,7 +50,8 @@ func (e *encoder) table(chunks []Chunk) {
 	}
 }
 
-// extent is the chunks of one part, which are neighbours in the table.
+// extent is the chunks of one part, which are neighbours in the table: the first of them,
+// their number, and their plain size.
 type extent struct{ first, n, size int }
 
 // decodeTable fills in x.Chunks and x.extents, and checks that the chunks make
@@ -76,7 +77,8 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 		}
 		d.require(c.Offset >= 0 && c.End() <= end, "a chunk lies outside its shard")
 		d.require(c.Codec.Valid() && c.Plain > 0 && c.Stored <= c.Plain && (c.Codec != codec.Raw || c.Stored == c.Plain), "a chunk has a bad size or codec")
-		if !d.require(c.Part >= 0 && int(c.Part) < len(x.Parts), "a chunk belongs to no part") {
+		d.require(c.Part >= 0 && int(c.Part) < len(x.Parts), "a chunk belongs to no part")
+		if d.err != nil {
 			break
 		}
 		ext, part := &x.extents[c.Part], &x.Parts[c.Part]
@@ -86,8 +88,10 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 		d.require(ext.first+ext.n == i, "a part's chunks are apart")
 		d.require(part.Kind != shard.KindTensor || int(c.Plain)*8%part.DType.Bits() == 0, "a chunk splits an element")
 		c.At = ext.size
-		ext.n, ext.size = ext.n+1, ext.size+int(c.Plain)
-		x.Chunks[i], prev = c, c
+		ext.n++
+		ext.size += int(c.Plain)
+		x.Chunks[i] = c
+		prev = c
 	}
 	for i := range x.Parts {
 		if p := &x.Parts[i]; p.Kind == shard.KindTensor || p.Region.Count == 0 {

@@ -58,7 +58,7 @@ func encodeMap[V string | float64](e *encoder, m map[string]V, value func(V)) {
 type decoder struct {
 	rest  string // decoded strings share its memory
 	err   error
-	arena []int
+	arena []int // see alloc
 }
 
 func newDecoder(data []byte) *decoder { return &decoder{rest: string(data)} }
@@ -70,12 +70,11 @@ func (d *decoder) fail(why string) {
 	d.rest = ""
 }
 
-// require fails unless ok, and reports whether all is well so far.
-func (d *decoder) require(ok bool, why string) bool {
+// require fails unless ok.
+func (d *decoder) require(ok bool, why string) {
 	if !ok {
 		d.fail(why)
 	}
-	return d.err == nil
 }
 
 func (d *decoder) check(err error) {
@@ -90,7 +89,8 @@ func (d *decoder) finish() error {
 }
 
 func (d *decoder) take(n int) string {
-	if !d.require(n <= len(d.rest), "a section ends early") {
+	if n > len(d.rest) {
+		d.fail("a section ends early")
 		return ""
 	}
 	s := d.rest[:n]
@@ -99,16 +99,14 @@ func (d *decoder) take(n int) string {
 }
 
 func (d *decoder) varint() uint64 {
-	var n uint64
-	for i := range min(len(d.rest), binary.MaxVarintLen64) {
-		b := d.rest[i]
-		if n |= uint64(b&0x7f) << (7 * i); b < 0x80 {
-			d.rest = d.rest[i+1:]
-			return n
-		}
+	// The conversion does not allocate, because its result is short and does not escape.
+	n, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
+	if size <= 0 {
+		d.fail("a number is malformed")
+		return 0
 	}
-	d.fail("a number is malformed")
-	return 0
+	d.rest = d.rest[size:]
+	return n
 }
 
 // maxNumber keeps sums of stored numbers far from overflow.
@@ -116,12 +114,14 @@ const maxNumber = 1<<62 - 1
 
 func (d *decoder) uint(limit int) int {
 	n := d.varint()
-	if !d.require(limit >= 0 && n <= uint64(limit), "a number is over its limit") {
+	if limit < 0 || n > uint64(limit) {
+		d.fail("a number is over its limit")
 		return 0
 	}
 	return int(n)
 }
 
+// int reads a signed number, which is stored in zigzag form as binary.AppendVarint writes it.
 func (d *decoder) int(limit int) int {
 	n := d.uint(2 * limit)
 	return n>>1 ^ -(n & 1)
@@ -147,7 +147,8 @@ func (d *decoder) fixed() int64 {
 
 func (d *decoder) float() float64 { return math.Float64frombits(uint64(d.fixed())) }
 
-// alloc cuts small slices from larger ones.
+// alloc returns n zeros. It cuts them from a larger allocation, because a layout has three
+// short slices for each part.
 func (d *decoder) alloc(n int) []int {
 	if n > len(d.arena) || d.arena == nil {
 		d.arena = make([]int, n+min(len(d.rest), 1024))

@@ -7,9 +7,9 @@ mutate create-only-messages internal/store/object/object.go \
 	'deleted group/.*still needed|which process has the seat'
 
 # A copy of a store salvages what its original went on to save.
-mutate copy-salvages-the-future internal/data/spool/list.go \
-	'if !d.passed(cat.LastRunningFloor()) {' \
-	'if true {' \
+mutate copy-salvages-the-future internal/data/spool/leftovers.go \
+	'if d.passed(cat.LastRunningFloor()) {' \
+	'if false {' \
 	"not of its store's line|had gone on committing"
 
 mutate one-bad-reply internal/store/object/reread.go \
@@ -24,10 +24,10 @@ rule chunks-are-verified TestEveryBitOfAStoredCheckpointIsChecked internal/forma
 rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
 	'return f.Sync()' 'return nil'
 rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
-	'err = o.fs.SyncDir(o.dirPath(o.own))' 'err = nil'
+	'return o.fs.SyncDir(o.dirPath(o.own))' 'return nil'
 rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/data/spool/owner.go \
 	'origin{cat.Launch.Token, s.store}' 'origin{}'
-rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/list.go \
+rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/leftovers.go \
 	'd.passed(cat.LastRunningFloor())' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
 	'return d.store == o.store && slices' 'return slices'
@@ -35,19 +35,19 @@ rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/da
 	'&& !d.passed(a.Floor)' ''
 rule full-disk-spares-a-fork TestAFullDiskGivesUpAForksCacheAndNotItsSave internal/data/spool/sweep.go \
 	'case !in.settled(f.ID):' 'case false:'
-rule ancestors-may-be-dropped TestAReaderOfTheFirstReleaseCostsNoSave internal/data/spool/list.go \
+rule ancestors-may-be-dropped TestAReaderOfTheFirstReleaseCostsNoSave internal/data/spool/leftovers.go \
 	'|| o.store == s.store' ''
 rule tied-tensors-are-compared TestTensorsThatDifferDoNotLoadIntoOneBuffer internal/data/place/tie.go \
 	'bytes.Equal(got, want)' 'bytes.Equal(got, want) || true'
 rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/data/pack/sample.go \
 	'max(2, p.of*sampleBudget/total)' 'max(1, p.of*sampleBudget/total)'
-rule first-release-files-are-its-own TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs internal/data/spool/list.go \
-	'return o.launch == saver.Launch' 'return o == origin{} || o.launch == saver.Launch'
+rule first-release-files-are-its-own TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs internal/data/spool/leftovers.go \
+	'return o.launch == t.Launch' 'return o == origin{} || o.launch == t.Launch'
 rule reread-is-not-cached TestDamageIsReadThreeTimes internal/store/object/shard.go \
 	'r.tail = nil' '_ = r.tail'
-rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/data/fetch/copies.go \
+rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/data/fetch/source_store.go \
 	'span = span[:1]' '_ = span'
-rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/store/object/shard.go \
+rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/store/object/stored.go \
 	$'\t\tsize = 0\n' ''
 rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/data/upload/borrow.go \
-	'l.present = err == nil' 'l.present = true'
+	'l.confirmed = err == nil' 'l.confirmed = true'

@@ -1,12 +1,23 @@
-// Package fetch reads checkpoints. It takes each chunk from the nearest place
-// that has a good copy (the spool, the node's cache, the store) and delivers
-// nothing that it has not checked against the sum taken when it was saved.
+// Package fetch reads checkpoints: into a trainer's state (Load), into the node's cache
+// (Prefetch), on their way to another store (Feed), or only to check them (Verify).
+//
+// All four ask a shardReader for some chunks of a shard, and give it a sink to put them in.
+// The reader cuts the chunks into spans, each of which one ranged read can bring, and gives
+// each span to a list of sources. A source is a place that may have the chunks: the shard's
+// file in the spool, the node's cache, or the store. Each delivers what it can, and passes
+// the rest to the next. source.go has the interface and builds the list.
+//
+// Whatever its source, a chunk is checked against the checksum that was taken when it was
+// saved. A bad copy on the node only sends the read on to the store. A bad chunk in the
+// store is read again, and then reported as damage: see [DamageIn].
 package fetch
 
 import (
 	"context"
 	"log/slog"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/data/spool"
@@ -18,13 +29,13 @@ import (
 // Config is what a Fetcher needs.
 type Config struct {
 	Store    tier.Store
-	Spool    *spool.Spool // optional
-	Meter    *object.Meter
-	Memory   int
+	Spool    *spool.Spool  // optional
+	Meter    *object.Meter // counts and paces the downloads
+	Memory   int           // the budget for scratch space, in bytes
 	Logger   *slog.Logger
 	Progress func(done, total int64) // optional; calls do not overlap
 
-	// Rank and World are the reader's, if it is one of a job's ranks.
+	// Rank and World place the reading process in its job. They are zero for a tool.
 	Rank, World int
 }
 
@@ -32,16 +43,18 @@ type Config struct {
 type Fetcher struct {
 	Config
 	Manifest *format.Manifest
-	workers  chan *worker
-	staging  *pool.Pool // for reads from the spool's disk
-	spooled  func() ([]spool.File, error)
+
+	workers chan *worker                 // the idle ones; nil stands for one that has not been needed yet
+	staging *pool.Pool                   // aligned buffers for direct reads of the spool's disk
+	spooled func() ([]spool.File, error) // lists the spool's shards of this checkpoint, once
 
 	mu      sync.Mutex
-	indexes map[int]*format.Index
-	cached  int // chunks and parts in indexes
+	indexes map[int]*format.Index // of stored shards, by rank
+	indexed int                   // how many chunks and parts those have
 }
 
-// Open reads a checkpoint's manifest.
+// Open reads a checkpoint's manifest, and returns a Fetcher for it. A Fetcher keeps no file
+// open between calls, and need not be closed.
 func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, error) {
 	m, err := object.ReadManifest(ctx, cfg.Store, save)
 	if err != nil {
@@ -75,12 +88,24 @@ func (f *Fetcher) StoredIndex(ctx context.Context, rank int) (*format.Index, err
 	if err != nil {
 		return nil, err
 	}
-	const mostCached = 200_000 // some tens of MiB
+	const maxIndexed = 200_000 // some tens of MiB
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.cached > mostCached {
-		f.indexes, f.cached = map[int]*format.Index{}, 0
+	if f.indexed > maxIndexed {
+		clear(f.indexes)
+		f.indexed = 0
 	}
-	f.indexes[rank], f.cached = x, f.cached+len(x.Chunks)+len(x.Parts)
+	f.indexes[rank] = x
+	f.indexed += len(x.Chunks) + len(x.Parts)
 	return x, nil
+}
+
+// eachShard calls do for the rank of each shard, several at once, and returns the first error.
+func (f *Fetcher) eachShard(ctx context.Context, do func(ctx context.Context, rank int) error) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(object.Parallel / 4)
+	for rank := range f.Manifest.Shards {
+		g.Go(func() error { return do(ctx, rank) })
+	}
+	return g.Wait()
 }

@@ -1,11 +1,9 @@
 package fetch
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -20,7 +18,8 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// Load fills a state from the checkpoint, reading only the chunks that overlap it.
+// Load fills a state from the checkpoint, reading only the chunks that overlap it. After an
+// error, the state's buffers may hold anything, including bytes that failed their checksum.
 func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	m := f.Manifest
 	self := shard.Self
@@ -54,14 +53,15 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	return nil
 }
 
+// loadTargets fills the buffers of tensors, from several shards at once.
 func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Progress) error {
 	byRank := map[int][]*place.Target{}
 	var wanted int64
-	known := holders{}
+	holders := holderCache{}
 	for i := range targets {
 		t := &targets[i]
 		wanted += int64(t.Region.Count)
-		for _, rank := range known.of(f.Manifest.Placements[t.Entry], t.Region) {
+		for _, rank := range holders.find(f.Manifest.Placements[t.Entry], t.Region) {
 			byRank[rank] = append(byRank[rank], t)
 		}
 	}
@@ -76,22 +76,22 @@ func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Pr
 		return err
 	}
 	if filled.Load() != wanted {
-		return f.disagreement()
+		return f.manifestDamage()
 	}
 	return nil
 }
 
-// holders remembers the last search of each placement. A search goes through
-// every rank's piece, and tensors that are laid out alike ask the same.
-type holders map[*format.Placement]search
+// holderCache remembers the last search of each placement. A search goes through every
+// rank's piece, and tensors that are laid out alike repeat the same one.
+type holderCache map[*format.Placement]search
 
 type search struct {
 	wanted region.Region
 	ranks  []int
 }
 
-// of returns the ranks that hold some of a region, each once.
-func (h holders) of(p *format.Placement, r region.Region) []int {
+// find returns the ranks that hold some of a region, each once.
+func (h holderCache) find(p *format.Placement, r region.Region) []int {
 	last, ok := h[p]
 	if w := last.wanted; ok && w.Skip == r.Skip && w.Count == r.Count && slices.Equal(w.Offset, r.Offset) && slices.Equal(w.Shape, r.Shape) {
 		return last.ranks
@@ -107,7 +107,8 @@ func (h holders) of(p *format.Placement, r region.Region) []int {
 	return h[p].ranks
 }
 
-func (f *Fetcher) disagreement() error {
+// manifestDamage is the error for shards that lack something which the manifest lists.
+func (f *Fetcher) manifestDamage() error {
 	return object.ReadError(f.Manifest.ID, f.Manifest.Path(format.ManifestFile), fmt.Errorf("%w: the shards do not hold what it says", fault.ErrCorrupt))
 }
 
@@ -117,14 +118,21 @@ type want struct {
 	target *place.Target
 }
 
+// loadFromShard gives targets what one shard holds of them, and adds the number of
+// elements to filled.
 func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.Target, filled *atomic.Int64, p *Progress) error {
+	// The node's other ranks want the chunks of replicated tensors too.
 	share := f.World > 1 && slices.ContainsFunc(targets, func(t *place.Target) bool { return t.Replicated })
-	c, err := f.open(ctx, rank, share)
+	mode := cacheIfPresent
+	if share {
+		mode = cacheIfPossible
+	}
+	r, err := f.openShard(ctx, rank, mode)
 	if err != nil {
 		return err
 	}
-	defer c.close()
-	x := c.index
+	defer r.close()
+	x := r.index
 	wants, err := f.wants(x, targets)
 	if err != nil {
 		return err
@@ -133,18 +141,19 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	starts, chunks := make([]int32, len(x.Chunks)+1), make([]int, 0, len(wants))
 	for i, w := range wants {
 		if i == 0 || wants[i-1].chunk != w.chunk {
-			chunks, starts[w.chunk] = append(chunks, w.chunk), int32(i)
+			chunks = append(chunks, w.chunk)
+			starts[w.chunk] = int32(i)
 		}
 		starts[w.chunk+1] = int32(i + 1)
 	}
-	shared := func(chunk int) bool { return share && wants[starts[chunk]].target.Replicated }
-	return c.read(ctx, chunks, shared, sink{
+	return r.read(ctx, chunks, sink{
+		shared: func(chunk int) bool { return share && wants[starts[chunk]].target.Replicated },
 		direct: func(chunk int) []byte { return wants[starts[chunk]].target.Direct(x.RegionOf(chunk)) },
 		put: func(chunk int, plain []byte, inPlace bool) error {
 			src := x.RegionOf(chunk)
 			for i, w := range wants[starts[chunk]:starts[chunk+1]] {
 				n := src.Count
-				if i > 0 || !inPlace {
+				if i > 0 || !inPlace { // only the first target can have had the chunk read into it
 					var err error
 					if n, err = w.target.Put(src, plain); err != nil {
 						return fmt.Errorf("restore %q: %w", f.Manifest.Entries[w.target.Entry].Name, err)
@@ -158,7 +167,8 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	})
 }
 
-// wants pairs targets, which are in name order, with a shard's chunks.
+// wants pairs targets, which are in name order, with the chunks of a shard that overlap
+// them. The pairs are in chunk order.
 func (f *Fetcher) wants(x *format.Index, targets []*place.Target) ([]want, error) {
 	wants := make([]want, 0, len(targets))
 	first := 0
@@ -170,7 +180,7 @@ func (f *Fetcher) wants(x *format.Index, targets []*place.Target) ([]want, error
 		for i := first; i < len(x.Parts) && x.Parts[i].Name == entry.Name; i++ {
 			part := &x.Parts[i]
 			if part.DType != entry.DType || !slices.Equal(part.Shape, entry.Shape) {
-				return nil, f.disagreement()
+				return nil, f.manifestDamage()
 			}
 			for chunk, end := x.ChunksOf(i); chunk < end; chunk++ {
 				if region.Overlaps(x.RegionOf(chunk), t.Region) {
@@ -181,62 +191,4 @@ func (f *Fetcher) wants(x *format.Index, targets []*place.Target) ([]want, error
 	}
 	slices.SortStableFunc(wants, func(a, b want) int { return cmp.Compare(a.chunk, b.chunk) })
 	return wants, nil
-}
-
-func (f *Fetcher) loadObject(ctx context.Context, o place.Object, p *Progress) error {
-	entry := &f.Manifest.Entries[o.Entry]
-	for rank := range f.Manifest.Placements[o.Entry].Pieces() { // there is one
-		c, err := f.open(ctx, rank, false)
-		if err != nil {
-			return err
-		}
-		part, end := c.index.PartsNamed(entry.Name)
-		if end != part+1 || c.index.Parts[part].Kind != entry.Kind {
-			c.close()
-			return f.disagreement()
-		}
-		r := &objectReader{ctx: ctx, copies: c, progress: p}
-		r.next, r.end = c.index.ChunksOf(part)
-		err = o.Value.Load(r)
-		c.close()
-		if r.err != nil { // whatever the caller made of it
-			return r.err
-		}
-		if err != nil {
-			return sinkError{fmt.Errorf("restore %q: %w", entry.Name, err)}
-		}
-	}
-	return nil
-}
-
-// objectReader streams an object, a window of verified chunks at a time.
-type objectReader struct {
-	ctx       context.Context
-	copies    *copies
-	progress  *Progress
-	next, end int
-	buf       []byte
-	window    bytes.Reader
-	err       error
-}
-
-func (r *objectReader) Read(p []byte) (int, error) {
-	if r.window.Len() == 0 && r.next < r.end && r.err == nil {
-		const windowChunks = 16
-		table, chunks, size := r.copies.index.Chunks, []int(nil), 0
-		for ; r.next < r.end && len(chunks) < windowChunks; r.next++ {
-			chunks, size = append(chunks, r.next), size+int(table[r.next].Plain)
-		}
-		r.buf = slices.Grow(r.buf[:0], size)[:size]
-		r.err = r.copies.read(r.ctx, chunks, nil, packInto(r.buf, table, chunks))
-		r.window.Reset(r.buf)
-		r.progress.Add(size)
-	}
-	if r.err != nil {
-		return 0, r.err
-	}
-	if r.window.Len() == 0 {
-		return 0, io.EOF
-	}
-	return r.window.Read(p)
 }

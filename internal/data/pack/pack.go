@@ -1,5 +1,13 @@
-// Package pack turns a rank's state into a shard: a layout, and a stream of
-// checksummed chunks in batches. It also decides which replica writes what.
+// Package pack turns a rank's state into a shard that is ready to be written.
+//
+// [New] checks the state and lays it out as parts, one for each piece of a tensor and for each
+// object. Where several ranks hold replicas of a piece, it gives each a share to write, and
+// the shard carries witnesses: checksums by which the commit can compare the replicas.
+//
+// [State.Feed] cuts the parts into chunks. A [Feed] is a shard that is about to be written,
+// with the means to read its chunks. Packages spool and upload write one a [Batch] at a time,
+// which is as many chunks as fit in a buffer. A feed can also read another copy of its shard
+// ([FeedFromIndex]), so a writer need not know where the bytes come from.
 package pack
 
 import (
@@ -7,8 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/data/place"
@@ -20,31 +26,32 @@ import (
 // Options say how to pack.
 type Options struct {
 	Rank, World   int
-	ChunkSize     int
-	CheckReplicas bool
+	ChunkSize     int  // the most plain bytes in a chunk
+	CheckReplicas bool // compare replicas in full, and not only by samples
 }
 
-// State is a checked state, ready to write. It reads the caller's tensors and
-// streams until it is written or captured, and nothing else of theirs.
+// State is a rank's state, checked and laid out. It uses the caller's tensors and streams until
+// it has been written or captured. It keeps nothing else of the caller's.
 type State struct {
 	Options
 	layout    *format.LayoutEncoder
 	parts     []part
-	dtypes    []shard.DType // by part
-	canonical []bool        // by part: whether equal values always have equal bytes
-	chunks    int
-	objects   []format.ObjectSize // of all but streams
-	streams   []Stream
+	dtypes    []shard.DType       // by part
+	canonical []bool              // by part: whether equal values always have equal bytes
+	chunks    int                 // how many the parts have, without the streams
+	size      int64               // of those chunks
+	objects   []format.ObjectSize // of the objects whose size is known
+	streams   []stream            // the other objects
+	streamRan bool
+
 	witnesses []format.Witness
-	replicas  []replica
-	unsampled []unsampled
-	size      int64
-	spent     bool // a stream has been run
+	replicas  []replica   // with CheckReplicas, the pieces that are still to be summed
+	unsampled []unsampled // without it, those that are still to be sampled
 }
 
 // Repeatable reports whether the state can be written again from the start. It
 // cannot once a stream has run, since that need not give the same bytes twice.
-func (s *State) Repeatable() bool { return !s.spent }
+func (s *State) Repeatable() bool { return !s.streamRan }
 
 // InMemory reports whether the state can be read without calling a device.
 func (s *State) InMemory() bool {
@@ -54,16 +61,10 @@ func (s *State) InMemory() bool {
 		!slices.ContainsFunc(s.unsampled, func(u unsampled) bool { return onDevice(u.data) })
 }
 
-// part is the bytes that this rank writes of one part.
+// part is the range of a buffer that this rank writes for one [format.Part].
 type part struct {
 	data      shard.Data
 	off, size int
-}
-
-// replica is a piece of which a witness is still to be taken.
-type replica struct {
-	witness int
-	data    shard.Data
 }
 
 // New checks a state and lays it out. It encodes JSON and binary values now.
@@ -107,15 +108,18 @@ func (s *State) addValue(name string, v *shard.Value) error {
 	if v.Kind != shard.KindTensor {
 		return s.addObject(&p, v)
 	}
-	if len(v.Pieces) == 0 { // with no type it could not be declared, and might go missing unnoticed
+	// A tensor without pieces has no element type, so the layout could not declare it, and
+	// nobody would notice if no rank wrote it.
+	if len(v.Pieces) == 0 {
 		return errors.New("it has no pieces: give it an empty one, or leave the name out on this rank")
 	}
 	p.Shape = v.Shape
 	for i := range v.Pieces {
-		var err error
-		if p.Region, err = place.Region(v, i); err != nil {
+		r, err := place.Region(v, i)
+		if err != nil {
 			return err
 		}
+		p.Region = r
 		if err := s.addPiece(&p, &v.Pieces[i]); err != nil {
 			return err
 		}
@@ -132,6 +136,7 @@ func MapSize(m map[string]string) int {
 	return size
 }
 
+// addPiece adds this rank's share of a piece, which is all of it unless it has replicas.
 func (s *State) addPiece(p *format.Part, piece *shard.Piece) error {
 	p.DType = piece.Data.DType()
 	nth, of := piece.Replica, max(piece.Replicas, 1)
@@ -161,31 +166,8 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece) error {
 	return nil
 }
 
-// pieceKey is the same on every replica of a piece.
-func pieceKey(p *format.Part) format.Sum {
-	l := format.NewLayoutEncoder(2)
-	l.Add(&format.Part{Name: p.Name, Shape: p.Shape, Region: p.Region})
-	return format.Checksum(l.Bytes())
-}
-
-// turnOf orders the replicas of a piece, starting from one that its key picks,
-// so that the load is level without the ranks comparing their lists.
-func turnOf(nth, of int, key format.Sum) int {
-	return (nth + int(xxh3.Hash(key[:])%uint64(of))) % of
-}
-
-// share returns the elements of a piece that one of its replicas writes. Each
-// takes, in its turn, an even number of whole chunks.
-func share(count, chunk, turn, of int) (skip, n int) {
-	chunks := (count + chunk - 1) / chunk
-	start := func(turn int) int { return min((turn*(chunks/of)+min(turn, chunks%of))*chunk, count) }
-	if skip = start(turn); skip == count {
-		return 0, 0
-	}
-	return skip, start(turn+1) - skip
-}
-
-// chunkElements is a multiple of 8, so that packed types split on a byte.
+// chunkElements returns how many elements go in a chunk. It is a multiple of 8, so that types
+// of less than a byte are cut between bytes.
 func (s *State) chunkElements(dtype shard.DType) int { return max(dtype.Len(s.ChunkSize)&^7, 8) }
 
 func (s *State) chunkSize(dtype shard.DType) int {
@@ -195,6 +177,8 @@ func (s *State) chunkSize(dtype shard.DType) int {
 	return dtype.Size(s.chunkElements(dtype))
 }
 
+// addObject adds a value that is not a tensor. Rank 0 writes a shared one, and the other
+// ranks only declare it.
 func (s *State) addObject(p *format.Part, v *shard.Value) error {
 	if v.Save == nil {
 		return errors.New("it has nothing to save")
@@ -206,13 +190,13 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 	object := format.ObjectSize{Name: p.Name, PerRank: p.PerRank}
 	if v.Kind == shard.KindStream {
 		if writes {
-			s.streams = append(s.streams, Stream{object, int32(len(s.parts)), v.Save})
+			s.streams = append(s.streams, stream{object, int32(len(s.parts)), v.Save})
 		}
 		s.add(p, part{})
 		return nil
 	}
 
-	// A binary form need not be canonical, so it is compared only on request.
+	// Equal values may have different binary forms, so those are compared only on request.
 	compared := !p.PerRank && s.World > 1 && (v.Kind == shard.KindJSON || s.CheckReplicas)
 	var encoded bytes.Buffer
 	if writes || compared {
@@ -233,7 +217,8 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 
 func (s *State) add(p *format.Part, held part) {
 	s.layout.Add(p)
-	s.parts, s.dtypes = append(s.parts, held), append(s.dtypes, p.DType)
+	s.parts = append(s.parts, held)
+	s.dtypes = append(s.dtypes, p.DType)
 	s.canonical = append(s.canonical, p.Kind == shard.KindTensor || p.Kind == shard.KindJSON)
 	if held.size > 0 {
 		s.chunks += (held.size-1)/s.chunkSize(p.DType) + 1

@@ -24,7 +24,7 @@ const (
 	sampleBudget = 1024
 )
 
-// unsampled is a replicated piece whose bytes are still the caller's.
+// unsampled is a replicated piece that is still to be sampled.
 type unsampled struct {
 	name     string
 	key      format.Sum
@@ -42,7 +42,7 @@ func (s *State) takeSamples(ctx context.Context) error {
 
 	const batch = 64 // pieces that share a buffer and a goroutine
 	samples := make([]format.Sample, len(pieces))
-	err := each(ctx, (len(pieces)+batch-1)/batch, func(n int) error {
+	err := inParallel(ctx, (len(pieces)+batch-1)/batch, func(n int) error {
 		buf := make([]byte, wholeSample)
 		for i := n * batch; i < min((n+1)*batch, len(pieces)); i++ {
 			if ctx.Err() != nil {
@@ -60,7 +60,8 @@ func (s *State) takeSamples(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.witnesses, s.unsampled = append(s.witnesses, format.SampleWitnesses(samples)...), nil
+	s.witnesses = append(s.witnesses, format.SampleWitnesses(samples)...)
+	s.unsampled = nil
 	return nil
 }
 

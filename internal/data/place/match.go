@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,12 +23,12 @@ type Object struct {
 	Value shard.Value
 }
 
-// Match pairs a state with entries sorted by name and owner, or reports all
-// that is wrong. Self is the owner that [shard.Self] stands for; if there is
-// none, it is [shard.Self]. Match touches no buffer.
+// Match pairs a state with entries, which are sorted by name and owner, or reports all that
+// is wrong. The argument self is the rank that [shard.Self] stands for, or is [shard.Self] if
+// no rank does, as after a change of world size. Match touches no buffer.
 func Match(state shard.State, entries []shard.Entry, self shard.Owner) (Plan, error) {
 	m := matcher{entries: entries, self: self, plan: Plan{Targets: make([]Target, 0, len(state))}}
-	// Walking the entries gives their order without sorting the state.
+	// For a state that wants many of the entries, walking them is faster than sorting its names.
 	matched := 0
 	if len(state) > len(entries)/8 {
 		for i := range entries {
@@ -37,8 +38,10 @@ func Match(state shard.State, entries []shard.Entry, self shard.Owner) (Plan, er
 			}
 		}
 	}
+	// Otherwise, or if a value was not found, start again and look each one up.
 	if matched < len(state) {
-		m.plan.Targets, m.plan.Objects, m.problems = m.plan.Targets[:0], nil, nil
+		m.plan = Plan{Targets: m.plan.Targets[:0]}
+		m.problems = nil
 		for _, name := range SortedNames(state) {
 			v := state[name]
 			m.search(name, &v)
@@ -49,10 +52,7 @@ func Match(state shard.State, entries []shard.Entry, self shard.Owner) (Plan, er
 
 // SortedNames returns a state's names in order.
 func SortedNames(state shard.State) []string {
-	names := make([]string, 0, len(state))
-	for name := range state {
-		names = append(names, name)
-	}
+	names := slices.AppendSeq(make([]string, 0, len(state)), maps.Keys(state))
 	slices.Sort(names)
 	return names
 }
@@ -83,6 +83,7 @@ func (m *matcher) mismatch(name, why string) {
 	m.problems = append(m.problems, fmt.Errorf("%w: %.200q: %s", shard.ErrMismatch, name, why))
 }
 
+// search adds a value to the plan, or explains why no entry fits it.
 func (m *matcher) search(name string, v *shard.Value) {
 	owner := m.owner(v)
 	if i, ok := Find(m.entries, name, owner); ok {
@@ -106,6 +107,7 @@ func (m *matcher) search(name string, v *shard.Value) {
 	}
 }
 
+// add checks a value against entry i, and adds it to the plan.
 func (m *matcher) add(i int, v *shard.Value) {
 	e := &m.entries[i]
 	isObject := v.Kind != shard.KindTensor

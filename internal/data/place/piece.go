@@ -1,6 +1,10 @@
-// Package place checks a caller's state, matches it with stored entries, and
-// puts stored elements where the state wants them. Every [shard.Source] loads
-// through it, so all of them reshard, convert and complain alike.
+// Package place checks a caller's state, matches it with stored entries, and puts stored
+// elements where the state wants them. Every [shard.Source] loads through it, so all of them
+// reshard, convert and report mistakes alike.
+//
+// [Match] makes a [Target] of each buffer that is to be filled. [Passes] orders the targets,
+// in case some are tied, which means that they share memory. The reader then gives each
+// target the stored regions that overlap it.
 package place
 
 import (
@@ -31,7 +35,7 @@ func CheckValue(name string, v *shard.Value) error {
 	return errors.New("it is neither a tensor nor an object: build values with the functions of package shard")
 }
 
-// Region checks piece i of a tensor that passes CheckValue, and says where it
+// Region checks piece i of a tensor that passes CheckValue, and returns where it
 // lies. The result shares the value's slices.
 func Region(v *shard.Value, i int) (region.Region, error) {
 	p := &v.Pieces[i]

@@ -14,12 +14,12 @@ type Target struct {
 	Replicated bool // other ranks want the same elements
 
 	data shard.Data
-	from shard.DType
-	tie  *tie // nil unless another target fills some of data
+	from shard.DType // the stored type
+	tie  *tie        // nil unless another target fills some of data
 }
 
-// Direct returns the caller's memory that the stored region src maps onto byte
-// for byte, or nil. Reading into it takes the place of Put.
+// Direct returns the caller's memory in which all of the stored region src belongs byte for
+// byte, or nil if there is no such place. Reading into it takes the place of Put.
 func (t *Target) Direct(src region.Region) []byte {
 	mem, ok := t.data.Bytes()
 	if !ok || t.from != t.data.DType() || t.tie != nil {

@@ -43,12 +43,13 @@ func Passes(targets []Target, entries []shard.Entry) [][]Target {
 	return [][]Target{fill, check}
 }
 
-// extent is the addresses of a target's buffer.
+// extent is the range of addresses of a target's buffer.
 type extent struct {
 	start, end uint64
 	target     int
 }
 
+// extentsBySpace groups the targets by address space: the host's memory, or a device's.
 func extentsBySpace(targets []Target) map[any][]extent {
 	spaces := map[any][]extent{}
 	for i := range targets {
@@ -89,7 +90,8 @@ func findTies(ties map[int]tie, extents []extent, name func(target int) string) 
 			ties[e.target] = tie{name: name(e.target), start: e.start, shared: int(min(filled, e.end) - e.start), fillers: fillers}
 		}
 		if e.end > filled {
-			fillers, filled = append(fillers, filler{name(e.target), e.end}), e.end
+			fillers = append(fillers, filler{name(e.target), e.end})
+			filled = e.end
 		}
 	}
 }

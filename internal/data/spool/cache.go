@@ -17,7 +17,7 @@ import (
 // readers verify what they read.
 type Cache struct {
 	file    vfs.File
-	offsets []int64
+	offsets []int64 // of each chunk's place in the file
 }
 
 // OpenCache opens a shard's cache, making it if create is set.
@@ -38,9 +38,10 @@ func (s *Spool) OpenCache(x *format.Index, create bool) (*Cache, error) {
 	for i := range x.Chunks {
 		size := int(x.Chunks[i].Plain)
 		if size%vfs.Align == 0 {
-			at = pool.AlignUp(at)
+			at = pool.AlignUp(at) // so that it can be read with direct I/O
 		}
-		c.offsets[i], at = int64(at), at+size
+		c.offsets[i] = int64(at)
+		at += size
 	}
 	return c, nil
 }
@@ -52,13 +53,15 @@ func (c *Cache) Has(first, last int) func(chunk int) bool {
 	return func(chunk int) bool { return flags[chunk-first] != 0 }
 }
 
-// Read fills p with a chunk.
-func (c *Cache) Read(chunk int, p []byte) bool {
-	n, _ := c.file.ReadAt(p, c.offsets[chunk])
-	return n == len(p)
+// Read fills p with a chunk, which the caller must verify.
+func (c *Cache) Read(chunk int, p []byte) error {
+	if n, err := c.file.ReadAt(p, c.offsets[chunk]); n < len(p) {
+		return err
+	}
+	return nil
 }
 
-// Write adds a chunk.
+// Write adds a chunk. It writes the bytes before the flag that says they are there.
 func (c *Cache) Write(chunk int, plain []byte) error {
 	if _, err := c.file.WriteAt(plain, c.offsets[chunk]); err != nil {
 		return err
@@ -67,23 +70,24 @@ func (c *Cache) Write(chunk int, plain []byte) error {
 	return err
 }
 
-// Claim waits until no other rank is downloading any of the chunks first to
-// last, and keeps them off until release. A rank that hangs is waited for only
-// so long.
+// Claim waits until no other rank has claimed any of the chunks first to last, and makes the
+// others wait until release is called. A claim only saves duplicate downloads, so Claim returns
+// without one if ctx ends, or if the holder seems to have hung.
 func (c *Cache) Claim(ctx context.Context, first, last int) (release func()) {
 	const patience = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	backoff := wait.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}
 	for {
-		if release, ok := c.file.TryLock(int64(first), int64(last-first+1)); ok {
-			return release
+		unlock, ok := c.file.TryLock(int64(first), int64(last-first+1))
+		if ok {
+			return unlock
 		}
-		if wait.Sleep(ctx, backoff.Next()) != nil {
+		if err := wait.Sleep(ctx, backoff.Next()); err != nil {
 			return func() {}
 		}
 	}
 }
 
 // Close closes the file.
-func (c *Cache) Close() { _ = c.file.Close() } // a chunk that it loses is a miss
+func (c *Cache) Close() { _ = c.file.Close() } // a chunk that is lost is only a miss

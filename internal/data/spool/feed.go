@@ -5,43 +5,52 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/data/pack"
-	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/internal/format"
 )
 
-// Feed returns the shard as a feed that verifies what it reads.
-// It needs the shard to stay open.
+// Feed returns the shard as a feed, which can be used until the shard is closed. The feed
+// verifies what it reads, and its errors match [ErrUnreadable].
 func (sh *Shard) Feed() (*pack.Feed, error) {
 	x, err := sh.Index()
 	if err != nil {
 		return nil, err
 	}
 	return pack.FeedFromIndex(x, func(_ context.Context, chunks []int, buf []byte) error {
-		for len(chunks) > 0 {
-			// In the spool, neighbours are plain and need no scratch space.
-			first, n := &x.Chunks[chunks[0]], 1
-			for n < len(chunks) && x.Chunks[chunks[n]].Offset == x.Chunks[chunks[n-1]].End() {
-				n++
-			}
-			size := 0
-			for _, chunk := range chunks[:n] {
-				size += int(x.Chunks[chunk].Plain)
-			}
-			if err := object.Fill(sh.Section(first.Offset, int64(size)), buf[:size]); err != nil {
-				return sh.unreadable(err)
-			}
-			for _, chunk := range chunks[:n] {
-				c := &x.Chunks[chunk]
-				if err := c.Verify(buf[:c.Plain]); err != nil {
-					return sh.unreadable(err)
-				}
-				buf = buf[c.Plain:]
-			}
-			chunks = chunks[n:]
+		if err := sh.readChunks(x.Chunks, chunks, buf); err != nil {
+			return fmt.Errorf("%w: %s: %w", ErrUnreadable, sh.Name, err)
 		}
 		return nil
 	}), nil
 }
 
-func (sh *Shard) unreadable(err error) error {
-	return fmt.Errorf("%w: %s: %w", ErrUnreadable, sh.Name, err)
+// readChunks lays chunks end to end in buf, and verifies them. The spool does not compress, so
+// chunks that are adjacent in the file go straight to their places with one read.
+func (sh *Shard) readChunks(table []format.Chunk, chunks []int, buf []byte) error {
+	for len(chunks) > 0 {
+		n, size := adjacent(table, chunks)
+		if err := sh.readAt(buf[:size], table[chunks[0]].Offset); err != nil {
+			return err
+		}
+		for _, chunk := range chunks[:n] {
+			c := &table[chunk]
+			if err := c.Verify(buf[:c.Plain]); err != nil {
+				return err
+			}
+			buf = buf[c.Plain:]
+		}
+		chunks = chunks[n:]
+	}
+	return nil
+}
+
+// adjacent returns how many of the chunks, from the first on, have no gap between them, and
+// their plain size.
+func adjacent(table []format.Chunk, chunks []int) (n, size int) {
+	for i, chunk := range chunks {
+		if i > 0 && table[chunk].Offset != table[chunks[i-1]].End() {
+			return i, size
+		}
+		size += int(table[chunk].Plain)
+	}
+	return len(chunks), size
 }

@@ -3,7 +3,6 @@ package spool
 import (
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -12,13 +11,13 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// Owner is one rank's hold on a spool. It writes the rank's shards, knows which
-// are there, and clears away what nobody needs. It is safe for concurrent use.
+// Owner is one rank's use of a spool during one generation. It writes the rank's shards,
+// knows which are there, and deletes what nobody needs. It is safe for concurrent use.
 type Owner struct {
 	*Spool
 	term catalog.Term
 	rank int
-	own  origin
+	own  origin // of the files that it writes
 
 	mu    sync.Mutex
 	files []File // oldest first
@@ -74,7 +73,8 @@ func (o *Owner) remove(f File) error {
 	return err
 }
 
-// makeDir makes the launch's directory, unless this rank has a shard in it.
+// makeDir makes the launch's directory, durably. That costs a sync of every parent, so it is
+// left out if this rank has written a shard there and the directory still exists.
 func (o *Owner) makeDir() error {
 	if slices.ContainsFunc(o.Files(), func(f File) bool { return f.origin == o.own }) {
 		if _, err := o.fs.ReadDir(o.dirPath(o.own)); err == nil {
@@ -84,13 +84,9 @@ func (o *Owner) makeDir() error {
 	return vfs.MkdirAll(o.fs, o.dirPath(o.own))
 }
 
-// floorPath names the mark of a floor. It is an empty directory, which takes one
-// call and no descriptor to make.
-func (o *Owner) floorPath(in origin, floor format.ID) string {
-	return filepath.Join(o.dirPath(in), floorPrefix+floor.String())
-}
-
-// NoteFloor durably records that the launch has seen its catalog reach a floor.
+// NoteFloor durably records that the launch has seen its catalog reach a floor, and then
+// removes the marks of lower ones. By the mark, a later job can tell that its own catalog is
+// an older copy, and that the saves here are not its to salvage.
 func (o *Owner) NoteFloor(floor format.ID) error {
 	if err := o.makeDir(); err != nil {
 		return err

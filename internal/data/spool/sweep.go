@@ -8,21 +8,21 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// Hold is why a file stays in the spool.
+// Hold is the reason why a file stays in the spool.
 type Hold uint8
 
 // The holds, weakest first.
 const (
-	Useless  Hold = iota
-	Reusable      // this rank's, and kept only so that its next save can overwrite it
-	Cached        // losing it costs at most a download
-	Needed        // it may be the only copy of a save, or it is another rank's
+	Useless  Hold = iota // nothing needs it
+	Reusable             // it is this rank's, and is kept only so that a later save can overwrite it
+	Cached               // losing it costs at most a download
+	Needed               // it may be the only copy of a save, or it is for another rank to decide
 )
 
 // View is what a rank knows of its saves at one moment.
 type View struct {
-	Catalog *catalog.Catalog // of the rank's own line
-	Waiting []format.ID      // its files that may yet be uploaded
+	Catalog *catalog.Catalog // the newest that the rank has read, of its own lineage
+	Waiting []format.ID      // the ids of its files that may yet be uploaded
 }
 
 func (v View) isLatest(id format.ID) bool {
@@ -41,17 +41,18 @@ func (o *Owner) Hold(f File, v View) Hold {
 	return Reusable
 }
 
-// follows reports whether this job comes after a directory's launch, on the very
-// same store.
+// follows reports whether this job is a successor of a directory's launch: on the same store,
+// with that launch in its lineage, and not by way of a copy that the launch left behind.
 func (o *Owner) follows(d directory, cat *catalog.Catalog) bool {
 	return d.store == o.store && slices.ContainsFunc(cat.Ancestors, func(a catalog.Ancestor) bool {
 		return a.Token == d.launch && a.Generation < o.term.Generation && !d.passed(a.Floor)
 	})
 }
 
-// inherits reports whether a file is this job's to delete. The first release did
-// not record which store a file was for. Such a file is taken to be this store's,
-// unless a later release was running this store by the file's generation.
+// inherits reports whether a file of an earlier launch is this job's to delete.
+//
+// The first release did not record which store a file was for. Such a file is taken to be
+// this store's, unless the store already had a signed term by the file's generation.
 func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
 	if f.origin != (origin{}) {
 		return o.follows(in, cat)
@@ -59,41 +60,46 @@ func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
 	return !slices.ContainsFunc(cat.Lineage(), func(t catalog.Term) bool { return t.Signed() && t.Generation <= f.ID.Generation })
 }
 
-// hold says why any file of the run stays.
-func (o *Owner) hold(f File, in directory, v View) Hold {
+// holdOfAny says why a file of the run stays, whoever wrote it.
+func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 	switch {
 	case f.origin == o.own:
 		if slices.Contains(o.Files(), f) {
 			return o.Hold(f, v)
 		}
-		return Needed
+		return Needed // it is another rank's, or is still being written
 	case f.kind == cached || o.inherits(f, in, v.Catalog):
 		if !v.Catalog.Settled(f.ID) || v.isLatest(f.ID) && f.kind != writing {
 			return Cached
 		}
 		return Useless
 	case f.store == o.store && v.Catalog.TooOldToKnow(f.ID.Generation):
-		return Cached // most likely this store's, on a node that was away for long
+		return Cached // it is most likely this store's, on a node that was long out of use
 	case !in.settled(f.ID):
 		return Needed // another copy of the run may yet salvage it
 	case f.store == o.store && f.ID.Generation <= o.term.Generation && !v.isLatest(f.ID):
-		return Useless // of the line that this store had before it was reset
+		return Useless // it is of the lineage that this store had before it was reset
 	}
 	return Cached
 }
 
-// Sweep deletes the run's files whose hold is no stronger than the given one, and
-// reports whether there were any. It must not run beside a Write unless that hold
-// is Useless.
+// Sweep deletes the run's files whose hold is no stronger than the given one, and reports
+// whether it deleted any. It carries on past a failure. Unless the hold is Useless, it must
+// not run during a Write.
 func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
 	dirs, err := o.list(everywhere)
 	freed := false
 	for _, d := range dirs {
 		left := len(d.files)
 		for _, f := range d.files {
-			if o.hold(f, d, v) <= hold {
-				removeErr := o.remove(f)
-				freed, left, err = freed || removeErr == nil, left-1, errors.Join(err, removeErr)
+			if o.holdOfAny(f, d, v) > hold {
+				continue
+			}
+			left--
+			if removeErr := o.remove(f); removeErr != nil {
+				err = errors.Join(err, removeErr)
+			} else {
+				freed = true
 			}
 		}
 		if left == 0 && o.follows(d, v.Catalog) {
@@ -103,8 +109,8 @@ func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
 	return freed, err
 }
 
-// removeDir deletes a directory that has no shards. It leaves one that has
-// anything else in it.
+// removeDir deletes a directory that has no shards, with its marks. If anything else is in
+// it, the removal fails and the directory stays, which does no harm.
 func (o *Owner) removeDir(d directory) {
 	for _, floor := range d.floors {
 		_ = o.fs.Remove(o.floorPath(d.origin, floor))

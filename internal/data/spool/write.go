@@ -1,10 +1,10 @@
 package spool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,16 +13,18 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/pack"
 )
 
-// Write stores a shard from memory, and returns once it would survive a power
-// cut. After an error, or a panic in a stream, nothing of it is left.
+// Write stores a shard from memory, and returns once it would survive a power cut. The file
+// gets its final name only after it is synced, so a crash leaves all of the shard under that
+// name or nothing. After an error, or a panic in a stream, nothing of it is left.
 //
-// Retired, unless it is zero, is one of [Owner.Files] that is no longer needed.
-// Overwriting its blocks is much faster than allocating new ones. Whoever is
-// still reading it sees bad checksums, and goes to the store.
+// If retired is not zero, it is one of [Owner.Files] that is no longer needed, and Write
+// overwrites it, which is much faster than allocating new blocks. Whoever is still reading
+// that file sees bad checksums, and goes to the store.
 func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) (err error) {
 	file := o.File(feed.ID)
-	temp, written := file, false
+	temp := file
 	temp.kind = writing
+	written := false // err alone would not show a panic
 	defer func() {
 		if !written {
 			err = errors.Join(err, o.remove(temp), o.remove(file))
@@ -30,10 +32,7 @@ func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, 
 	}()
 	err = o.writeTemp(ctx, temp, retired, feed, buffers)
 	if err == nil {
-		err = o.fs.Rename(o.path(temp), o.path(file))
-	}
-	if err == nil {
-		err = o.fs.SyncDir(o.dirPath(o.own))
+		err = o.publish(temp, file)
 	}
 	if err != nil {
 		return fmt.Errorf("write to the spool: %w", err)
@@ -43,12 +42,20 @@ func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, 
 	return nil
 }
 
+// publish durably gives a synced file its final name.
+func (o *Owner) publish(temp, file File) error {
+	if err := o.fs.Rename(o.path(temp), o.path(file)); err != nil {
+		return err
+	}
+	return o.fs.SyncDir(o.dirPath(o.own))
+}
+
 func (o *Owner) writeTemp(ctx context.Context, temp, retired File, feed *pack.Feed, buffers *pool.Pool) (err error) {
 	if err := o.makeDir(); err != nil {
 		return err
 	}
 	if retired != (File{}) {
-		if err := o.fs.Rename(o.path(retired), o.path(temp)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := unlessMissing(o.fs.Rename(o.path(retired), o.path(temp))); err != nil {
 			return err
 		}
 		o.forget(retired)
@@ -58,24 +65,22 @@ func (o *Owner) writeTemp(ctx context.Context, temp, retired File, feed *pack.Fe
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	return fill(ctx, f, feed, buffers)
+	return writeShard(ctx, f, feed, buffers)
 }
 
-func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) error {
-	if size, err := f.Size(); err != nil || size < feed.Info.Size {
-		if err := errors.Join(err, f.Reserve(feed.Info.Size)); err != nil {
-			return err
-		}
+// writeShard writes all of a feed to f, and syncs it. Each batch starts at an aligned offset,
+// and several are written at once.
+func writeShard(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) error {
+	if err := reserve(f, feed.Info.Size); err != nil {
+		return err
 	}
 	g, ctx := errgroup.WithContext(ctx)
-	defer func() { _ = g.Wait() }() // if a stream panics, the writes still hold the caller's buffers
+	// Even if a stream panics, the writes must end first: they use the caller's buffers.
+	defer func() { _ = g.Wait() }()
 	var end int64
 	for batch, err := range feed.Batches(ctx, buffers, !vfs.IsDirect(f)) {
 		if err != nil {
-			if failed := g.Wait(); failed != nil {
-				return failed
-			}
-			return err
+			return cmp.Or(g.Wait(), err) // a write that failed is the cause
 		}
 		start := end
 		end += int64(pool.AlignUp(batch.Size))
@@ -98,30 +103,49 @@ func fill(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.Pool) 
 	return f.Sync()
 }
 
+// reserve allocates a file's blocks unless it is large enough, so that a full disk shows early.
+func reserve(f vfs.File, size int64) error {
+	have, err := f.Size()
+	if err == nil && have >= size {
+		return nil
+	}
+	return errors.Join(err, f.Reserve(size))
+}
+
+// writeBatch writes a batch's plain bytes at start, notes where each chunk went, and releases
+// the batch.
 func writeBatch(ctx context.Context, f vfs.File, batch *pack.Batch, start int64) error {
 	defer batch.Release()
-	// A device takes the pool's huge pages so much faster than the caller's small
-	// ones that it pays for the copy. The page cache makes a copy of its own.
-	direct := vfs.IsDirect(f)
-	var data []byte
-	if !direct {
-		data = batch.View()
-	}
-	if data == nil {
-		var err error
-		if data, err = batch.Load(ctx); err != nil {
-			return err
-		}
-		if direct {
-			data = data[:pool.AlignUp(batch.Size)]
-			clear(data[batch.Size:])
-		}
+	data, err := bytesToWrite(ctx, batch, vfs.IsDirect(f))
+	if err != nil {
+		return err
 	}
 	at := start
 	for _, c := range batch.Chunks {
 		c.Offset, c.Stored = at, c.Plain
 		at = c.End()
 	}
-	_, err := f.WriteAt(data, start)
+	_, err = f.WriteAt(data, start)
 	return err
+}
+
+// bytesToWrite returns a batch's bytes in the memory from which they are written fastest.
+//
+// The page cache makes a copy of its own, so it is given the caller's memory where possible.
+// A direct write is given a padded buffer of the pool: the disk takes those huge pages so much
+// faster than the caller's small ones that it pays for the copy.
+func bytesToWrite(ctx context.Context, batch *pack.Batch, direct bool) ([]byte, error) {
+	if !direct {
+		if view := batch.View(); view != nil {
+			return view, nil
+		}
+		return batch.Load(ctx)
+	}
+	data, err := batch.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	data = data[:pool.AlignUp(batch.Size)]
+	clear(data[batch.Size:])
+	return data, nil
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Compose is Upload for a feed of the shard x of another store, whose bytes the
-// service copies by itself. It gives [errors.ErrUnsupported] if that cannot be.
+// Compose is like Upload for a feed of the shard x, which is in the store from. The storage
+// service copies the chunks by itself, so they neither pass through this process nor are
+// verified. Compose gives [errors.ErrUnsupported] if the service cannot do that.
 func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, from tier.Store, x *format.Index) error {
 	composer, ok := u.cfg.Store.(tier.Composer)
 	if !ok {
@@ -20,8 +21,28 @@ func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Ca
 	if err := u.borrow(ctx, feed, cat); err != nil {
 		return err
 	}
-	var spans []tier.Span
-	var end int64
+	spans, end := layOut(feed, x)
+	const maxSpans = 20_000 // each takes at least one of the blocks that an object may have
+	if len(spans) > maxSpans {
+		return errors.ErrUnsupported
+	}
+	tail, err := feed.Seal(end)
+	if err != nil {
+		return err
+	}
+	err = composer.Compose(ctx, feed.Location.Shard(feed.Rank), from, spans, tail, func(n int64) error { return u.cfg.Meter.Admit(ctx, n) })
+	if errors.Is(err, tier.ErrExists) {
+		err = u.compare(ctx, feed)
+	}
+	if err == nil {
+		u.sent(int(feed.Info.Size))
+	}
+	return err
+}
+
+// layOut puts the chunks that the feed does not borrow end to end, encoded as they are in the
+// shard x. It returns the ranges of x and its lenders to copy, and their total size.
+func layOut(feed *pack.Feed, x *format.Index) (spans []tier.Span, end int64) {
 	for i := range feed.Chunks {
 		c, original := &feed.Chunks[i], &x.Chunks[i]
 		if c.Lender != 0 {
@@ -37,20 +58,5 @@ func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Ca
 			spans = append(spans, span)
 		}
 	}
-	const mostSpans = 20_000 // each is a block at least
-	if len(spans) > mostSpans {
-		return errors.ErrUnsupported
-	}
-	tail, err := feed.Seal(end)
-	if err != nil {
-		return err
-	}
-	err = composer.Compose(ctx, feed.Location.Shard(feed.Rank), from, spans, tail, func(n int64) error { return u.cfg.Meter.Admit(ctx, n) })
-	if errors.Is(err, tier.ErrExists) {
-		err = u.compare(ctx, feed)
-	}
-	if err == nil {
-		u.sent(int(feed.Info.Size))
-	}
-	return err
+	return spans, end
 }

@@ -1,7 +1,6 @@
 package upload
 
 import (
-	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
@@ -15,17 +14,19 @@ type Compression uint8
 
 // The settings.
 const (
-	Auto Compression = iota
+	Auto Compression = iota // while the CPUs can compress faster than the link carries
 	On
 	Off
 )
 
+// encoder is the scratch space for compressing one batch.
 type encoder struct {
 	codec.Encoder
 	scratch []byte
 }
 
-// encode rewrites a batch's plain bytes, in place, as they are to be stored.
+// encode rewrites a batch's plain bytes, in place, as they are to be stored, and records each
+// chunk's codec and stored size.
 func (u *Uploader) encode(feed *pack.Feed, batch *pack.Batch, data []byte, compress bool) []byte {
 	if !compress {
 		for _, c := range batch.Chunks {
@@ -47,7 +48,8 @@ func (u *Uploader) encode(feed *pack.Feed, batch *pack.Batch, data []byte, compr
 			copy(data[out:], plain)
 		}
 		c.Codec, c.Stored = id, int32(n)
-		in, out = in+len(plain), out+n
+		in += len(plain)
+		out += n
 	}
 	u.gauge.encoded(out, time.Since(start))
 	return data[:out]
@@ -72,60 +74,11 @@ func KindOf(dtype shard.DType) codec.Kind {
 	return codec.Bytes
 }
 
-// shouldCompress decides for one batch. The first of each shard always is, so
-// that the codec's measured speed stays current.
+// shouldCompress decides for one batch. With Auto, the first batch of each shard is always
+// compressed, so that the codec's measured speed stays current.
 func (u *Uploader) shouldCompress(first bool) bool {
 	if u.cfg.Compression != Auto {
 		return u.cfg.Compression == On
 	}
 	return first || u.gauge.codecKeepsUp(u.cfg.CPUs)
-}
-
-// gauge compares what the codec can produce with what the link carries.
-type gauge struct {
-	mu          sync.Mutex
-	codec, link speed
-	carried     int
-	inFlight    int
-	since       time.Time
-}
-
-// speed is a moving average over about the last window bytes.
-type speed struct{ bytes, seconds float64 }
-
-const window = 256 << 20
-
-func (s *speed) add(bytes int, d time.Duration) {
-	fade := window / float64(window+bytes)
-	s.bytes, s.seconds = s.bytes*fade+float64(bytes), s.seconds*fade+d.Seconds()
-}
-
-func (g *gauge) encoded(stored int, d time.Duration) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.codec.add(stored, d)
-}
-
-// The link's clock runs only while it has something to carry.
-func (g *gauge) depart() { g.move(1, 0) }
-
-func (g *gauge) arrive(stored int) { g.move(-1, stored) }
-
-func (g *gauge) move(parts, stored int) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	now := time.Now()
-	if g.inFlight > 0 {
-		g.link.add(stored, now.Sub(g.since))
-	}
-	g.inFlight, g.since, g.carried = g.inFlight+parts, now, g.carried+stored
-}
-
-// codecKeepsUp wants a margin, because a codec that holds the link back also
-// makes it look slower, and takes CPU from it.
-func (g *gauge) codecKeepsUp(cpus int) bool {
-	const margin, warmUp = 3, 16 << 20
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.carried < warmUp || float64(cpus)*g.codec.bytes*g.link.seconds >= margin*g.link.bytes*g.codec.seconds
 }

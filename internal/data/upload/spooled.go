@@ -10,10 +10,13 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
-// UploadSpooled uploads a file of the spool as a shard of the given save, verifying it on
-// the way. The error is a [fault.BadSave] only if the file is missing or corrupt, or
-// the store has another shard of that name.
-func (u *Uploader) UploadSpooled(ctx context.Context, from *spool.Spool, file spool.File, as format.ID, base *catalog.Catalog) error {
+// UploadSpooled uploads a file of the spool, verifying it on the way. The shard is stored
+// under the given id, which need not be the file's. It borrows from cat as Upload does.
+//
+// A file that seems corrupt is read again before that is believed. The error is a
+// [fault.BadSave] only if the file is missing or corrupt, or if the store has another shard
+// of that name.
+func (u *Uploader) UploadSpooled(ctx context.Context, from *spool.Spool, file spool.File, id format.ID, cat *catalog.Catalog) error {
 	return object.Reread(func() error {
 		local, err := from.OpenShard(file)
 		if err != nil {
@@ -24,7 +27,7 @@ func (u *Uploader) UploadSpooled(ctx context.Context, from *spool.Spool, file sp
 		if err != nil {
 			return fmt.Errorf("%w: %w", spool.ErrUnreadable, err)
 		}
-		feed.ID = as
-		return u.Upload(ctx, feed, base)
+		feed.ID = id
+		return u.Upload(ctx, feed, cat)
 	})
 }

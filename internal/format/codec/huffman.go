@@ -63,15 +63,18 @@ func (l *codeLengths) build(counts *[256]uint32, total int) {
 	slices.Sort(leaves)
 	clear(l[:])
 	// Overstating the rarest counts flattens the tree; at worst, down to 8 levels.
-	for floor := cmp.Or(uint32(total)>>maxCodeBits, 1); !l.tree(leaves, floor); {
-		floor *= 2
+	for floor := cmp.Or(uint32(total)>>maxCodeBits, 1); ; floor *= 2 {
+		longest := l.tree(leaves, floor)
+		if longest <= maxCodeBits {
+			return
+		}
 	}
 }
 
-// tree runs Huffman's algorithm on counts raised to floor, and reports whether
-// every code fits in maxCodeBits. Leaves are sorted and inner nodes are made in
-// order of weight, so the lightest node is at the head of one of the two.
-func (l *codeLengths) tree(leaves []uint32, floor uint32) bool {
+// tree sets the lengths by Huffman's algorithm, on counts that are raised to floor, and returns
+// the longest. The leaves are sorted, and inner nodes are made in order of weight, so the
+// lightest node is always the next leaf or the next inner node.
+func (l *codeLengths) tree(leaves []uint32, floor uint32) (longest uint8) {
 	var (
 		weight [511]uint32
 		parent [511]uint16
@@ -101,5 +104,5 @@ func (l *codeLengths) tree(leaves []uint32, floor uint32) bool {
 	for i, leaf := range leaves {
 		l[byte(leaf)] = depth[i]
 	}
-	return slices.Max(depth[:n]) <= maxCodeBits
+	return slices.Max(depth[:n])
 }

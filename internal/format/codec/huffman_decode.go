@@ -49,7 +49,8 @@ func (h *huffDecoder) decode(plane, src []byte) (rest []byte, err error) {
 	for i := range cursors {
 		cursors[i] = cursor{bit: 8 * in, out: out, end: out + len(streamOf(plane, i))}
 		in += int(binary.LittleEndian.Uint16(sizes[2*i:]))
-		out, ends[i] = cursors[i].end, in
+		ends[i] = in
+		out = cursors[i].end
 	}
 	if in > len(src) {
 		return nil, errShort
@@ -59,7 +60,8 @@ func (h *huffDecoder) decode(plane, src []byte) (rest []byte, err error) {
 	table := h.buildTable(max(longest, min(maxCodeBits, bits.Len(uint(len(plane)))-5)))
 	decodeFast(plane, src, table, &cursors)
 	for i, c := range cursors {
-		if end := h.decodeStream(plane[c.out:c.end], src, table, c.bit); (end+7)/8 != ends[i] {
+		end := h.decodeStream(plane[c.out:c.end], src, table, c.bit)
+		if (end+7)/8 != ends[i] {
 			return nil, errStream
 		}
 	}

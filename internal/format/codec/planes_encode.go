@@ -26,7 +26,8 @@ func (e *Encoder) encodePlanes(dst, src []byte, kind Kind) (n int, ok bool) {
 			n += copy(dst[n:], spill[:size])
 		}
 	}
-	return n + len(tail), copy(dst[n:], tail) == len(tail)
+	copied := copy(dst[n:], tail)
+	return n + copied, copied == len(tail)
 }
 
 func anySkewed(elements []byte, width int) bool {
@@ -74,7 +75,8 @@ func (e *Encoder) encodePlane(dst, plane []byte) int {
 		return 2
 	}
 	// A gain of less than 1/32 is not worth the time to decode it.
-	if limit := len(plane) - len(plane)/32; skewed(plane, 1) {
+	limit := len(plane) - len(plane)/32
+	if skewed(plane, 1) {
 		size := e.huff.plan(plane)
 		// A Huffman code spends a bit on even the likeliest byte; zstd codes runs.
 		if size < len(plane)/7 {

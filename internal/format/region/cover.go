@@ -31,7 +31,8 @@ func FindFlaw(shape []int, regions []Region) *Flaw {
 	if balanced() {
 		return nil
 	}
-	// One half of an unbalanced window is unbalanced.
+	// At least one half of an unbalanced window is unbalanced, so halving it in each
+	// dimension ends at a flawed element.
 	for d := range shape {
 		for w.hi[d]-w.lo[d] > 1 {
 			hi := w.hi[d]
@@ -84,7 +85,9 @@ func (w window) weighFirst(r Region, n int) uint64 {
 
 // span weighs the indexes [lo, hi) of dimension d.
 func (w window) span(d, lo, hi int) uint64 {
-	below := func(i int) uint64 { // the weight of all indexes below i, by definition
+	// The total weight of the indexes below i is defined as a hash of i (SplitMix64), so that
+	// any interval can be weighed with one subtraction.
+	below := func(i int) uint64 {
 		x := uint64(min(max(i, w.lo[d]), w.hi[d])) + uint64(d+1)*0x9e3779b97f4a7c15
 		x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 		x = (x ^ x>>27) * 0x94d049bb133111eb

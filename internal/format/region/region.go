@@ -12,8 +12,8 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/limit"
 )
 
-// Region is a row-major range of the elements in a box. Its slices are shared,
-// and never changed.
+// Region is some elements of a tensor: a box within the tensor, and a range of that box's
+// elements in row-major order. Its slices are shared, and never changed.
 type Region struct {
 	Offset, Shape []int // the box
 	Skip, Count   int   // the range
@@ -33,7 +33,7 @@ func Volume(shape []int) int {
 	return n
 }
 
-// CheckShape reports whether a tensor can have this shape.
+// CheckShape returns an error unless a tensor can have this shape.
 func CheckShape(shape []int) error {
 	if len(shape) > limit.Dimensions {
 		return fmt.Errorf("%d dimensions are over the limit of %d", len(shape), limit.Dimensions)
@@ -51,7 +51,7 @@ func CheckShape(shape []int) error {
 	return nil
 }
 
-// Check reports whether r lies inside a tensor whose shape passes CheckShape.
+// Check returns an error unless r lies inside a tensor whose shape passes CheckShape.
 // The other functions of this package need regions that do.
 func (r Region) Check(shape []int) error {
 	if len(r.Offset) != len(shape) || len(r.Shape) != len(shape) {
@@ -68,7 +68,7 @@ func (r Region) Check(shape []int) error {
 	return nil
 }
 
-// CheckPacked reports whether every row of r starts and ends on a byte, when
+// CheckPacked returns an error unless every row of r starts and ends on a byte, when
 // elements take the given number of bits.
 func (r Region) CheckPacked(shape []int, bits int) error {
 	onByte := func(n int) bool { return n*bits%8 == 0 }
@@ -139,7 +139,8 @@ func intersect(src, dst Region) (rows, bool) {
 			return r, false
 		}
 		if contiguous {
-			r.inner, r.length = d, r.length*n
+			r.inner = d
+			r.length *= n
 			contiguous = n == max(src.Shape[d], dst.Shape[d])
 		} else {
 			r.count *= n
@@ -161,7 +162,8 @@ func (r *rows) start(i int) (src, dst int) {
 	for d := range slices.Backward(r.src.Shape) {
 		at, n := r.common(d)
 		if d < r.inner {
-			at, i = at+i%n, i/n
+			at += i % n
+			i /= n
 		}
 		src += (at - r.src.Offset[d]) * srcStride
 		dst += (at - r.dst.Offset[d]) * dstStride

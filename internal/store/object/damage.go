@@ -12,7 +12,7 @@ import (
 // Damage is an object that a checkpoint needs, and that is missing or is not
 // what was written. It matches [fault.ErrCorrupt].
 type Damage struct {
-	Save  format.ID // that holds the object
+	Save  format.ID // the save that the object belongs to, which may be a lender
 	Name  string    // of the object
 	Cause error
 }
@@ -20,8 +20,8 @@ type Damage struct {
 func (d *Damage) Error() string { return d.Name + ": " + d.Cause.Error() }
 func (d *Damage) Unwrap() error { return d.Cause }
 
-// ReadError returns err as the Damage of an object if that is what it shows, and
-// otherwise only says which object was being read.
+// ReadError adds the object's name to an error from reading it. If the error says that the
+// object is missing or corrupt, the result is a [*Damage]. Nil stays nil.
 func ReadError(save format.ID, name string, err error) error {
 	switch {
 	case err == nil:

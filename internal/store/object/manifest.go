@@ -8,19 +8,24 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// ReadManifest reads and checks a save's manifest.
+// ReadManifest reads a save's manifest, and checks that it is that save's. It reads again
+// before it reports damage.
 func ReadManifest(ctx context.Context, store tier.Store, save format.Location) (*format.Manifest, error) {
 	name := save.Path(format.ManifestFile)
 	var m *format.Manifest
 	err := Reread(func() error {
 		data, err := ReadAll(ctx, store, name, limit.Manifest)
-		if err == nil {
-			m, err = format.DecodeManifest(data)
+		if err != nil {
+			return err
 		}
-		if err == nil && m.Location != save {
-			err = corrupt("it belongs to " + m.Dir())
+		m, err = format.DecodeManifest(data)
+		if err != nil {
+			return err
 		}
-		return err
+		if m.Location != save {
+			return corrupt("it belongs to " + m.Dir())
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, ReadError(save.ID, name, err)
@@ -28,7 +33,8 @@ func ReadManifest(ctx context.Context, store tier.Store, save format.Location) (
 	return m, nil
 }
 
-// ReadIndex reads the index of one of a manifest's shards from the store.
+// ReadIndex reads the index of one of a manifest's shards from the store, and checks that
+// it is the shard that was committed.
 func ReadIndex(ctx context.Context, store tier.Store, m *format.Manifest, rank int) (*format.Index, error) {
 	r, err := OpenStored(ctx, store, m.Location, rank, m.Shards[rank].Size)
 	if err != nil {

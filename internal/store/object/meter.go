@@ -31,7 +31,8 @@ func NewMeter(bytesPerSecond int64) *Meter {
 // Admit waits until n more bytes may cross.
 func (m *Meter) Admit(ctx context.Context, n int64) error {
 	if m.limiter != nil {
-		// All at once, so that requests take their turns whole and in order.
+		// The limiter grants at most a burst at a time. Reserving all of n under one
+		// lock makes requests take their turns whole and in order.
 		var delay time.Duration
 		m.mu.Lock()
 		for left := int(n); left > 0; left -= m.limiter.Burst() {

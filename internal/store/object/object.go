@@ -1,5 +1,10 @@
-// Package object has the small operations on a store that every mechanism
-// needs. They keep a failed transfer apart from an object that is too short.
+// Package object reads the immutable objects of a store: shards, manifests, and small ones
+// such as messages. Package format decodes their bytes, and this package fetches them.
+//
+// Its main duty is to tell damage from a failed transfer. Damage is a stored object that is
+// missing or is not what was written. It gets a checkpoint marked and soon pruned, so a bad
+// reply is not believed until it has come three times ([Reread]), and only then becomes a
+// [Damage]. Any other error, such as a broken connection, says nothing about the object.
 package object
 
 import (
@@ -18,7 +23,8 @@ const Parallel = 32
 // ErrShort means that an object ends before the bytes that were asked for.
 var ErrShort = fmt.Errorf("%w: it is cut short", fault.ErrCorrupt)
 
-// Fill reads exactly len(p) bytes. Only a clean end of r is ErrShort.
+// Fill reads exactly len(p) bytes, and gives ErrShort if r ends cleanly before then.
+// [io.ReadFull] would give io.ErrUnexpectedEOF, which a broken connection gives too.
 func Fill(r io.Reader, p []byte) error {
 	for len(p) > 0 {
 		n, err := r.Read(p)
@@ -34,7 +40,7 @@ func Fill(r io.Reader, p []byte) error {
 	return nil
 }
 
-// ReadAt fills p from an object.
+// ReadAt fills p with the bytes of an object that start at off.
 func ReadAt(ctx context.Context, store tier.Store, name string, p []byte, off int64) error {
 	r, err := store.Read(ctx, name, off, int64(len(p)))
 	if err != nil {
@@ -43,7 +49,7 @@ func ReadAt(ctx context.Context, store tier.Store, name string, p []byte, off in
 	return errors.Join(Fill(r, p), r.Close())
 }
 
-// ReadAll returns an object of at most limit bytes.
+// ReadAll returns a whole object. One of more than limit bytes is corrupt.
 func ReadAll(ctx context.Context, store tier.Store, name string, limit int64) ([]byte, error) {
 	r, err := store.Read(ctx, name, 0, -1)
 	if err != nil {

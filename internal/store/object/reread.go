@@ -8,7 +8,7 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Confirm calls read, and calls it again while it gives one of the findings, up to
+// Confirm calls read, and calls it again while its error matches one of the findings, up to
 // three times in all. It returns the last call's error.
 //
 // One bad reply shows only that something went wrong between the store and this
@@ -26,6 +26,6 @@ func Confirm(read func() error, findings ...error) error {
 	return err
 }
 
-// Reread confirms that an object is corrupt, missing or cut short, since a
-// checkpoint that is called damaged is soon pruned.
+// Reread is Confirm for the finding that an object is corrupt, missing or cut short. That
+// must be certain, since a checkpoint that is marked as damaged is soon pruned.
 func Reread(read func() error) error { return Confirm(read, fault.ErrCorrupt, tier.ErrNotFound) }

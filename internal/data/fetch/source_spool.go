@@ -1,0 +1,106 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"sync"
+
+	"github.com/cairnckpt/cairn/internal/data/spool"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
+)
+
+// spoolSource reads the file that a save left in this node's spool. The file may be
+// corrupt, or may be overwritten by a later save while it is read. That costs a
+// download and a warning, and says nothing about the checkpoint.
+type spoolSource struct {
+	*Fetcher
+	shard   *spool.Shard
+	index   *format.Index // of that file
+	warning sync.Once
+}
+
+// openSpoolSource looks in the spool for the shard that was committed, and returns nil
+// if it is not there.
+func (f *Fetcher) openSpoolSource(rank int) *spoolSource {
+	s := &spoolSource{Fetcher: f}
+	files, err := f.spooled()
+	if err != nil {
+		s.warn(err)
+	}
+	for _, file := range files {
+		if file.Rank != rank {
+			continue
+		}
+		s.shard, s.index, err = f.openSpooled(file)
+		if err != nil {
+			s.warn(err)
+		}
+		if s.shard != nil {
+			return s
+		}
+	}
+	return nil
+}
+
+// openSpooled opens a file of the spool and reads its index. It returns no shard, and no
+// error, if the file cannot stand in for the committed shard through no fault of its own.
+func (f *Fetcher) openSpooled(file spool.File) (*spool.Shard, *format.Index, error) {
+	shard, err := f.Spool.OpenShard(file)
+	if errors.Is(err, fs.ErrNotExist) { // a later save has reused it since the listing
+		return nil, nil, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if shard.Content != f.Manifest.Shards[file.Rank].Content { // another launch gave out the same id
+		shard.Close()
+		return nil, nil, nil
+	}
+	x, err := shard.Index()
+	if err != nil {
+		shard.Close()
+		return nil, nil, err
+	}
+	return shard, x, nil
+}
+
+// read delivers chunks up to the first bad one, and passes on that one and those after it.
+func (s *spoolSource) read(ctx context.Context, req request, rest sources) error {
+	delivered, err := s.readFile(ctx, req)
+	if err == nil || isSinkError(err) {
+		return err
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	s.warn(object.ReadError(s.Manifest.ID, s.shard.Name, err))
+	req.chunks = req.chunks[delivered:]
+	return rest.read(ctx, req)
+}
+
+// readFile reads the chunks as one range of the file, which they are because the spans of
+// a shard that is in the spool are cut by that file's index.
+func (s *spoolSource) readFile(ctx context.Context, req request) (delivered int, err error) {
+	table := s.index.Chunks
+	start, size := rangeOf(table, req.chunks)
+	if !s.shard.Direct() {
+		return req.worker.stream(s.shard.Section(start, size), table, req.chunks, req.to)
+	}
+	buf, err := s.staging.Get(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer s.staging.Put(buf)
+	return req.worker.stream(s.shard.Staged(buf, start, size), table, req.chunks, req.to)
+}
+
+// warn logs the first failure only, since a bad file tends to fail every read.
+func (s *spoolSource) warn(err error) {
+	s.warning.Do(func() {
+		s.Logger.Warn("a copy in the spool is bad; reading from the store instead", "checkpoint", s.Manifest.ID, "error", err)
+	})
+}
+
+func (s *spoolSource) close() { s.shard.Close() }

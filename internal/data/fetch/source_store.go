@@ -1,0 +1,82 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
+)
+
+// storeSource downloads chunks from the store, each from the shard that holds it: the
+// checkpoint's own, or a lender. It is always the last source, and passes nothing on.
+type storeSource struct {
+	*Fetcher
+	// index returns the stored shard's index. It is a function so that a shard which
+	// nearer sources supply in full costs no request.
+	index func() (*format.Index, error)
+}
+
+func (s *storeSource) read(ctx context.Context, req request, _ sources) error {
+	x, err := s.index()
+	if err != nil {
+		return err
+	}
+	// Chunks that are neighbours in the spool may lie in several shards of the store.
+	for chunks := req.chunks; len(chunks) > 0; {
+		span := chunks[:nextSpan(x.Chunks, chunks)]
+		delivered, err := s.readSpan(ctx, req.worker, x, span, req.to)
+		if err != nil {
+			return err
+		}
+		chunks = chunks[delivered:]
+	}
+	return nil
+}
+
+// readSpan delivers the chunks that one ranged read brings, and returns how many there
+// were. A bad chunk is read again before it is reported as damage. If it is then good,
+// readSpan may stop after it, and leave the rest of the span to the next call.
+func (s *storeSource) readSpan(ctx context.Context, w *worker, x *format.Index, span []int, to sink) (delivered int, err error) {
+	save, rank := x.Holder(&x.Chunks[span[0]])
+	name := save.Shard(rank)
+	// The sink's error is hidden from Reread. It may wrap anything, even an error that
+	// would pass for damage.
+	var sinkErr error
+	err = object.Reread(func() error {
+		n, err := s.download(ctx, w, name, x.Chunks, span, to)
+		delivered += n
+		span = span[n:]
+		if isSinkError(err) {
+			sinkErr = err
+			return nil
+		}
+		if err != nil && !errors.Is(err, object.ErrShort) {
+			// Only the bad chunk is read again, so that each chunk after it gets a full
+			// set of tries. A reply that is cut short does not say which chunk is bad.
+			span = span[:1]
+		}
+		return err
+	})
+	return delivered, cmp.Or(sinkErr, object.ReadError(save.ID, name, err))
+}
+
+// download makes one request for a span of the named object.
+func (s *storeSource) download(ctx context.Context, w *worker, name string, table []format.Chunk, span []int, to sink) (delivered int, err error) {
+	start, size := rangeOf(table, span)
+	if size == 0 { // the chunks are all zeros, of which nothing is stored
+		return w.stream(nil, table, span, to)
+	}
+	if err := s.Meter.Admit(ctx, size); err != nil {
+		return 0, err
+	}
+	r, err := s.Store.Read(ctx, name, start, size)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = r.Close() }() // every byte that was used has been verified
+	return w.stream(r, table, span, to)
+}
+
+func (*storeSource) close() {}

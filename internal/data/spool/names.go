@@ -1,0 +1,70 @@
+package spool
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/cairnckpt/cairn/internal/format"
+)
+
+// origin says which launch wrote a directory's files, and for which store. It is zero for the
+// run's own directory, which has the caches and the first release's shards.
+type origin struct {
+	launch uuid.UUID
+	store  string
+}
+
+// kind says what a file holds. It is the suffix of the file's name.
+type kind string
+
+const (
+	whole   kind = "shard"
+	writing kind = "tmp"
+	cached  kind = "cache"
+)
+
+// File names a file in the spool.
+type File struct {
+	ID   format.ID
+	Rank int
+	kind kind
+	origin
+}
+
+func (s *Spool) dirPath(o origin) string {
+	if o == (origin{}) {
+		return filepath.Join(s.root, s.run.String())
+	}
+	return filepath.Join(s.root, fmt.Sprintf("%s.%x.%s", s.run, o.launch[:], o.store))
+}
+
+func (s *Spool) path(f File) string {
+	return filepath.Join(s.dirPath(f.origin), fmt.Sprintf("%s.rank-%d.%s", f.ID, f.Rank, f.kind))
+}
+
+const floorPrefix = "floor-"
+
+// floorPath names the mark of a floor. A mark is an empty directory, because making one takes
+// a single call and no file descriptor.
+func (s *Spool) floorPath(in origin, floor format.ID) string {
+	return filepath.Join(s.dirPath(in), floorPrefix+floor.String())
+}
+
+func parseFloor(name string) (format.ID, bool) {
+	id, isFloor := strings.CutPrefix(name, floorPrefix)
+	floor, ok := format.ParseID(id)
+	return floor, ok && isFloor
+}
+
+// parseFile reads the last element of a path. It leaves the origin zero.
+func parseFile(name string) (File, bool) {
+	id, rest, _ := strings.Cut(name, ".rank-")
+	rank, suffix, _ := strings.Cut(rest, ".")
+	parsed, okID := format.ParseID(id)
+	n, okRank := format.ParseNumber(rank)
+	f := File{ID: parsed, Rank: int(n), kind: kind(suffix)}
+	return f, okID && okRank && (f.kind == whole || f.kind == writing || f.kind == cached)
+}

@@ -1,0 +1,60 @@
+package format
+
+import (
+	"sort"
+
+	"github.com/cairnckpt/cairn/internal/format/region"
+)
+
+// Index is the three sections of a shard, decoded and checked against each other.
+type Index struct {
+	Shard
+	Parts   []Part   // in name order
+	extents []extent // by part
+}
+
+// DecodeIndex builds a shard's index from sections that have passed their checksums.
+func DecodeIndex(f *Footer, layout, table []byte, info Info) (*Index, error) {
+	x := &Index{Shard: Shard{Header: f.Header, Layout: layout, Info: info}}
+	// Most parts have a chunk, and so take about 24 bytes of the table and 16 of the layout.
+	parts, err := DecodeLayout(make([]Part, 0, min(len(table)/24, len(layout)/16)), layout)
+	if err != nil {
+		return nil, err
+	}
+	x.Parts = parts
+	if err := x.decodeTable(table, f.dataSize); err != nil {
+		return nil, err
+	}
+	if x.content(f.LayoutSum()) != f.Content {
+		return nil, corrupt("its index is not the one that its footer describes")
+	}
+	return x, nil
+}
+
+// PartsNamed returns the range of parts that belong to a value.
+func (x *Index) PartsNamed(name string) (first, end int) {
+	first = sort.Search(len(x.Parts), func(i int) bool { return x.Parts[i].Name >= name })
+	for end = first; end < len(x.Parts) && x.Parts[end].Name == name; {
+		end++
+	}
+	return first, end
+}
+
+// ChunksOf returns the range of chunks that make up a part.
+func (x *Index) ChunksOf(part int) (first, end int) {
+	ext := x.extents[part]
+	return ext.first, ext.first + ext.n
+}
+
+// ChunkAt returns the chunk of a part that starts at the given byte.
+func (x *Index) ChunkAt(part, at int) int {
+	first, end := x.ChunksOf(part)
+	return first + sort.Search(end-first, func(i int) bool { return x.Chunks[first+i].At >= at })
+}
+
+// RegionOf returns the elements that a chunk of a tensor holds.
+func (x *Index) RegionOf(chunk int) region.Region {
+	c := &x.Chunks[chunk]
+	p := &x.Parts[c.Part]
+	return p.Region.Slice(p.DType.Len(c.At), p.DType.Len(int(c.Plain)))
+}
