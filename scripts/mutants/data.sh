@@ -51,3 +51,8 @@ rule size-is-listed-again TestAWrongSizeInAListingCostsNoSave internal/store/obj
 	$'\t\tsize = 0\n' ''
 rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/data/upload/borrow.go \
 	'l.confirmed = err == nil' 'l.confirmed = true'
+
+package=./internal/data/fetch rule sink-error-is-not-damage TestAnErrorOfTheCallersEndsTheReadAndIsNotDamage internal/data/fetch/sink.go \
+	'return sinkError{err}' 'return err'
+package=./internal/data/fetch rule every-source-is-verified TestAnotherSourceNeedsOnlyAPlaceInTheList internal/data/fetch/sink.go \
+	'err := c.Verify(plain); err != nil' 'err := c.Verify(plain); false'

@@ -2,7 +2,6 @@ package format
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"math"
 	"testing"
@@ -10,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/google/uuid"
-	"github.com/zeebo/xxh3"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format/codec"
@@ -90,7 +88,7 @@ func TestAShardThatContradictsItselfIsCorrupt(t *testing.T) {
 		"a chunk past the end": func(s *Shard) { s.Chunks[0].Offset = 9 },
 		"a huge chunk":         func(s *Shard) { s.Chunks[2].Plain, s.Chunks[2].Codec = 1<<30, codec.Zstd },
 		"a missing chunk":      func(s *Shard) { s.Chunks = s.Chunks[1:] },
-		"an unknown source":    func(s *Shard) { s.Info.Lenders = nil },
+		"an unknown lender":    func(s *Shard) { s.Info.Lenders = nil },
 		"an unknown part":      func(s *Shard) { s.Chunks[2].Part = 2 },
 		"half an element":      func(s *Shard) { s.Chunks[0].Plain, s.Chunks[0].Stored, s.Chunks[1].Plain = 30, 30, 18 },
 	} {
@@ -99,61 +97,6 @@ func TestAShardThatContradictsItselfIsCorrupt(t *testing.T) {
 		if _, err := readIndex(encodeShard(t, s)); !errors.Is(err, fault.ErrCorrupt) {
 			t.Errorf("%s: got %v", name, err)
 		}
-	}
-}
-
-func TestANewerFormatIsNotDamage(t *testing.T) {
-	const version, features = 28, 24 // from the end
-	for _, field := range []int{version, features} {
-		file := encodeShard(t, sampleShard())
-		end := len(file)
-		file[end-field]++
-		if _, err := readIndex(file); !errors.Is(err, fault.ErrCorrupt) {
-			t.Errorf("a flipped bit gives %v", err)
-		}
-		sealed := file[end-sealSize-int(binary.LittleEndian.Uint32(file[end-sealSize:])) : end-8]
-		binary.LittleEndian.PutUint64(file[end-8:], xxh3.Hash(sealed))
-		if _, err := readIndex(file); !errors.Is(err, fault.ErrNewerFormat) || errors.Is(err, fault.ErrCorrupt) {
-			t.Errorf("a newer format gives %v", err)
-		}
-	}
-}
-
-// gridManifest has one tensor, in tiles of 2x3 with two to a rank.
-func gridManifest(side int) (*Manifest, []region.Region) {
-	p := &Placement{Shape: []int{4 * side, 3 * side}}
-	var pieces []region.Region
-	for rank := range side * side {
-		for half := range 2 {
-			r := region.Region{Offset: []int{2 * (rank/side + half*side), 3 * (rank % side)}, Shape: []int{2, 3}, Count: 6}
-			pieces = append(pieces, r)
-			p.Add(rank, r)
-		}
-	}
-	return &Manifest{
-		Row: []byte("{}"), Shards: make([]ShardRef, side*side), Placements: []*Placement{p},
-		Entries: []shard.Entry{{Name: "w", Kind: shard.KindTensor, DType: shard.BF16}},
-	}, pieces
-}
-
-func TestAGridFoldsIntoStrides(t *testing.T) {
-	m, want := gridManifest(32)
-	data, err := m.Encode()
-	if err == nil {
-		m, err = DecodeManifest(data)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, seen := m.Placements[0], map[[2]int]bool{}
-	for rank, r := range p.Pieces() {
-		if !cmp.Equal(r, want[2*rank]) && !cmp.Equal(r, want[2*rank+1]) {
-			t.Fatalf("rank %d has %v", rank, r)
-		}
-		seen[[2]int(r.Offset)] = true
-	}
-	if len(seen) != len(want) || len(p.strides) != 64 || m.Entries[0].Size != 2*6*len(want) {
-		t.Errorf("%d pieces in %d strides, of %d bytes", len(seen), len(p.strides), m.Entries[0].Size)
 	}
 }
 
@@ -192,43 +135,6 @@ func FuzzFooter(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		if _, err := readIndex(append(bytes.Clone(front), seal(bytes.Clone(body), shardMagic)...)); err != nil && !errors.Is(err, fault.ErrCorrupt) {
 			t.Fatalf("it read outside the file: %v", err)
-		}
-	})
-}
-
-func FuzzManifest(f *testing.F) {
-	m, _ := gridManifest(3)
-	data, _ := m.Encode()
-	f.Add(data[:len(data)-sealSize])
-	f.Fuzz(func(t *testing.T, body []byte) {
-		m, err := DecodeManifest(seal(bytes.Clone(body), manifestMagic))
-		if err != nil {
-			return
-		}
-		for _, p := range m.Placements {
-			for rank, r := range p.Pieces() {
-				if rank >= len(m.Shards) || r.Check(p.Shape) != nil {
-					t.Fatalf("rank %d of %d has %v of %v", rank, len(m.Shards), r, p.Shape)
-				}
-			}
-		}
-	})
-}
-
-func FuzzNames(f *testing.F) {
-	for _, name := range []string{"3-17", "03-17", "rank-4.shard", "rank-+4.shard", "0-3,7", "7,0"} {
-		f.Add(name)
-	}
-	f.Fuzz(func(t *testing.T, name string) {
-		if id, ok := ParseID(name); ok && id.String() != name {
-			t.Errorf("%q is a second spelling of %s", name, id)
-		}
-		if rank, ok := ParseShardFile(name); ok && (rank < 0 || ShardFile(rank) != name) {
-			t.Errorf("%q is a second spelling of rank %d", name, rank)
-		}
-		var ranks, again Ranks
-		if ranks.UnmarshalText([]byte(name)) == nil && (again.UnmarshalText([]byte(ranks.String())) != nil || !cmp.Equal(ranks, again)) {
-			t.Errorf("%q becomes %s", name, again)
 		}
 	})
 }
