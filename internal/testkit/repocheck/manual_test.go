@@ -1,10 +1,12 @@
 package repocheck
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -38,18 +40,40 @@ func TestTheProgramInTheREADMESavesAndResumes(t *testing.T) {
 	}
 }
 
+// anchors returns the names by which a page's headings can be linked to.
+func anchors(page string) []string {
+	var names []string
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*?)\r?$`).FindAllStringSubmatch(page, -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, "#"+strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob(root + "/docs/*.md")
 	readme := read(t, root+"/README.md")
-	link := regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`)
+	link := regexp.MustCompile(`\]\(([\w./-]*)(#[\w-]+)?\)`)
 	for _, page := range append(pages, root+"/README.md") {
 		if name := "docs/" + filepath.Base(page); name != "docs/README.md" && !strings.Contains(readme, "("+name+")") {
 			t.Errorf("the README does not list %s", name)
 		}
 		for _, match := range link.FindAllStringSubmatch(read(t, page), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+			target, anchor := filepath.Join(filepath.Dir(page), cmp.Or(match[1], filepath.Base(page))), match[2]
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(read(t, target)), anchor) {
+				t.Errorf("%s: %s has no heading %s", page, target, anchor)
 			}
+		}
+	}
+}
+
+func TestTheArchitectureMapsEveryPackage(t *testing.T) {
+	page := read(t, root+"/docs/architecture.md")
+	for path := range strings.FieldsSeq(strings.ReplaceAll(goCommand(t, "list", "./..."), module, "")) {
+		if !strings.Contains(page, "`"+path+"`") {
+			t.Errorf("docs/architecture.md does not say what %s is for", path)
 		}
 	}
 }
