@@ -18,7 +18,8 @@ var (
 	ErrPeer = fault.ErrPeer
 	// ErrStalled means that saves are not committing: see [Config.CommitTimeout].
 	ErrStalled = fault.ErrStalled
-	// ErrAbandoned means that a save will never commit. Later ones may.
+	// ErrAbandoned means that a save will never commit, though later ones may. Wait also
+	// gives it for a local-only save, which a restore, a stop or the next Join may yet commit.
 	ErrAbandoned = fault.ErrAbandoned
 	// ErrRefused means that the ranks' shards of a save did not fit together: a
 	// gap, an overlap, replicas that differ, or calls that cannot be matched.

@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -188,7 +189,10 @@ func TestAJobWhoseStoreIsResetUnderItCommitsNothingThere(t *testing.T) {
 		s.all(zombie.wait(pending), checkpoint.ErrFenced, "reset")
 		s.heal()
 		s.store.Put(name, late) // an upload of the zombie's lands after all
-		s.ok(second(s.saveOn(m.jobs[0], 2, checkpoint.SaveOptions{})))
+		// Rank 0 may refuse the save so soon that this very call reports it.
+		if _, err := s.saveOn(m.jobs[0], 2, checkpoint.SaveOptions{}); !errors.Is(err, checkpoint.ErrRefused) {
+			s.ok(err)
+		}
 		s.is(m.jobs[0].Wait(s.ctx, pending), checkpoint.ErrRefused, "another copy")
 		s.wantSteps(1)
 	})

@@ -35,7 +35,8 @@ const (
 type SaveOptions struct {
 	Mode Mode
 	// LocalOnly leaves the save in the spool. It is uploaded only if it is the
-	// newest when the job crashes, is evicted or restores.
+	// newest when the job restores or is told to stop, or when the next job joins,
+	// whether this one crashed or closed.
 	LocalOnly bool
 	// Pin pins the checkpoint under this name as it commits, which keeps it from being
 	// pruned. Such a save is never dropped from a full spool.

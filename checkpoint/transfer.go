@@ -128,6 +128,7 @@ func (n *node) uploader(rank, world int) *upload.Uploader {
 	})
 }
 
+// fetchConfig is for reading a run's checkpoints from whichever source is nearest.
 func (n *node) fetchConfig(run uuid.UUID) fetch.Config {
 	return fetch.Config{Store: n.store, Spool: n.spool(run), Meter: n.down, Memory: n.linkMemory(), Logger: n.log}
 }

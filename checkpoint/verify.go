@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -79,9 +77,7 @@ func (r *Run) Verify(ctx context.Context, which ...Selector) ([]Verdict, error) 
 
 // storeOnly returns the settings for reading from the store, and never from the spool.
 func (r *Run) storeOnly() fetch.Config {
-	cfg := r.fetchConfig(uuid.Nil)
-	cfg.Spool = nil
-	return cfg
+	return fetch.Config{Store: r.store, Meter: r.down, Memory: r.linkMemory(), Logger: r.log}
 }
 
 // verify checks one checkpoint, and records what it finds if that is news.

@@ -15,7 +15,7 @@ type Header struct {
 	Location
 	Rank, World int
 	Step        int64
-	Keep        bool // the save is pinned or is a retention milestone, so it is never dropped
+	MustCommit  bool // the save is pinned or is a retention milestone, so it is never dropped
 }
 
 // Shard is everything in a shard but the bytes of its chunks. It is stored as
@@ -41,8 +41,8 @@ func (s *Shard) content(layout Sum) Sum {
 	return h.Sum128().Bytes()
 }
 
-// Holder returns the save and rank of the shard that stores a chunk.
-func (s *Shard) Holder(c *Chunk) (Location, int) {
+// StoredIn returns the save and rank of the shard that stores a chunk.
+func (s *Shard) StoredIn(c *Chunk) (Location, int) {
 	if c.Lender == 0 {
 		return s.Location, s.Rank
 	}
@@ -62,7 +62,7 @@ func (s *Shard) Tail(dataSize int64) ([]byte, error) {
 
 	var f encoder
 	var flags int64
-	if s.Keep {
+	if s.MustCommit {
 		flags = 1
 	}
 	f.sum(Sum(s.Run))
@@ -120,7 +120,7 @@ func DecodeFooter(save Location, rank int, tail []byte, size int64) (Footer, err
 	f := Footer{Size: size}
 	f.Run = uuid.UUID(d.sum())
 	f.ID = ID{d.fixed(), d.fixed()}
-	f.Rank, f.World, f.Step, f.Keep = int(d.fixed()), int(d.fixed()), d.fixed(), d.fixed()&1 != 0
+	f.Rank, f.World, f.Step, f.MustCommit = int(d.fixed()), int(d.fixed()), d.fixed(), d.fixed()&1 != 0
 	d.require(0 <= f.Rank && f.Rank < f.World && f.World <= limit.Ranks, "its rank or world size is out of range")
 	f.dataSize = d.fixed()
 	end := f.dataSize

@@ -26,7 +26,7 @@ func sampleShard() *Shard {
 		Region: region.Region{Offset: []int{4, 0}, Shape: []int{4, 4}, Skip: 2, Count: 12},
 	})
 	return &Shard{
-		Header: Header{Location: Location{uuid.UUID{1}, ID{2, 3}}, Rank: 1, World: 2, Step: -7, Keep: true},
+		Header: Header{Location: Location{uuid.UUID{1}, ID{2, 3}}, Rank: 1, World: 2, Step: -7, MustCommit: true},
 		Layout: layout.Bytes(),
 		Chunks: []Chunk{
 			{Part: 1, Plain: 32, Stored: 32, Sum: Sum{1}},

@@ -54,5 +54,5 @@ rule upload-confirms-lenders TestWhatALostLenderHeldIsUploadedAgain internal/dat
 
 package=./internal/data/fetch rule sink-error-is-not-damage TestAnErrorOfTheCallersEndsTheReadAndIsNotDamage internal/data/fetch/sink.go \
 	'return sinkError{err}' 'return err'
-package=./internal/data/fetch rule every-source-is-verified TestAnotherSourceNeedsOnlyAPlaceInTheList internal/data/fetch/sink.go \
+package=./internal/data/fetch rule every-source-is-verified TestASourceInTheListIsAskedBeforeTheStore internal/data/fetch/sink.go \
 	'err := c.Verify(plain); err != nil' 'err := c.Verify(plain); false'

@@ -33,7 +33,7 @@ rule seat-launch-id TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 	' && cat.Launch.World == m.World' ''
 rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/job/join/follow.go \
-	'(len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token)' 'false'
+	'(len(r.Processes) != m.World || r.Processes[m.Rank] != seat.Process)' 'false'
 rule one-save-in-flight TestARankUploadsNothingUntilTheSaveBeforeIsSettled internal/job/ledger/ledger.go \
 	'{ return e.state != lost })' '{ return e.state != lost && !e.stored })'
 rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/job/ledger/loss.go \
@@ -69,7 +69,7 @@ rule landed-try-is-not-the-repeat TestARepeatIsNotServedByAnotherStateThatLanded
 rule landed-try-is-not-awaited TestARepeatIsNotServedByAnotherStateThatLanded internal/job/ledger/outcome.go \
 	'l.last.varied && l.last.state != held &&' 'false &&'
 rule repeat-keeps-its-pin TestARepeatThatAddsAPinIsKept internal/job/ledger/call.go \
-	'nil, e.ID, c.Keep' 'nil, e.ID, e.Keep'
+	'nil, e.ID, c.MustCommit' 'nil, e.ID, e.MustCommit'
 rule endless-step-is-refused TestAJobThatKeepsSavingAnUnmatchedStepIsTold internal/job/drain/lead.go \
 	'r.unconfirmed < tolerated' 'true'
 rule late-repeat-is-not-awaited TestWaitEndsOnARepeatThatCameTooLate internal/job/ledger/outcome.go \
@@ -87,7 +87,7 @@ rule skip-spares-local-only TestAFailedSaveDoesNotTakeALocalOnlyOneWithIt intern
 rule write-is-retried TestASpoolThatCannotBeReadForAWhileCostsNoSave internal/job/drain/spool.go \
 	'waited < wait.Briefly' 'waited < 0'
 rule unreadable-pin-is-kept TestAFileThatStaysUnreadableGivesWayToALaterSave internal/job/ledger/upload.go \
-	'!e.Keep &&' ''
+	'!e.MustCommit &&' ''
 rule cancelled-save-drops-nothing TestACancelledSaveDropsNoWaitingOne internal/job/drain/spool.go \
 	'if ctx.Err() != nil {' 'if false {'
 rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave internal/job/session/save.go \

@@ -13,7 +13,7 @@ mutate calls-are-matched internal/run/commit/calls.go \
 	'is a mix|did not restore to the bytes'
 
 mutate kept-saves-go-first internal/run/order/order.go \
-	'return !s.Keep && s.ID != target' \
+	'return !s.MustCommit && s.ID != target' \
 	'return s.ID != target' \
 	'whole (pinned|milestone) save'
 
@@ -34,7 +34,7 @@ rule salvage-world TestSalvage internal/run/salvage/survey.go \
 rule drop-alike TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
 	'return bits.TrailingZeros64(s.Ordinal)' 'return bits.Len64(s.Ordinal)'
 rule milestones-stay TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
-	's.Keep || ' ''
+	's.MustCommit || ' ''
 rule shard-is-of-its-launch TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/run/commit/calls.go \
 	'if call.Launch != first.Launch || c.SavedIn.Signed() && call.Launch != c.SavedIn.Launch {' 'if false {'
 rule replicas-are-compared TestReplicasThatDifferAreNamed internal/run/commit/replicas.go \
@@ -52,7 +52,7 @@ rule salvage-is-patient TestSalvageOutlastsABriefFault internal/run/salvage/salv
 rule every-holder-is-tried TestSalvage internal/run/salvage/planner.go \
 	'files[1:]' 'nil'
 rule stop-keeps-what-must-be-kept TestAStopKeepsNoLessThanACrash internal/run/order/order.go \
-	'return !s.Keep && s.ID != target' 'return s.ID != target'
+	'return !s.MustCommit && s.ID != target' 'return s.ID != target'
 rule commit-confirms-lenders TestASaveWhoseLenderGoesBeforeItCommitsIsAbandoned internal/run/commit/lenders.go \
 	'listed[rank] != size' 'listed[rank] != size && false'
 rule unknown-policy-mid-prune TestUnknownPolicyArrivesDuringAPrune internal/run/upkeep/prune.go \

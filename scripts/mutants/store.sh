@@ -30,7 +30,7 @@ rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints i
 rule rollback-raises-the-floor TestRollbackHolds internal/store/catalog/protocol.go \
 	'err := c.Start(c.Term()); err != nil' 'err := c.Check(c.Term()); err != nil'
 rule damage-is-not-borrowed TestADamagedSharedChunkIsNotBorrowedAgain internal/store/catalog/protocol.go \
-	'if !slices.Contains(c.Tainted, holder) {' 'if false {'
+	'if !slices.Contains(c.Tainted, foundIn) {' 'if false {'
 rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/store/catalog/protocol.go \
 	'case c.Launch.Token != t.Launch:' 'case false:'
 rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/store/group/message.go \

@@ -64,10 +64,11 @@ func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*sha
 		r.index = spooled.index
 		r.sources = append(r.sources, spooled)
 	} else {
-		var err error
-		if r.index, err = storedIndex(); err != nil {
+		index, err := storedIndex()
+		if err != nil {
 			return nil, err
 		}
+		r.index = index
 		cache, err := f.openCacheSource(r.index, mode)
 		if err != nil {
 			return nil, err
@@ -77,15 +78,17 @@ func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*sha
 		}
 	}
 
-	// A source that is further than the disk and nearer than the store belongs here.
+	// A source that is further than the disk and nearer than the store belongs here. It
+	// supplies only chunks: the manifest, and the index of a shard that is not in the
+	// spool, have come from the store.
 
-	r.sources = append(r.sources, &storeSource{Fetcher: f, index: storedIndex})
+	r.sources = append(r.sources, &storeSource{store: f.Store, meter: f.Meter, index: storedIndex})
 	return r, nil
 }
 
 // storeOnly returns a reader of the stored shard x that takes no other copy in its
 // place. It holds nothing open.
 func (f *Fetcher) storeOnly(x *format.Index) *shardReader {
-	store := &storeSource{Fetcher: f, index: func() (*format.Index, error) { return x, nil }}
+	store := &storeSource{store: f.Store, meter: f.Meter, index: func() (*format.Index, error) { return x, nil }}
 	return &shardReader{Fetcher: f, index: x, sources: sources{store}}
 }

@@ -7,12 +7,14 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 // storeSource downloads chunks from the store, each from the shard that holds it: the
 // checkpoint's own, or a lender. It is always the last source, and passes nothing on.
 type storeSource struct {
-	*Fetcher
+	store tier.Store
+	meter *object.Meter
 	// index returns the stored shard's index. It is a function so that a shard which
 	// nearer sources supply in full costs no request.
 	index func() (*format.Index, error)
@@ -39,7 +41,7 @@ func (s *storeSource) read(ctx context.Context, req request, _ sources) error {
 // were. A bad chunk is read again before it is reported as damage. If it is then good,
 // readSpan may stop after it, and leave the rest of the span to the next call.
 func (s *storeSource) readSpan(ctx context.Context, w *worker, x *format.Index, span []int, to sink) (delivered int, err error) {
-	save, rank := x.Holder(&x.Chunks[span[0]])
+	save, rank := x.StoredIn(&x.Chunks[span[0]])
 	name := save.Shard(rank)
 	// The sink's error is hidden from Reread. It may wrap anything, even an error that
 	// would pass for damage.
@@ -68,10 +70,10 @@ func (s *storeSource) download(ctx context.Context, w *worker, name string, tabl
 	if size == 0 { // the chunks are all zeros, of which nothing is stored
 		return w.stream(nil, table, span, to)
 	}
-	if err := s.Meter.Admit(ctx, size); err != nil {
+	if err := s.meter.Admit(ctx, size); err != nil {
 		return 0, err
 	}
-	r, err := s.Store.Read(ctx, name, start, size)
+	r, err := s.store.Read(ctx, name, start, size)
 	if err != nil {
 		return 0, err
 	}

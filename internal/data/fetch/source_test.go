@@ -123,7 +123,7 @@ func (p *peerSource) read(ctx context.Context, req request, rest sources) error 
 
 func (p *peerSource) close() { p.closed = true }
 
-func TestAnotherSourceNeedsOnlyAPlaceInTheList(t *testing.T) {
+func TestASourceInTheListIsAskedBeforeTheStore(t *testing.T) {
 	x := newFixture(t)
 	r, err := x.open(1).openShard(t.Context(), 0, cacheIfPossible)
 	x.must(err)

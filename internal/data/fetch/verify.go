@@ -68,7 +68,7 @@ type storedChunk struct {
 }
 
 func locate(x *format.Index, c *format.Chunk) storedChunk {
-	save, rank := x.Holder(c)
+	save, rank := x.StoredIn(c)
 	return storedChunk{save.ID, rank, c.Offset, c.Sum}
 }
 

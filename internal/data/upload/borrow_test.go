@@ -48,7 +48,7 @@ func TestNothingIsBorrowedFromAShardThatHasVanished(t *testing.T) {
 func holders(x *format.Index) []int64 {
 	var seqs []int64
 	for i := range x.Chunks {
-		holder, _ := x.Holder(&x.Chunks[i])
+		holder, _ := x.StoredIn(&x.Chunks[i])
 		seqs = append(seqs, holder.ID.Seq)
 	}
 	return seqs

@@ -50,7 +50,7 @@ func layOut(feed *pack.Feed, x *format.Index) (spans []tier.Span, end int64) {
 		}
 		c.Offset, c.Stored, c.Codec = end, original.Stored, original.Codec
 		end = c.End()
-		save, rank := x.Holder(original)
+		save, rank := x.StoredIn(original)
 		span := tier.Span{Name: save.Shard(rank), Off: original.Offset, Len: int64(original.Stored)}
 		if last := len(spans) - 1; last >= 0 && spans[last].Name == span.Name && spans[last].Off+spans[last].Len == span.Off {
 			spans[last].Len += span.Len

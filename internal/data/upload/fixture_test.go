@@ -55,7 +55,7 @@ func wantStored(t *testing.T, store tier.Store, seq int64, weights []byte) *form
 	var decoder codec.Decoder
 	for i := range x.Chunks {
 		c := &x.Chunks[i]
-		holder, rank := x.Holder(c)
+		holder, rank := x.StoredIn(c)
 		file, err := object.ReadAll(t.Context(), store, holder.Shard(rank), 1<<20)
 		must(t, err)
 		plain := got[c.At:][:c.Plain]

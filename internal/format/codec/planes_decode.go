@@ -66,7 +66,8 @@ func (d *Decoder) decodeElements(dst, src []byte, width, rotate int) (rest []byt
 	}
 	planes := carve(&d.planes, len(dst)/width, width)
 	for i := range width {
-		if planes[i], src, err = d.decodePlane(planes[i], src); err != nil {
+		planes[i], src, err = d.decodePlane(planes[i], src)
+		if err != nil {
 			return nil, err
 		}
 	}

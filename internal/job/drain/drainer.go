@@ -36,7 +36,8 @@ type Config struct {
 
 // Drainer is one rank's background work in one generation. It is safe for concurrent use.
 type Drainer struct {
-	Destination
+	Destination Destination
+
 	cfg     Config
 	poke    chan struct{} // asks for the catalog to be read soon
 	changed wait.Signal   // announces each change to the ledger

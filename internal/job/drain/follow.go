@@ -78,7 +78,7 @@ func (f *follower) raiseFloor(cat *catalog.Catalog) {
 	if !cat.Floor.After(f.floor) || cat.Check(f.cfg.Group.Term) != nil {
 		return
 	}
-	if err := f.noteFloor(cat.Floor); err != nil {
+	if err := f.Destination.noteFloor(cat.Floor); err != nil {
 		f.cfg.Logger.Debug("failed to note the floor in the spool", "error", err) // A failing disk shows in Save.
 		return
 	}

@@ -98,7 +98,7 @@ func (r *leader) decide(ctx context.Context, w work) (bool, error) {
 		case errors.Is(err, commit.ErrUnmatched) && w.ID != r.unmatched:
 			r.askToConfirm(w.ID)
 		default:
-			return r.reject(ctx, w, err)
+			return r.abandonBadSave(ctx, w, err)
 		}
 	}
 	loss, err := r.reportedLoss(ctx, w)
@@ -147,9 +147,9 @@ func (r *leader) checkConfirmations(ctx context.Context, id format.ID) error {
 	return nil
 }
 
-// reject abandons a save that is whole and cannot commit. If that is the caller's mistake,
+// abandonBadSave abandons a save that is whole and cannot commit. If that is the caller's mistake,
 // the save is refused, so that the next Save on every rank tells of it.
-func (r *leader) reject(ctx context.Context, w work, why error) (bool, error) {
+func (r *leader) abandonBadSave(ctx context.Context, w work, why error) (bool, error) {
 	const tolerated = 2
 	unmatched, log := errors.Is(why, commit.ErrUnmatched), r.cfg.Logger.With("id", w.ID, "step", w.Step)
 	mistake := errors.Is(why, fault.ErrRefused)

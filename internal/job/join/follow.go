@@ -83,11 +83,11 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	if err == nil {
 		taken, err = group.Await[Seat](arrival, g, g.VoteName(SeatRound))
 	}
-	if err == nil && taken.Token == seat.Token {
+	if err == nil && taken.Process == seat.Process {
 		r, err = group.Await[roster](arrival, g, rosterName)
 	}
 	switch {
-	case errors.Is(err, fault.ErrFenced) || err == nil && (len(r.Tokens) != m.World || r.Tokens[m.Rank] != seat.Token):
+	case errors.Is(err, fault.ErrFenced) || err == nil && (len(r.Processes) != m.World || r.Processes[m.Rank] != seat.Process):
 		return Joined{}, errNotSeated
 	case errors.Is(err, fault.ErrTimeout):
 		return Joined{}, fmt.Errorf("waiting for %s: %w", g.Absent(ctx, SeatRound), err)

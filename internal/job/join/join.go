@@ -54,7 +54,7 @@ const SeatRound = "seat"
 
 // Seat is a process's claim to a rank.
 type Seat struct {
-	Token    uuid.UUID         `json:"token"` // tells two processes with one rank apart
+	Process  uuid.UUID         `json:"token"` // tells two processes with one rank apart
 	Host     string            `json:"host"`
 	Holdings []salvage.Holding `json:"holdings,omitempty"`
 	Failure  *fault.Remote     `json:"failure,omitempty"` // why its spool cannot be read
@@ -64,9 +64,9 @@ const rosterName = "roster"
 
 // roster is rank 0's message that every seat is taken.
 type roster struct {
-	Tokens  []uuid.UUID   `json:"tokens"` // by rank
-	Salvage salvage.Task  `json:"salvage,omitzero"`
-	Failure *fault.Remote `json:"failure,omitempty"` // why no salvage could be planned
+	Processes []uuid.UUID   `json:"tokens"` // by rank
+	Salvage   salvage.Task  `json:"salvage,omitzero"`
+	Failure   *fault.Remote `json:"failure,omitempty"` // why no salvage could be planned
 }
 
 // Joined is a running generation in which a member has its seat.
@@ -101,7 +101,7 @@ func (m *Member) salvager(cat *catalog.Catalog) *salvage.Salvager {
 // seat lists this node's leftovers. It tries an unreadable spool for a little while, but not
 // for so long that the other ranks would give up without hearing why.
 func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
-	seat := Seat{Token: uuid.New(), Host: m.Host}
+	seat := Seat{Process: uuid.New(), Host: m.Host}
 	ctx, cancel := wait.Limit(ctx, min(m.Timeout/2, wait.Patiently))
 	defer cancel()
 	seat.Failure = fault.ToRemote(wait.Retry(ctx, wait.Briefly, func() (err error) {

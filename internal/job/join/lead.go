@@ -71,7 +71,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r roster, err error) {
 	holdings := make([][]salvage.Holding, len(seats))
 	for rank, s := range seats {
-		r.Tokens, holdings[rank] = append(r.Tokens, s.Token), s.Holdings
+		r.Processes, holdings[rank] = append(r.Processes, s.Process), s.Holdings
 		if s.Failure != nil && err == nil {
 			err = fmt.Errorf("rank %d: %w", rank, s.Failure)
 		}

@@ -22,11 +22,11 @@ const (
 
 // Call describes one call to Save.
 type Call struct {
-	Step      int64
-	LocalOnly bool
-	Keep      bool // The save is never dropped from a full spool.
-	Pin       string
-	Repeat    Repeat
+	Step       int64
+	LocalOnly  bool
+	MustCommit bool // The save is never dropped from a full spool.
+	Pin        string
+	Repeat     Repeat
 }
 
 // Ticket is the ledger's answer to a call. Hand it back to [Ledger.Finish].
@@ -62,7 +62,7 @@ func (l *Ledger) Begin(c Call) Ticket {
 	case repeat && c.Repeat == SameAgain && l.hasLastState(e):
 		t.Written = true
 	case repeat && l.mayRetry(e, c):
-		e.state, e.why, e.file, e.Keep = writing, nil, e.ID, c.Keep
+		e.state, e.why, e.file, e.MustCommit = writing, nil, e.ID, c.MustCommit
 		e.varied = e.varied || c.Repeat != SameAgain
 	default:
 		l.add(s, c)
@@ -100,7 +100,7 @@ func (l *Ledger) add(s *series, c Call) {
 		l.ordinal++
 	}
 	id := l.id(s.end())
-	s.last = &entry{Save: order.Save{ID: id, LocalOnly: c.LocalOnly, Keep: c.Keep, Ordinal: l.ordinal}, series: s, file: id}
+	s.last = &entry{Save: order.Save{ID: id, LocalOnly: c.LocalOnly, MustCommit: c.MustCommit, Ordinal: l.ordinal}, series: s, file: id}
 	// No rank waits for a lost local-only save, so its entry can go.
 	l.open = slices.DeleteFunc(l.open, func(e *entry) bool { return e.LocalOnly && e.state == lost })
 	l.insert(s.last)

@@ -174,6 +174,8 @@ func (l *Ledger) noteSkip(e *entry) {
 		why = e.why
 	} else if skip := l.cat.Skip; skip.Why != nil && !e.ID.After(skip.Through) {
 		why = skip.Why
+	} else if errors.Is(l.fatal, fault.ErrFenced) {
+		why = errors.New("a later launch replaced this job")
 	}
 	const remembered = 1024
 	l.reasons[e.ID.Seq] = why

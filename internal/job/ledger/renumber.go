@@ -93,7 +93,7 @@ func (l *Ledger) extend(i int, saves int64) {
 	}
 	s.Saves, s.overcounted = saves, s.overcounted || !s.ended
 	if last.state == held && !l.cfg.Direct {
-		again := order.Save{ID: l.id(s.end()), LocalOnly: last.LocalOnly, Keep: last.Keep, Ordinal: last.Ordinal + ordinals}
+		again := order.Save{ID: l.id(s.end()), LocalOnly: last.LocalOnly, MustCommit: last.MustCommit, Ordinal: last.Ordinal + ordinals}
 		s.last = &entry{Save: again, series: s, file: last.file, state: held, size: last.size}
 		l.insert(s.last)
 	}

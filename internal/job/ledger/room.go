@@ -29,8 +29,8 @@ func (l *Ledger) Victim(hasCache bool) (file format.ID, found bool) {
 	backlog := order.Backlog{Saves: saves(held), HasCache: hasCache, Skips: l.skips}
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
-		backlog.Saves[i].Keep = slices.ContainsFunc(held, func(user *entry) bool {
-			protected := user.Keep || user.ID == l.target() || user != e && (user == inFlight || user == held[len(held)-1])
+		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
+			protected := user.MustCommit || user.ID == l.target() || user != e && (user == inFlight || user == held[len(held)-1])
 			return user.file == e.file && protected
 		})
 	}

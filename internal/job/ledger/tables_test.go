@@ -152,8 +152,8 @@ func (s *scenario) act() (answer string, known bool) {
 }
 
 func (s *scenario) save() string {
-	c := Call{Step: s.number("step", 0), LocalOnly: s.has("local"), Keep: s.has("pinned")}
-	if c.Keep {
+	c := Call{Step: s.number("step", 0), LocalOnly: s.has("local"), MustCommit: s.has("pinned")}
+	if c.MustCommit {
 		c.Pin = "pin"
 	}
 	c.Repeat = map[string]Repeat{"same": SameAgain, "unknown": MaybeRepeat}[s.after("repeats", "")]
@@ -186,6 +186,9 @@ func (s *scenario) changeCatalog() (answer string, known bool) {
 		s.must(s.cat.Refuse(term, catalog.Skip{Through: s.id(), Why: fault.ToRemote(fault.ErrRefused)}))
 	case "fence":
 		s.cat.Begin(catalog.NewLaunch("", 1))
+		if s.has("started") {
+			s.must(s.cat.Start(s.cat.Term()))
+		}
 	default:
 		return "", false
 	}
@@ -225,6 +228,8 @@ func (s *scenario) ask() (answer string, known bool) {
 	case "stats?":
 		st := l.Stats()
 		return fmt.Sprintf("saves %d commits %d skipped %d backlog %d lag %s", st.Saves, st.Commits, st.Skipped, st.Backlog, st.Lag), true
+	case "why?":
+		return l.Stats().LastLoss, true
 	case "deadline?":
 		return orNone(!l.Deadline().IsZero(), "in %s", l.Deadline().Sub(l.now)), true
 	}

@@ -69,7 +69,7 @@ func (l *Ledger) EndUpload(u Upload, r UploadResult) (retry bool) {
 	} else if e.unreadableSince.IsZero() {
 		e.unreadableSince = l.now
 	}
-	superseded := !e.Keep && l.lastBound != nil && l.lastBound.state == held && l.lastBound.ID.After(e.ID)
+	superseded := !e.MustCommit && l.lastBound != nil && l.lastBound.state == held && l.lastBound.ID.After(e.ID)
 	switch {
 	case r.Err == nil:
 		e.stored, e.since = true, l.now

@@ -35,7 +35,7 @@ func (s *Session) newCall(req Request) *call {
 	milestone := every > 0 && req.Step%every == 0
 	return &call{done: make(chan struct{}), localOnly: req.LocalOnly, header: format.Header{
 		Location: format.Location{Run: s.group.Term.Run}, Rank: s.cfg.Rank, World: s.cfg.World, Step: req.Step,
-		Keep: !req.LocalOnly && (milestone || req.Labels.Pin != ""),
+		MustCommit: !req.LocalOnly && (milestone || req.Labels.Pin != ""),
 	}}
 }
 

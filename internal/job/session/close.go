@@ -45,7 +45,7 @@ func (s *Session) Close(ctx context.Context) error {
 		s.cfg.Buffers.arena = nil
 	}
 	if hasTurn && stopped {
-		s.drainer.Release()
+		s.drainer.Destination.Release()
 	}
 	return err
 }

@@ -81,10 +81,10 @@ type choice struct {
 
 // vote is a rank's message that says how loading went. It succeeded unless Failure or Damage is set.
 type vote struct {
-	Tried   format.ID     `json:"tried"`
-	Failure *fault.Remote `json:"failure,omitempty"`
-	Damage  string        `json:"damage,omitempty"`
-	Holder  format.ID     `json:"holder,omitzero"` // the save whose object is damaged
+	Tried       format.ID     `json:"tried"`
+	Failure     *fault.Remote `json:"failure,omitempty"`
+	Damage      string        `json:"damage,omitempty"`
+	DamagedSave format.ID     `json:"damaged_save,omitzero"` // the save whose object is damaged
 }
 
 func (s *Session) restore(ctx context.Context, round string, load Loader) (from Restored, err error) {
@@ -152,7 +152,7 @@ func (s *Session) loadAndVote(ctx context.Context, round string, row *catalog.Ro
 	damage, err := load()
 	own.Failure, patience = fault.ToRemote(err), s.cfg.Timeout
 	if damage != nil {
-		own.Damage, own.Holder = fault.ShortText(damage), damage.Save
+		own.Damage, own.DamagedSave = fault.ShortText(damage), damage.Save
 	}
 	return choice{}, err
 }
@@ -183,7 +183,7 @@ func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote)
 	err := wait.Retry(ctx, wait.Briefly, func() (err error) {
 		cat, err = catalog.Update(ctx, s.cfg.Store, func(c *catalog.Catalog) error {
 			for _, v := range damages {
-				c.MarkDamaged(last.ID, v.Holder, v.Damage)
+				c.MarkDamaged(last.ID, v.DamagedSave, v.Damage)
 			}
 			return c.Check(s.group.Term)
 		})

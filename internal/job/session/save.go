@@ -157,7 +157,7 @@ func (s *Session) begin(ctx context.Context, c *call) {
 		s.compareCounts(ctx)
 	}
 	s.drainer.Update(func(l *ledger.Ledger) {
-		c.ticket = l.Begin(ledger.Call{Step: c.header.Step, LocalOnly: c.localOnly, Keep: c.header.Keep, Pin: c.labels.Pin, Repeat: repeat})
+		c.ticket = l.Begin(ledger.Call{Step: c.header.Step, LocalOnly: c.localOnly, MustCommit: c.header.MustCommit, Pin: c.labels.Pin, Repeat: repeat})
 	})
 	c.header.ID = c.ticket.ID
 	if c.ticket.Follows && repeat == ledger.NoRepeat {
@@ -174,14 +174,15 @@ func (s *Session) compareCounts(ctx context.Context) {
 // write puts the shard in the spool, or in the store if there is no spool.
 func (s *Session) write(ctx context.Context, c *call) (err error) {
 	if !c.ticket.Written {
-		err = s.drainer.Write(ctx, c)
+		err = s.drainer.Destination.Write(ctx, c)
 	}
 	s.keepDigest(ctx, c)
 	return err
 }
 
-// finish tells the ledger how a call ended, which sets the upload going. The caller's
-// buffers are then free.
+// finish tells the ledger how a call ended. The caller's buffers are then free. The change
+// wakes two loops in package drain: uploadLoop stores the shard, and on rank 0 leader.run
+// commits the save.
 func (s *Session) finish(c *call, err error) {
 	var size int64
 	if c.feed != nil {

@@ -14,10 +14,10 @@ import (
 
 // Save is a save that has not committed. Lists of them are oldest first.
 type Save struct {
-	ID        format.ID
-	LocalOnly bool   // it stays in the spool unless it is a target or is salvaged
-	Keep      bool   // it is pinned or a milestone, and so is never dropped or passed over
-	Ordinal   uint64 // its place among the saves that are not local-only, from 1
+	ID         format.ID
+	LocalOnly  bool   // it stays in the spool unless it is a target or is salvaged
+	MustCommit bool   // it is pinned or a milestone, and so is never dropped or passed over
+	Ordinal    uint64 // its place among the saves that are not local-only, from 1
 }
 
 // Queue returns the saves that a running job commits, in order. Normally those are all the
@@ -29,7 +29,7 @@ func Queue(saves []Save, target format.ID) []Save {
 	hasTarget := slices.ContainsFunc(saves, func(s Save) bool { return s.ID == target })
 	return slices.DeleteFunc(slices.Clone(saves), func(s Save) bool {
 		if hasTarget && !s.ID.After(target) {
-			return !s.Keep && s.ID != target
+			return !s.MustCommit && s.ID != target
 		}
 		return s.LocalOnly
 	})

@@ -56,7 +56,7 @@ func answer(t *testing.T, words []string) string {
 			b.HasCache = true
 		default:
 			b.Saves = append(b.Saves, Save{
-				ID: id(word), Ordinal: uint64(id(word).Seq), LocalOnly: strings.HasSuffix(word, "l"), Keep: strings.HasSuffix(word, "k"),
+				ID: id(word), Ordinal: uint64(id(word).Seq), LocalOnly: strings.HasSuffix(word, "l"), MustCommit: strings.HasSuffix(word, "k"),
 			})
 		}
 	}

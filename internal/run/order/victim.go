@@ -36,7 +36,7 @@ func (b Backlog) Victim() (format.ID, bool) {
 		return format.ID{}, b.HasCache
 	}
 	older, newest := b.Saves[:len(b.Saves)-1], b.Saves[len(b.Saves)-1]
-	mustStay := func(s Save) bool { return s.Keep || s.ID == b.InFlight }
+	mustStay := func(s Save) bool { return s.MustCommit || s.ID == b.InFlight }
 	candidates := slices.DeleteFunc(slices.Clone(older), mustStay)
 	if i := slices.IndexFunc(candidates, func(s Save) bool { return s.LocalOnly }); i >= 0 {
 		return candidates[i].ID, true

@@ -12,12 +12,12 @@ import (
 
 // Holding is a shard that the last job left in a node's spool.
 type Holding struct {
-	ID    format.ID `json:"id"`
-	Rank  int       `json:"rank"`           // the rank of the last job that wrote it
-	World int       `json:"world"`          // zero if the file could not be read
-	Keep  bool      `json:"keep,omitempty"` // the save is pinned or a milestone
-	Size  int64     `json:"size,omitempty"` // the size of its state
-	Call  string    `json:"call,omitempty"` // the call to Save that it is of, if that is known
+	ID         format.ID `json:"id"`
+	Rank       int       `json:"rank"`           // the rank of the last job that wrote it
+	World      int       `json:"world"`          // zero if the file could not be read
+	MustCommit bool      `json:"keep,omitempty"` // the save is pinned or a milestone
+	Size       int64     `json:"size,omitempty"` // the size of its state
+	Call       string    `json:"call,omitempty"` // the call to Save that it is of, if that is known
 }
 
 // Holdings returns what the last job left in a spool, which may be nil. A file that is
@@ -55,7 +55,7 @@ func (h *Holding) read(s *spool.Spool, f spool.File) error {
 		return err
 	}
 	h.World = sh.World
-	h.Keep = sh.Keep
+	h.MustCommit = sh.MustCommit
 	h.Size = info.Size
 	h.Call = callName(sh.Step, info.Call)
 	return nil

@@ -45,7 +45,7 @@ func (p *planner) nextTask() Task {
 		}
 	}
 	for _, l := range p.leftovers {
-		if l.problem != nil && (l.Keep || l.ID.After(p.floor)) {
+		if l.problem != nil && (l.MustCommit || l.ID.After(p.floor)) {
 			p.report.Left = append(p.report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(l.problem)))
 		}
 	}

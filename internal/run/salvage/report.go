@@ -25,5 +25,6 @@ func (r Report) Losses() []string {
 		return r.Left
 	}
 	return append(slices.Clone(r.Left), "the last job did not close, and none of this job's spools has any of its files: "+
-		"whatever it had not uploaded is lost; if its nodes are still there, this job's Spool is not the one that it had")
+		"whatever it had not uploaded is lost; if its nodes are still there, this job's Spool is not the one that it had, "+
+		"or this store is a copy and the original has moved on")
 }

@@ -141,7 +141,7 @@ func TestOnlyTheNewestWholeSaveCommits(t *testing.T) {
 
 func TestSavesThatMustBeKeptCommitFirst(t *testing.T) {
 	test(t, func(s *scene) {
-		disk := s.node(testrun.Shard{Seq: 1, Keep: true}, testrun.Shard{Seq: 2}, testrun.Shard{Seq: 3})
+		disk := s.node(testrun.Shard{Seq: 1, MustCommit: true}, testrun.Shard{Seq: 2}, testrun.Shard{Seq: 3})
 		s.wantLosses(s.join(disk))
 		s.WantRows("1-1 1-3")
 	})

@@ -103,7 +103,7 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	first, err := object.OpenFirst(ctx, store, save, sizes)
 	if err == nil {
 		l.world = first.World
-		l.Keep = first.Keep
+		l.MustCommit = first.MustCommit
 		info, err = first.Info()
 	}
 	if fault.Classify(err) == fault.BadSave { // the spools may still say what the save is
@@ -121,7 +121,7 @@ func (l *leftover) addHolding(holder int, h Holding) {
 		return
 	}
 	l.world = h.World
-	l.Keep = l.Keep || h.Keep
+	l.MustCommit = l.MustCommit || h.MustCommit
 	l.spooled[h.Rank] = append(l.spooled[h.Rank], spooledShard{Holder: holder, File: h.ID, Rank: h.Rank, size: h.Size})
 }
 

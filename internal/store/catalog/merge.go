@@ -46,7 +46,8 @@ func mergeObjects(storedJSON, beforeJSON, afterJSON json.RawMessage) (json.RawMe
 		if identity(before[name]) != identity(value) {
 			continue
 		}
-		if after[name], err = merge(stored[name], before[name], value); err != nil {
+		after[name], err = merge(stored[name], before[name], value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +78,8 @@ func mergeLists(storedJSON, beforeJSON, afterJSON json.RawMessage) (json.RawMess
 		if !ok {
 			continue
 		}
-		if after[i], err = merge(stored[was], before[was], item); err != nil {
+		after[i], err = merge(stored[was], before[was], item)
+		if err != nil {
 			return nil, err
 		}
 	}

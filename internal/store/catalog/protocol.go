@@ -324,13 +324,13 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 // The changes in this section and the next two need no term. Anybody who may write to the
 // store can make them, beside a live job.
 
-// MarkDamaged takes a checkpoint out of use. Holder is the save in whose objects the
+// MarkDamaged takes a checkpoint out of use. FoundIn is the save in whose objects the
 // problem was found: the checkpoint's own, or one that it borrows from. No later save may
-// borrow from the holder.
+// borrow from that one.
 //
 // It does nothing if the row has been removed meanwhile, because that is then why its
 // objects are missing.
-func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
+func (c *Catalog) MarkDamaged(id, foundIn format.ID, problem string) {
 	row := c.Row(id)
 	if row == nil {
 		return
@@ -338,8 +338,8 @@ func (c *Catalog) MarkDamaged(id, holder format.ID, problem string) {
 	if row.Damage == "" {
 		row.Damage = problem
 	}
-	if !slices.Contains(c.Tainted, holder) {
-		c.Tainted = append(c.Tainted, holder)
+	if !slices.Contains(c.Tainted, foundIn) {
+		c.Tainted = append(c.Tainted, foundIn)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestTheProgramInTheREADMESavesAndResumes(t *testing.T) {
 	for _, want := range []string{"starting after step 0\n", "starting after step 1000\n"} {
 		cmd := exec.CommandContext(t.Context(), program, filepath.Join(dir, "store"), t.TempDir())
 		cmd.Env = []string{}
-		if out, err := cmd.CombinedOutput(); err != nil || string(out) != want {
+		if out, err := cmd.Output(); err != nil || string(out) != want {
 			t.Fatalf("got %q and %v, want %q", out, err, want)
 		}
 	}

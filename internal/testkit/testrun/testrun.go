@@ -86,7 +86,7 @@ type Shard struct {
 	Seq         int64
 	Rank, World int   // by default, rank 0 of 1
 	Step        int64 // by default, Seq
-	Keep        bool
+	MustCommit  bool
 	Call        format.Call // by default, the launch's first call for the step
 	Labels      format.Labels
 	State       shard.State // by default, a per-rank value that is the step
@@ -101,7 +101,7 @@ func (r *Run) Feed(s Shard) *pack.Feed {
 	}
 	state, err := pack.New(s.State, pack.Options{Rank: s.Rank, World: world, ChunkSize: 256, CheckReplicas: true})
 	r.OK(err)
-	feed, err := state.Feed(r.Context(), format.Header{Location: r.Save(s.Seq), Rank: s.Rank, World: world, Step: step, Keep: s.Keep}, s.Labels)
+	feed, err := state.Feed(r.Context(), format.Header{Location: r.Save(s.Seq), Rank: s.Rank, World: world, Step: step, MustCommit: s.MustCommit}, s.Labels)
 	r.OK(err)
 	feed.Info.Call = format.Call{
 		Launch: cmp.Or(s.Call.Launch, r.Term.Launch), Pass: s.Call.Pass,
