@@ -101,8 +101,8 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 // if WaitLocal returns because ctx has ended.
 func (j *Job) WaitLocal(ctx context.Context) error {
 	start := time.Now()
-	err := j.session.WaitLocal(ctx)
-	if ctx.Err() == nil {
+	ended, err := j.session.WaitLocal(ctx)
+	if ended {
 		j.stalls.extend(time.Since(start))
 	}
 	return err

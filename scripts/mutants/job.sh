@@ -114,3 +114,5 @@ package=./internal/job/ledger rule time-wakes-waiters TestTables internal/job/le
 	'consider(e.lossIsFinalAt(), l.unsharedAt(e))' 'consider(l.unsharedAt(e))'
 package=./internal/job/pace rule departure-answers-due TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer internal/job/pace/pace.go \
 	'p.Answers < departed.Answers' 'true'
+package=./internal/job/pace rule failed-round-looks-for-departures TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave internal/job/pace/pace.go \
+	'roundErr != nil && !departed' '_ = departed; roundErr != nil'

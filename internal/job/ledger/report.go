@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
@@ -135,7 +136,9 @@ func refusalError(r catalog.Refusal) error {
 }
 
 func (l *Ledger) log(level slog.Level, message string, args ...any) {
-	record := slog.NewRecord(l.now, level, message, 0)
+	var caller [1]uintptr
+	runtime.Callers(2, caller[:])
+	record := slog.NewRecord(l.now, level, message, caller[0])
 	record.Add(args...)
 	l.records = append(l.records, record)
 }

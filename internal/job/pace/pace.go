@@ -13,7 +13,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -88,33 +87,43 @@ func (p *Pacer) TryDue(step int64) (Answer, bool) {
 func (p *Pacer) Due(ctx context.Context, step int64) (Answer, error) {
 	departures := group.Board[Position]{Group: p.group}
 	departures.SetDir(group.DeparturesDir)
-	for asked := false; ; {
+	for {
 		changed := p.changed.Next()
-		if answer, ok := p.TryDue(step); ok {
+		answer, ok := p.TryDue(step)
+		if ok {
 			return answer, nil
 		}
 		p.mu.Lock()
 		round, roundErr := p.round, p.err
 		p.mu.Unlock()
-		delay := p.pollInterval()
-		if roundErr != nil {
-			if asked {
-				return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", roundErr)
+		if roundErr == nil {
+			select {
+			case <-changed:
+				continue
+			case <-ctx.Done():
+				return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), context.Cause(ctx))
+			case <-time.After(p.pollInterval()):
 			}
-			delay = 0
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return Answer{}, fmt.Errorf("agreeing when to save or stop, waiting for %s: %w", p.group.Absent(ctx, round), context.Cause(ctx))
-		case <-time.After(delay): // The round may be slow, or have failed, because a rank has closed.
-			_ = departures.Refresh(ctx) // An outage only delays the news.
-			asked = true
-			p.mu.Lock()
-			p.departed = slices.AppendSeq(p.departed[:0], maps.Values(departures.Notes))
-			p.mu.Unlock()
+		// The round may be slow, or have failed, because a rank has closed.
+		departed := p.readDepartures(ctx, &departures)
+		if roundErr != nil && !departed {
+			return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", roundErr)
 		}
 	}
+}
+
+// readDepartures reports whether it has learned of a position that this rank did not know.
+func (p *Pacer) readDepartures(ctx context.Context, board *group.Board[Position]) (learned bool) {
+	_ = board.Refresh(ctx) // An outage only delays the news.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, position := range board.Notes {
+		if !slices.Contains(p.departed, position) {
+			p.departed, learned = append(p.departed, position), true
+		}
+	}
+	return learned
 }
 
 func (p *Pacer) pollInterval() time.Duration { return wait.Jitter(wait.PollBackoff(p.group.World).Max) }
@@ -131,12 +140,12 @@ func (p Position) trails(departed Position) bool {
 	return p.Rounds >= departed.Rounds && p.Answers < departed.Answers
 }
 
-// Position returns what this rank tells the others as it closes. A rank that was told to
-// stop has no answers to vouch for, since the others must wait to be told the same.
+// Position returns what this rank tells the others as it closes. It is zero if they have no use
+// for it: the rules need no rounds, or this rank was told to stop, and they must be told the same.
 func (p *Pacer) Position() Position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stopped {
+	if p.stopped || !p.rules.needAgreement() {
 		return Position{}
 	}
 	return p.position

@@ -115,3 +115,28 @@ func TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer(t *testing.T) {
 		}
 	})
 }
+
+func TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pacers := newPacers(t, Rules{Stoppable: true}, 2, 0)
+		closing, slow := pacers[0], pacers[1]
+		closing.TryDue(1)
+		slow.promise("round")
+		go func() {
+			time.Sleep(10 * time.Second) // By now the slow rank has looked for departures, and found none.
+			if err := group.Post(t.Context(), closing.group, group.DeparturesDir+"/0", closing.Position()); err != nil {
+				t.Error(err)
+			}
+			slow.mu.Lock()
+			defer slow.mu.Unlock()
+			slow.err = fault.ErrPeer
+			slow.changed.Notify()
+		}()
+		if _, err := slow.Due(t.Context(), 1); err != nil {
+			t.Errorf("step 1, which rank 0 answered for: %v", err)
+		}
+		if _, err := slow.Due(t.Context(), 2); !errors.Is(err, fault.ErrPeer) {
+			t.Errorf("step 2: got %v, want the round's error", err)
+		}
+	})
+}

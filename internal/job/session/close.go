@@ -84,7 +84,10 @@ func (s *Session) closeRun(ctx context.Context) error {
 // depart tells the other ranks how far this one had come, so that they do not wait for a
 // shard or a vote that it will never give. Their ledgers and pacers each read their own part.
 func (s *Session) depart() {
-	if s.cfg.World == 1 || errors.Is(s.drainer.Err(), fault.ErrFenced) {
+	// Once nothing more can commit, nobody waits for a shard. Unless the job is fenced, some
+	// rank may still be waiting for a vote.
+	over, position := s.drainer.Err(), s.pacer.Position()
+	if s.cfg.World == 1 || errors.Is(over, fault.ErrFenced) || over != nil && position == (pace.Position{}) {
 		return
 	}
 	limit := 3 * PartingTime
@@ -96,7 +99,7 @@ func (s *Session) depart() {
 	d := struct {
 		ledger.Departure
 		pace.Position
-	}{drain.View(s.drainer, (*ledger.Ledger).Departure), s.pacer.Position()}
+	}{drain.View(s.drainer, (*ledger.Ledger).Departure), position}
 	// Ranks that have come equally far use one name, so the board does not grow with the world.
 	name := fmt.Sprintf("%s/%d-%d-%d-%d", group.DeparturesDir, d.Stored, d.Held, d.Rounds, d.Answers)
 	_ = group.Post(ctx, s.group, name, d) // If this fails, a rank that waits for this one times out.

@@ -204,14 +204,14 @@ func (s *Session) finish(c *call, err error) {
 }
 
 // WaitLocal waits until the last save has been written, and returns its error unless a call
-// has done so already.
-func (s *Session) WaitLocal(ctx context.Context) error {
+// has done so already. It reports whether there was such a save, and it has ended.
+func (s *Session) WaitLocal(ctx context.Context) (ended bool, err error) {
 	c := s.latestWrite()
 	if err := c.wait(ctx); err != nil {
 		c.mayBeRepeated.Store(true)
-		return err
+		return false, err
 	}
-	return c.takeError()
+	return c != nil, c.takeError()
 }
 
 // latestWrite returns the last call to Save that got its turn, or nil.
