@@ -36,7 +36,8 @@ type Config struct {
 	SharedSpool bool
 
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It
-	// is applied after each commit, and stored for `cairn prune`.
+	// is applied after each commit, and stored for `cairn prune`. It causes no save:
+	// for that, see Schedule.
 	Keep retention.Policy
 	// Schedule says when [Job.Due] asks for a save or a stop.
 	Schedule Schedule

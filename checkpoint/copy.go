@@ -111,7 +111,7 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 		return Checkpoint{}, err
 	}
 	defer func() { _ = s.Close() }() // at worst its pin expires
-	if err := s.reader.hold(ctx); err != nil {
+	if err := s.reader.acquire(ctx); err != nil {
 		return Checkpoint{}, err
 	}
 	origin := c.from.Origin(row)
@@ -143,7 +143,7 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 		feed.Info.Labels.Origin = origin
 		feed.Info.Labels.Pin = "" // the copy inherits the pins that the original has now
 		// The original's commit has already shown that these shards are of one call.
-		feed.Info.Call = format.Call{Launch: cat.Launch.Token, First: 1, Last: 1}
+		feed.Info.Stamp = format.Stamp{Token: cat.Launch.Token, First: 1, Last: 1}
 		return feed
 	}
 	if !c.streaming {

@@ -37,7 +37,7 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 		if err != nil {
 			return err
 		}
-		feed.Info.Call = format.Call{Launch: cat.Launch.Token}
+		feed.Info.Stamp = format.Stamp{Token: cat.Launch.Token}
 		progress := &fetch.Progress{Report: r.opts.OnProgress, Total: feed.Info.Size}
 		uploader := r.uploader(0, 1)
 		uploader.Sent = progress.Add

@@ -83,7 +83,8 @@ func (j *Job) join(ctx context.Context) error {
 	ctx, endJoining := context.WithCancelCause(ctx)
 	stops, unlisten := j.watchForStop(ctx, endJoining)
 	cfg, log := j.sessionConfig(stops), j.node.log
-	joined, err := cfg.Join(ctx)
+	member := &cfg.Member
+	joined, err := member.Join(ctx)
 	endJoining(nil)
 	if err != nil {
 		j.halt()

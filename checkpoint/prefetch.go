@@ -21,7 +21,7 @@ func (r *Run) Prefetch(ctx context.Context, which Selector, ranks func(rank int)
 	if ranks == nil {
 		ranks = func(int) bool { return true }
 	}
-	err = s.reader.hold(ctx)
+	err = s.reader.acquire(ctx)
 	if err == nil {
 		progress := &fetch.Progress{Report: r.opts.OnProgress, Total: s.checkpoint.Bytes}
 		err = s.explain(ctx, s.fetcher.Prefetch(ctx, ranks, progress.Add))

@@ -24,7 +24,7 @@ const (
 
 // reader holds a pin on a checkpoint while a [Snapshot] loads from it, so that it is not
 // pruned meanwhile. If the catalog cannot be written, it reads without a pin. The methods
-// hold and release do nothing on a nil reader.
+// acquire and release do nothing on a nil reader.
 type reader struct {
 	run *Run
 	id  format.ID
@@ -38,9 +38,9 @@ type reader struct {
 	renewer      sync.WaitGroup
 }
 
-// hold makes sure that the checkpoint can still be read, takes the pin and records the
+// acquire makes sure that the checkpoint can still be read, takes the pin and records the
 // access. Once it has succeeded, later calls do nothing.
-func (r *reader) hold(ctx context.Context) error {
+func (r *reader) acquire(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}

@@ -56,7 +56,7 @@ func (s *Snapshot) Load(ctx context.Context, state shard.State) error {
 	if s.closed.Load() {
 		return ErrClosed
 	}
-	if err := s.reader.hold(ctx); err != nil {
+	if err := s.reader.acquire(ctx); err != nil {
 		return err
 	}
 	return s.explain(ctx, s.fetcher.Load(ctx, state))

@@ -15,7 +15,7 @@ type Info struct {
 	Objects   []ObjectSize
 	Witnesses []Witness
 	Labels    Labels
-	Call      Call // it is stored as a witness
+	Stamp     Stamp // it is stored as a witness
 }
 
 // Lender is an older shard that holds borrowed chunks.
@@ -68,7 +68,7 @@ func (e *encoder) info(info *Info) {
 		e.bool(o.PerRank)
 		e.uint(o.Size)
 	}
-	witnesses := info.Call.appendTo(info.Witnesses)
+	witnesses := info.Stamp.appendTo(info.Witnesses)
 	e.uint(len(witnesses))
 	for _, w := range witnesses {
 		e.string(w.Name)
@@ -100,7 +100,7 @@ func DecodeInfo(section []byte) (Info, error) {
 	for i := range info.Witnesses {
 		info.Witnesses[i] = Witness{Name: d.string(limit.NameBytes), Piece: d.sum(), Sum: d.sum()}
 	}
-	info.Witnesses, info.Call = d.cutCall(info.Witnesses)
+	info.Witnesses, info.Stamp = d.cutStamp(info.Witnesses)
 	info.Labels = Labels{
 		Metadata: d.strings(limit.Metadata),
 		Metrics:  decodeMap(d, limit.Metrics, d.float),

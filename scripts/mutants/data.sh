@@ -26,7 +26,7 @@ rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/s
 rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
 	'return o.fs.SyncDir(o.dirPath(o.own))' 'return nil'
 rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/data/spool/owner.go \
-	'origin{cat.Launch.Token, s.store}' 'origin{}'
+	'origin{cat.Token.Token, s.store}' 'origin{}'
 rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/leftovers.go \
 	'd.passed(cat.LastRunningFloor())' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
@@ -42,7 +42,7 @@ rule tied-tensors-are-compared TestTensorsThatDifferDoNotLoadIntoOneBuffer inter
 rule every-replica-is-sampled TestAmongManyReplicasEachIsStillCompared internal/data/pack/sample.go \
 	'max(2, p.of*sampleBudget/total)' 'max(1, p.of*sampleBudget/total)'
 rule first-release-files-are-its-own TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs internal/data/spool/leftovers.go \
-	'return o.launch == t.Launch' 'return o == origin{} || o.launch == t.Launch'
+	'return o.launch == t.Token' 'return o == origin{} || o.launch == t.Token'
 rule reread-is-not-cached TestDamageIsReadThreeTimes internal/store/object/shard.go \
 	'r.tail = nil' '_ = r.tail'
 rule each-chunk-has-its-reads TestEachChunkHasItsOwnReads internal/data/fetch/source_store.go \

@@ -57,9 +57,9 @@ rule confirm-only-the-last-call TestARetryOnAllRanksCostsAtMostThatSave internal
 rule confirm-only-after-moving-on TestALoneRepeatCommits internal/job/ledger/notes.go \
 	'case !e.series.ended:' 'case false:'
 rule equal-repeat-commits TestALoneRepeatCommits internal/job/session/repeat.go \
-	'&& c.previousLabel.First > 0' '&& false'
+	'&& c.previousStamp.First > 0' '&& false'
 rule last-call-is-offered-again TestAFinalSaveThatAllRanksRetryIsCommittedByClose internal/job/ledger/renumber.go \
-	'last.state == held && !l.cfg.Direct' 'false'
+	'last.state == held && !l.cfg.NoSpool' 'false'
 rule left-out-save-heals TestARankThatLeftOutASaveCatchesUp internal/job/ledger/renumber.go \
 	'if heard.First > s.First {' 'if false {'
 rule abandoned-is-final TestWaitDoesNotCallAbandonedWhatLandedAfterAll internal/job/ledger/outcome.go \
@@ -95,7 +95,7 @@ rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave internal/job/ses
 rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed internal/job/session/close.go \
 	$'\ts.depart()' ''
 rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/job/ledger/outcome.go \
-	'reason = l.checkCanCommit(l.lastBound.ID)' ''
+	'reason = l.checkCanCommit(l.lastForStore.ID)' ''
 rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/job/ledger/notes.go \
 	'l.last != nil && l.overdue(l.awaited, l.last.ID.Seq)' 'false'
 rule unmatched-is-not-awaited TestWaitDoesNotHangOnCallsThatCannotBeMatched internal/job/ledger/notes.go \

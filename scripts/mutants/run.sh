@@ -36,7 +36,7 @@ rule drop-alike TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
 rule milestones-stay TestTrainingGoesOnThroughAnOutage internal/run/order/victim.go \
 	's.MustCommit || ' ''
 rule shard-is-of-its-launch TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/run/commit/calls.go \
-	'if call.Launch != first.Launch || c.SavedIn.Signed() && call.Launch != c.SavedIn.Launch {' 'if false {'
+	'if call.Token != first.Token || c.SavedIn.Signed() && call.Token != c.SavedIn.Token {' 'if false {'
 rule replicas-are-compared TestReplicasThatDifferAreNamed internal/run/commit/replicas.go \
 	'first != sample' 'first != sample && false'
 rule visits-are-told-apart TestTwoVisitsToAStepAreNotMixed internal/run/commit/calls.go \

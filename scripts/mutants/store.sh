@@ -32,7 +32,7 @@ rule rollback-raises-the-floor TestRollbackHolds internal/store/catalog/protocol
 rule damage-is-not-borrowed TestADamagedSharedChunkIsNotBorrowedAgain internal/store/catalog/protocol.go \
 	'if !slices.Contains(c.Tainted, foundIn) {' 'if false {'
 rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere internal/store/catalog/protocol.go \
-	'case c.Launch.Token != t.Launch:' 'case false:'
+	'case c.Launch.Token != t.Token:' 'case false:'
 rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/store/group/message.go \
 	'|| e.Checksum != checksum(path, e.Body)' ''
 rule discard-spares-a-live-job TestDiscardStopsALiveJobOnlyByForce internal/store/catalog/protocol.go \

@@ -8,8 +8,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Class is what an error means for the work that met it. Only BadSave is a
-// reason to give up a save.
+// Class is what an error means for the work that met it. Of the errors that an upload or
+// a commit can meet, BadSave is the one class that gives up the save.
 type Class uint8
 
 // The classes, from the mildest up. An error with several causes has the highest of
@@ -21,7 +21,8 @@ const (
 	// Blocked errors last until somebody mends their cause, such as a credential
 	// or a full disk. The work is kept, and whoever waits for it is told soon.
 	Blocked
-	// BadSave errors are about one save, which can never commit. Others may.
+	// BadSave errors are about one save, which cannot commit as it is. Others may. Only
+	// [ErrIncomplete] can still be mended, by a rank that has yet to upload its shard.
 	BadSave
 	// Final errors end the work, and say nothing against any stored save.
 	Final

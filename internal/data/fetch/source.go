@@ -10,7 +10,9 @@ import (
 
 // A source is a place from which the chunks of one shard can be read. To add one,
 // implement this interface in a file of its own, and put it in the list that
-// [Fetcher.openShard] builds.
+// [Fetcher.openShard] builds. A source is made for one shard, and keeps the reader's index
+// to learn each chunk's size and checksum. The offsets there are of the spool's copy or of
+// the store's, so any other source must ignore them. [cacheSource.readChunk] is a short example.
 type source interface {
 	// read delivers those of the request's chunks of which the source has a good copy,
 	// and passes the others on by calling rest.read. Calls may run at once.

@@ -31,8 +31,8 @@ func (s *Spool) mayBeFrom(o origin, t catalog.Term) bool {
 	switch {
 	case t.Signed():
 		// Any store will do, since this one may have been moved.
-		return o.launch == t.Launch
-	case t.Launch == uuid.Nil:
+		return o.launch == t.Token
+	case t.Token == uuid.Nil:
 		// The first release has rewritten the catalog and dropped the term's token, so the
 		// term may be of either release.
 		return o == origin{} || o.store == s.store

@@ -6,8 +6,9 @@
 //   - lead.go, on rank 0, commits each save that is whole, or abandons it.
 //   - report.go tells rank 0 of lost saves, and operators of errors.
 //
-// The loops do not call each other. Each waits until the ledger has work for it, does
-// that work, and tells the ledger how it went.
+// Each loop waits until the ledger has work for it, does that work, and tells the ledger how
+// it went. The exception is follow, which runs on a timer. Anybody may ask it for an earlier
+// read, with Poke, and wait for that read, with Refresh.
 package drain
 
 import (
@@ -49,10 +50,10 @@ type Drainer struct {
 
 // Start runs a drainer's loops, in wg, until ctx ends.
 func Start(ctx context.Context, wg *sync.WaitGroup, cfg Config) *Drainer {
-	g, direct := cfg.Group, cfg.Spool.Spool == nil
+	g, noSpool := cfg.Group, cfg.Spool.Spool == nil
 	d := &Drainer{cfg: cfg, poke: make(chan struct{}, 1), nextRead: make(chan struct{})}
-	d.ledger = ledger.New(ledger.Config{Rank: g.Rank, World: g.World, Direct: direct, CommitTimeout: cfg.CommitTimeout}, cfg.Catalog)
-	if direct {
+	d.ledger = ledger.New(ledger.Config{Rank: g.Rank, World: g.World, NoSpool: noSpool, CommitTimeout: cfg.CommitTimeout}, cfg.Catalog)
+	if noSpool {
 		d.Destination = storeDestination{d}
 	} else {
 		d.Destination = startSpool(ctx, wg, d)

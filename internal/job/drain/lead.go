@@ -94,7 +94,7 @@ func (r *leader) decide(ctx context.Context, w work) (bool, error) {
 			return true, nil
 		case fault.Classify(err) != fault.BadSave:
 			return false, err
-		case errors.Is(err, fault.ErrIncomplete):
+		case errors.Is(err, fault.ErrIncomplete): // The shard may yet come, unless its rank has reported a loss.
 		case errors.Is(err, commit.ErrUnmatched) && w.ID != r.unmatched:
 			r.askToConfirm(w.ID)
 		default:

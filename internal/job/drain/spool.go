@@ -116,12 +116,12 @@ func (s *spoolDestination) victim(l *ledger.Ledger) (spool.File, bool) {
 	if len(files) < s.Saves {
 		return spool.File{}, true
 	}
-	cache := find(spool.Cached)
-	switch id, found := l.Victim(cache >= 0); {
+	latest := find(spool.Cached) // Of a rank's own shards, only the latest checkpoint's has that hold.
+	switch id, found := l.Victim(latest >= 0); {
 	case !found:
 		return spool.File{}, false
 	case id == format.ID{}:
-		return files[cache], true
+		return files[latest], true
 	default:
 		return s.owner.File(id), true
 	}

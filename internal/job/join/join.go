@@ -54,7 +54,7 @@ const SeatRound = "seat"
 
 // Seat is a process's claim to a rank.
 type Seat struct {
-	Process  uuid.UUID         `json:"token"` // tells two processes with one rank apart
+	Process  uuid.UUID         `json:"token"` // is random, and tells two processes with one rank apart
 	Host     string            `json:"host"`
 	Holdings []salvage.Holding `json:"holdings,omitempty"`
 	Failure  *fault.Remote     `json:"failure,omitempty"` // why its spool cannot be read

@@ -32,9 +32,9 @@ type Call struct {
 // Ticket is the ledger's answer to a call. Hand it back to [Ledger.Finish].
 type Ticket struct {
 	ID format.ID
-	// Label goes into the shard. Its First and Last are the call's place in its series,
+	// Stamp goes into the shard. Its First and Last are the call's place in its series,
 	// if this rank is sure of that.
-	Label format.Call
+	Stamp format.Stamp
 	// Follows says that the call is not the first of its series.
 	Follows bool
 	// Written says that an earlier call has written this shard, so there is nothing to do.
@@ -43,8 +43,9 @@ type Ticket struct {
 	entry *entry
 }
 
-// Begin counts a call, and gives its save an id. Every call must be counted, whatever
-// becomes of it, because ranks agree on ids only by counting the same calls.
+// Begin records a call, and gives its save an id. Every call must be recorded, whatever
+// becomes of it, because ranks agree on ids only by making the same calls. A call takes the
+// next id, unless it may be a repeat and the last call's id can still be used.
 func (l *Ledger) Begin(c Call) Ticket {
 	s := l.seriesOf(c.Step)
 	s.calls++
@@ -53,9 +54,9 @@ func (l *Ledger) Begin(c Call) Ticket {
 	if repeat {
 		s.doubtful, l.lastDoubtful = true, s
 	}
-	t := Ticket{Follows: s.calls > 1, Label: format.Call{Launch: l.term.Launch, Pass: s.Pass, Unsure: l.lastDoubtful != nil}}
+	t := Ticket{Follows: s.calls > 1, Stamp: format.Stamp{Token: l.term.Token, Pass: s.Pass, Unsure: l.lastDoubtful != nil}}
 	if !s.doubtful {
-		t.Label.First, t.Label.Last = s.calls, s.calls
+		t.Stamp.First, t.Stamp.Last = s.calls, s.calls
 	}
 
 	switch e := s.last; {
@@ -70,7 +71,7 @@ func (l *Ledger) Begin(c Call) Ticket {
 	}
 	e := s.last
 	e.given, e.pin = true, c.Pin
-	e.sent = e.sent || l.cfg.Direct
+	e.sent = e.sent || l.cfg.NoSpool
 	l.last, t.entry, t.ID = e, e, e.ID
 	l.retire()
 	return t
@@ -119,10 +120,10 @@ func (l *Ledger) Finish(t Ticket, size int64, err error) (waitsForOthers bool) {
 		e.state, e.why = failed, err
 	case err != nil:
 		l.lose(e, err)
-	case l.cfg.Direct && e.ID != e.file:
+	case l.cfg.NoSpool && e.ID != e.file:
 		l.lose(e, errRenumbered)
 	default:
-		e.state, e.size, e.stored, e.since = held, size, l.cfg.Direct, l.now
+		e.state, e.size, e.stored, e.since = held, size, l.cfg.NoSpool, l.now
 	}
 	if err == nil {
 		l.stats.Saves++

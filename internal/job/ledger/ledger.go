@@ -7,7 +7,7 @@
 // testdata show it at work.
 //
 // Every rank works on the same save, the first of [order.Queue], and starts on the
-// next only when that one has committed or been abandoned. If ranks went ahead by
+// next only when that one has committed or is known to be lost. If ranks went ahead by
 // themselves, a fast one could leave a slow one behind, and no save would be whole.
 package ledger
 
@@ -28,9 +28,9 @@ import (
 // Config describes the rank that keeps a ledger.
 type Config struct {
 	Rank, World int
-	// Direct says that Save writes straight to the store. A shard is then stored as
+	// NoSpool says that Save writes straight to the store. A shard is then stored as
 	// soon as it is written, and cannot be uploaded again under another id.
-	Direct bool
+	NoSpool bool
 	// CommitTimeout is how long saves may wait without any commit before the job is
 	// stalled. A negative one never runs out.
 	CommitTimeout time.Duration
@@ -44,10 +44,10 @@ type Ledger struct {
 	cat   *catalog.Catalog // the newest that has been seen
 	fatal error            // why the job can commit nothing more
 
-	open      []*entry // the saves that may yet commit, in the order of their ids
-	last      *entry   // the save of the last call
-	lastBound *entry   // the last save that is not local-only
-	madeLocal bool     // whether any call has been local-only
+	open         []*entry // the saves that may yet commit, in the order of their ids
+	last         *entry   // the save of the last call
+	lastForStore *entry   // the last save that is not local-only
+	madeLocal    bool     // whether any call has been local-only
 
 	committed map[int64]bool  // the numbers of this rank's saves that committed
 	reasons   map[int64]error // why recent saves did not
@@ -147,7 +147,7 @@ func (l *Ledger) retire() {
 		}
 	}
 	l.open = open
-	if l.waitingSince.IsZero() && slices.ContainsFunc(open, (*entry).boundForStore) {
+	if l.waitingSince.IsZero() && slices.ContainsFunc(open, (*entry).forStore) {
 		l.waitingSince = l.now
 	}
 }
@@ -187,8 +187,8 @@ func (l *Ledger) noteSkip(e *entry) {
 
 func (l *Ledger) lose(e *entry, why error) { e.state, e.why, e.since = lost, why, l.now }
 
-// boundForStore reports whether this rank made the save, and not as a local-only one.
-func (e *entry) boundForStore() bool { return e.series != nil && !e.LocalOnly }
+// forStore reports whether this rank made the save, and not as a local-only one.
+func (e *entry) forStore() bool { return e.series != nil && !e.LocalOnly }
 
 func (l *Ledger) id(seq int64) format.ID { return format.ID{Generation: l.term.Generation, Seq: seq} }
 
@@ -211,8 +211,8 @@ func (l *Ledger) insert(e *entry) {
 	} else {
 		l.open = slices.Insert(l.open, i, e)
 	}
-	if e.boundForStore() && (l.lastBound == nil || e.ID.After(l.lastBound.ID)) {
-		l.lastBound = e
+	if e.forStore() && (l.lastForStore == nil || e.ID.After(l.lastForStore.ID)) {
+		l.lastForStore = e
 	}
 }
 

@@ -54,7 +54,7 @@ func (l *Ledger) ForWait(given format.ID) (Outcome, bool) {
 // this may be the saves' last chance, unless the caller has been told of the stall and so
 // is closing because of it.
 func (l *Ledger) ForClose() (Outcome, bool) {
-	if l.lastBound == nil {
+	if l.lastForStore == nil {
 		return Outcome{}, true
 	}
 	var reason error
@@ -62,18 +62,18 @@ func (l *Ledger) ForClose() (Outcome, bool) {
 	case l.toldOfStall && l.reached(l.blockedAt()):
 		reason = l.checkStall()
 	case !slices.ContainsFunc(l.queue(), func(e *entry) bool { return e.state != lost && l.checkCanCommit(e.ID) == nil }):
-		reason = l.checkCanCommit(l.lastBound.ID)
+		reason = l.checkCanCommit(l.lastForStore.ID)
 	}
-	return l.outcome(l.lastBound.ID, cmp.Or(reason, l.checkExpiry()))
+	return l.outcome(l.lastForStore.ID, cmp.Or(reason, l.checkExpiry()))
 }
 
 // ForRestore returns the outcome of the last save that is not local-only. It waits until
 // the catalog shows even a lost save to be abandoned, since rank 0 restores by the catalog.
 func (l *Ledger) ForRestore() (Outcome, bool) {
-	if l.lastBound == nil {
+	if l.lastForStore == nil {
 		return Outcome{}, true
 	}
-	id := l.lastBound.ID
+	id := l.lastForStore.ID
 	return l.outcome(id, cmp.Or(l.checkDepartures(id), l.checkShared(id), l.checkExpiry(), l.checkStall()))
 }
 
@@ -183,7 +183,9 @@ func (l *Ledger) checkExpiry() error {
 func (l *Ledger) Idle() bool { return len(l.open) == 0 }
 
 // Uncommitted reports whether the last save that is not local-only has not been seen to commit.
-func (l *Ledger) Uncommitted() bool { return l.lastBound != nil && !l.committed[l.lastBound.ID.Seq] }
+func (l *Ledger) Uncommitted() bool {
+	return l.lastForStore != nil && !l.committed[l.lastForStore.ID.Seq]
+}
 
 // LocalOnly returns the pending local-only saves that this rank holds, and whether it has
 // ever made one. All ranks make the same calls, so they agree on the latter.

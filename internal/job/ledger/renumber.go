@@ -63,7 +63,7 @@ func (l *Ledger) shift(i int, n int64, ordinals uint64) {
 		e.ID.Seq += n
 		e.Ordinal += ordinals
 		e.sent, e.stored = false, false
-		if e.state == held && l.cfg.Direct { // The only copy is stored under the old id.
+		if e.state == held && l.cfg.NoSpool { // The only copy is stored under the old id.
 			l.lose(e, errRenumbered)
 		}
 	}
@@ -92,7 +92,7 @@ func (l *Ledger) extend(i int, saves int64) {
 		l.shift(i+1, added, ordinals)
 	}
 	s.Saves, s.overcounted = saves, s.overcounted || !s.ended
-	if last.state == held && !l.cfg.Direct {
+	if last.state == held && !l.cfg.NoSpool {
 		again := order.Save{ID: l.id(s.end()), LocalOnly: last.LocalOnly, MustCommit: last.MustCommit, Ordinal: last.Ordinal + ordinals}
 		s.last = &entry{Save: again, series: s, file: last.file, state: held, size: last.size}
 		l.insert(s.last)

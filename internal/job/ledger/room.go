@@ -21,12 +21,12 @@ func (l *Ledger) Files() []format.ID {
 	return files
 }
 
-// Victim chooses the file that gives way in a full spool. HasCache says that the spool
+// Victim chooses the file that gives way in a full spool. HasLatest says that the spool
 // also has the shard of the latest checkpoint, and the zero id chooses that one. It
 // reports false if every file must stay.
-func (l *Ledger) Victim(hasCache bool) (file format.ID, found bool) {
+func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
 	held, inFlight := l.held(), l.inFlight()
-	backlog := order.Backlog{Saves: saves(held), HasCache: hasCache, Skips: l.skips}
+	backlog := order.Backlog{Saves: saves(held), HasLatest: hasLatest, Skips: l.skips}
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
 		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
@@ -37,8 +37,8 @@ func (l *Ledger) Victim(hasCache bool) (file format.ID, found bool) {
 	if inFlight != nil {
 		backlog.InFlight = inFlight.ID
 	}
-	if l.lastBound != nil {
-		backlog.LastBound = l.lastBound.ID
+	if l.lastForStore != nil {
+		backlog.LastForStore = l.lastForStore.ID
 	}
 	id, found := backlog.Victim()
 	if e := l.find(id); e != nil {

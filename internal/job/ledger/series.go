@@ -11,14 +11,15 @@ import (
 // may call it again alone, and that call must not count; but all the ranks may be
 // calling it again together, and then it must. The rank cannot tell which.
 //
-// So it does not count the call. If the other ranks did count it, they say so in a note,
-// and this rank catches up by moving its later saves to higher ids. Safety depends on
-// none of this: each shard says which call it is of, and the commit compares those.
+// So it leaves the call out of its count, and uses the last id again, if that id is still
+// pending. If the other ranks did count the call, they say so in a note, and this rank catches
+// up by moving its later saves to higher ids. Safety depends on none of this: each shard's
+// stamp says which call it is of, and the commit compares the stamps.
 
 // seriesKey names a series in the same way on every rank, however each has counted.
 // A later series has a higher key.
 type seriesKey struct {
-	Pass int64 `json:"pass"` // as in format.Call
+	Pass int64 `json:"pass"` // as in format.Stamp
 	Step int64 `json:"step"`
 }
 
@@ -49,7 +50,7 @@ type series struct {
 
 // numbering is the part of the ledger that gives saves their ids.
 type numbering struct {
-	pass         int64               // as in format.Call
+	pass         int64               // as in format.Stamp
 	ordinal      uint64              // of the last save that is not local-only, as in order.Save
 	recent       []*series           // from the series of the last commit on
 	lastDoubtful *series             // nil once a later series has committed

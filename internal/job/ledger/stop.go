@@ -33,7 +33,7 @@ func (l *Ledger) target() format.ID {
 	return l.rushed
 }
 
-// Rush puts a save ahead of all but those that must be kept, until the given time. All
+// Rush puts a save ahead of all but those that must commit, until the given time. All
 // ranks must have agreed to that. The zero id rushes nothing.
 func (l *Ledger) Rush(id format.ID, until time.Time) { l.rushed, l.rushedUntil = id, until }
 

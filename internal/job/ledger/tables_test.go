@@ -116,7 +116,7 @@ func (s *scenario) act() (answer string, known bool) {
 	switch s.words[0] {
 	case "job":
 		s.cat, s.notes, s.departures = catalog.Catalog{}, map[string]Note{}, map[string]Departure{}
-		cfg := Config{Rank: int(s.number("rank", 0)), World: int(s.number("world", 2)), Direct: s.has("direct"), CommitTimeout: s.duration("timeout", "30m")}
+		cfg := Config{Rank: int(s.number("rank", 0)), World: int(s.number("world", 2)), NoSpool: s.has("no-spool"), CommitTimeout: s.duration("timeout", "30m")}
 		s.cat.Begin(catalog.NewLaunch("", cfg.World))
 		s.must(s.cat.Start(s.cat.Term()))
 		s.l = New(cfg, new(s.cat))
@@ -216,8 +216,8 @@ func (s *scenario) ask() (answer string, known bool) {
 		loss, found := l.NextLoss()
 		return orNone(found, "%d to %d", loss.From, loss.Through), true
 	case "victim?":
-		file, found := l.Victim(s.has("cache"))
-		return strings.Replace(orNone(found, "file %d", file.Seq), "file 0", "cache", 1), true
+		file, found := l.Victim(s.has("latest"))
+		return strings.Replace(orNone(found, "file %d", file.Seq), "file 0", "latest", 1), true
 	case "confirm?":
 		c, found := l.Confirm()
 		return orNone(found, "%d %t", c.Seq, c.IsLast), true

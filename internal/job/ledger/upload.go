@@ -28,7 +28,7 @@ type Upload struct {
 func (l *Ledger) NextUpload() (Upload, bool) {
 	unstored := func(e *entry) bool { return e != nil && e.state == held && !e.stored }
 	e := l.inFlight()
-	if !unstored(e) && l.reached(l.aloneAt) {
+	if !unstored(e) && l.reached(l.aloneAt) { // A stop has failed, so upload what a salvage will want.
 		e = first(l.entries(order.Salvage(saves(l.held()))), unstored)
 	}
 	if !unstored(e) || l.fatal != nil {
@@ -69,7 +69,7 @@ func (l *Ledger) EndUpload(u Upload, r UploadResult) (retry bool) {
 	} else if e.unreadableSince.IsZero() {
 		e.unreadableSince = l.now
 	}
-	superseded := !e.MustCommit && l.lastBound != nil && l.lastBound.state == held && l.lastBound.ID.After(e.ID)
+	superseded := !e.MustCommit && l.lastForStore != nil && l.lastForStore.state == held && l.lastForStore.ID.After(e.ID)
 	switch {
 	case r.Err == nil:
 		e.stored, e.since = true, l.now
@@ -78,6 +78,7 @@ func (l *Ledger) EndUpload(u Upload, r UploadResult) (retry bool) {
 		}
 	case fault.Classify(r.Err) == fault.BadSave:
 		l.lose(e, r.Err)
+	// The file may be sound, but it must not keep a newer save from committing for ever.
 	case superseded && r.Unreadable && l.reached(e.unreadableSince.Add(unreadableLimit)):
 		l.lose(e, r.Err)
 	default:

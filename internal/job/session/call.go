@@ -22,7 +22,7 @@ type call struct {
 
 	digest         *digest // of the state, or nil if that could not be read
 	previousDigest *digest // that of the call before
-	previousLabel  format.Call
+	previousStamp  format.Stamp
 
 	done          chan struct{} // closed when the call is finished
 	err           error         // set before done is closed
@@ -39,7 +39,7 @@ func (s *Session) newCall(req Request) *call {
 	}}
 }
 
-// Feed starts a try at writing the shard. The shard's label depends on its content, so it is
+// Feed starts a try at writing the shard. The shard's stamp depends on its content, so it is
 // filled in last, once every chunk has its checksum.
 func (c *call) Feed(ctx context.Context) (*pack.Feed, error) {
 	if ctx.Err() != nil {
@@ -51,7 +51,7 @@ func (c *call) Feed(ctx context.Context) (*pack.Feed, error) {
 	}
 	feed.BeforeSeal = func() {
 		c.digest = &digest{fingerprint: feed.Fingerprint(), content: feed.Content()}
-		feed.Info.Call = c.label()
+		feed.Info.Stamp = c.stamp()
 	}
 	c.feed = feed
 	return feed, nil

@@ -17,9 +17,9 @@ import (
 // digest identifies the state that a call was given. One checksum is not enough, because a
 // binary value or a stream may give different bytes for the same state.
 type digest struct {
-	// fingerprint leaves those values out, so states whose fingerprints differ do differ.
+	// fingerprint leaves those values out, so different fingerprints prove different states.
 	fingerprint format.Sum
-	// content covers every byte, so states whose contents are equal are equal. It is zero
+	// content covers every byte, so equal contents prove equal states. It is zero
 	// if a stream was not run.
 	content format.Sum
 }
@@ -55,7 +55,7 @@ func (s *Session) keepDigest(ctx context.Context, c *call) {
 // says whether it may be a repeat of that one.
 func (s *Session) relate(ctx context.Context, c, previous *call) ledger.Repeat {
 	if previous != nil && previous.isDone() {
-		c.previousDigest, c.previousLabel = previous.digest, previous.label()
+		c.previousDigest, c.previousStamp = previous.digest, previous.stamp()
 	}
 	if previous == nil || previous.header.Step != c.header.Step || !previous.mayBeRepeated.Load() {
 		return ledger.NoRepeat
@@ -80,12 +80,12 @@ func (c *call) hasOptionsOf(other *call) bool {
 		maps.Equal(c.labels.Metadata, other.labels.Metadata) && maps.EqualFunc(c.labels.Metrics, other.labels.Metrics, sameBits)
 }
 
-// label says which of its step's saves a call's shard may stand for: its own, if its place in
+// stamp says which of its step's saves a call's shard may stand for: its own, if its place in
 // the series is known, and those of the call before, if it has the same content.
-func (c *call) label() format.Call {
-	label := c.ticket.Label
-	if c.ticket.Follows && c.digest.sameContent(c.previousDigest) && c.previousLabel.First > 0 {
-		label.First, label.Last = c.previousLabel.First, max(label.Last, c.previousLabel.Last)
+func (c *call) stamp() format.Stamp {
+	stamp := c.ticket.Stamp
+	if c.ticket.Follows && c.digest.sameContent(c.previousDigest) && c.previousStamp.First > 0 {
+		stamp.First, stamp.Last = c.previousStamp.First, max(stamp.Last, c.previousStamp.Last)
 	}
-	return label
+	return stamp
 }

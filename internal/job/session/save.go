@@ -32,7 +32,7 @@ type Request struct {
 var errPanicked = errors.New("a function in the state panicked")
 
 // Save writes this rank's shard of a save, or starts to. From there the drainer takes the
-// save to a commit. The id is zero only if the call was not counted.
+// save to a commit. The id is zero only if the call was not recorded.
 func (s *Session) Save(ctx context.Context, req Request) (format.ID, error) {
 	start := time.Now()
 	ctx, done := s.bind(ctx)
@@ -90,8 +90,8 @@ func (s *Session) save(ctx context.Context, c *call, req Request) error {
 }
 
 // lookForFence has the catalog read during a synchronous write, so that a job which has been
-// replaced hears of it from that very Save. The function that it returns waits for the read
-// only if the write took next to no time.
+// replaced hears of it from that very Save. The function that it returns waits for the read,
+// but not beyond 50 ms after the write began.
 func (s *Session) lookForFence(ctx context.Context, req Request) (await func()) {
 	if req.Background || s.cfg.World > wait.SmallWorld {
 		return func() {}
@@ -145,7 +145,7 @@ func (s *Session) prepare(ctx context.Context, c *call, req Request) (err error)
 	return err
 }
 
-// begin has the ledger count a call and give its save an id. Around a repeated call, it waits
+// begin has the ledger record a call and give its save an id. Around a repeated call, it waits
 // a moment for the ranks to compare their counts, so that their ids stay equal.
 func (s *Session) begin(ctx context.Context, c *call) {
 	s.mu.Lock()

@@ -20,15 +20,15 @@ var ErrMisnumbered = fmt.Errorf("%w: every rank must make the same saves in the 
 // checkCalls makes sure that shards of one step are also of one state.
 //
 // A series is the consecutive calls to Save for one step. Each shard carries a
-// [format.Call], which names its series and gives the range of calls in that series whose
+// [format.Stamp], which names its series and gives the range of calls in that series whose
 // state it is known to hold. The shards are of one state if those ranges have a call in common.
 func (c *Committer) checkCalls(shards []storedShard, confirmed bool) error {
-	first := shards[0].info.Call
-	unsure := slices.ContainsFunc(shards, func(s storedShard) bool { return s.info.Call.Unsure })
+	first := shards[0].info.Stamp
+	unsure := slices.ContainsFunc(shards, func(s storedShard) bool { return s.info.Stamp.Unsure })
 	latestFirst, earliestLast := max(first.First, 1), first.Last
 	for _, s := range shards {
-		call := s.info.Call
-		if call.Launch != first.Launch || c.SavedIn.Signed() && call.Launch != c.SavedIn.Launch {
+		call := s.info.Stamp
+		if call.Token != first.Token || c.SavedIn.Signed() && call.Token != c.SavedIn.Token {
 			return refuse(fmt.Errorf("the shard of rank %d was written by a job on another copy of this store", s.Rank))
 		}
 		// Unless some rank is unsure of its numbering, one id already implies one series.
@@ -39,7 +39,7 @@ func (c *Committer) checkCalls(shards []storedShard, confirmed bool) error {
 		earliestLast = min(earliestLast, call.Last)
 	}
 	// The first release recorded no calls, so its shards have no launch.
-	if first.Launch == uuid.Nil || len(shards) == 1 || latestFirst <= earliestLast || confirmed {
+	if first.Token == uuid.Nil || len(shards) == 1 || latestFirst <= earliestLast || confirmed {
 		return nil
 	}
 	return ErrUnmatched

@@ -67,11 +67,11 @@ func TestTheLowestRanksLabelsStand(t *testing.T) {
 
 func TestShardsOfARepeatedCallCommitIfTheyAreOfOneState(t *testing.T) {
 	for name, test := range map[string]struct {
-		second    format.Call
+		second    format.Stamp
 		confirmed bool
 	}{
-		"they have a call in common": {second: format.Call{First: 1, Last: 2}},
-		"every rank has confirmed":   {second: format.Call{First: 2, Last: 2}, confirmed: true},
+		"they have a call in common": {second: format.Stamp{First: 1, Last: 2}},
+		"every rank has confirmed":   {second: format.Stamp{First: 2, Last: 2}, confirmed: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := testrun.New(t)

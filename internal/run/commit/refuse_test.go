@@ -47,9 +47,9 @@ func TestShardsThatDoNotFitAreRefused(t *testing.T) {
 		"differs between ranks 0 and 1":          {replicated(1), replicated(2)},
 		"step 7 on rank 0 and step 8 on rank 1":  {{Step: 7}, {Step: 8}},
 		"no rank's state has anything in it":     {{State: shard.State{}}, {State: shard.State{}}},
-		"by a job on another copy of this store": {{}, {Call: format.Call{Launch: uuid.New()}}},
-		"is of different visits to step 1":       {{}, {Call: format.Call{Pass: 1, Unsure: true}}},
-		"and the ranks' calls cannot be matched": {{}, {Call: format.Call{First: 2, Last: 2}}},
+		"by a job on another copy of this store": {{}, {Call: format.Stamp{Token: uuid.New()}}},
+		"is of different visits to step 1":       {{}, {Call: format.Stamp{Pass: 1, Unsure: true}}},
+		"and the ranks' calls cannot be matched": {{}, {Call: format.Stamp{First: 2, Last: 2}}},
 	} {
 		t.Run(why, func(t *testing.T) {
 			r := testrun.New(t)

@@ -3,7 +3,7 @@
 // hold the same saves get the same answers.
 //
 // One fact drives all of it: a commit abandons every older save that is still pending. So a
-// save that must be kept has to commit before any later one does.
+// save that is pinned or a milestone has to commit before any later one does.
 package order
 
 import (
@@ -24,7 +24,7 @@ type Save struct {
 // saves that are not local-only.
 //
 // A target is a save that should commit as soon as possible, local-only or not. If it is
-// among the saves, only those that must be kept go before it.
+// among the saves, only those that must commit go before it.
 func Queue(saves []Save, target format.ID) []Save {
 	hasTarget := slices.ContainsFunc(saves, func(s Save) bool { return s.ID == target })
 	return slices.DeleteFunc(slices.Clone(saves), func(s Save) bool {

@@ -49,11 +49,11 @@ func answer(t *testing.T, words []string) string {
 		case "target":
 			target = id(value)
 		case "bound":
-			b.LastBound = id(value)
+			b.LastForStore = id(value)
 		case "skips":
 			b.Skips = int(id(value).Seq)
-		case "cache":
-			b.HasCache = true
+		case "latest":
+			b.HasLatest = true
 		default:
 			b.Saves = append(b.Saves, Save{
 				ID: id(word), Ordinal: uint64(id(word).Seq), LocalOnly: strings.HasSuffix(word, "l"), MustCommit: strings.HasSuffix(word, "k"),
@@ -71,7 +71,7 @@ func answer(t *testing.T, words []string) string {
 	case !found:
 		return "none"
 	case victim == format.ID{}:
-		return "cache"
+		return "latest"
 	default:
 		return fmt.Sprint(victim.Seq)
 	}

@@ -15,25 +15,25 @@ type Backlog struct {
 	Saves []Save
 	// InFlight is the save that is being uploaded or committed.
 	InFlight format.ID
-	// LastBound is the job's last save that is bound for the store, and so is not
+	// LastForStore is the job's last save that is bound for the store, and so is not
 	// local-only. It may be the save for which room is being made.
-	LastBound format.ID
-	// HasCache says that the spool also holds a shard of the latest checkpoint.
-	HasCache bool
+	LastForStore format.ID
+	// HasLatest says that the spool also holds a shard of the latest checkpoint.
+	HasLatest bool
 	// Skips counts the times that saves have been abandoned since the last commit.
 	Skips int
 }
 
 // Victim chooses what to drop in order to make room for one more save. A zero id means the
-// cached checkpoint. It reports false if nothing may be dropped.
+// shard of the latest checkpoint. It reports false if nothing may be dropped.
 //
-// A save that must be kept, or is in flight, is never dropped. Neither is the newest, which
+// A save that must commit, or is in flight, is never dropped. Neither is the newest, which
 // a salvage would want if the next save were cut short, except in the two cases below. Of
-// the rest, the oldest local-only save goes first, then the cache, and then the save that
+// the rest, the oldest local-only save goes first, then that shard, and then the save that
 // is worth least.
 func (b Backlog) Victim() (format.ID, bool) {
 	if len(b.Saves) == 0 {
-		return format.ID{}, b.HasCache
+		return format.ID{}, b.HasLatest
 	}
 	older, newest := b.Saves[:len(b.Saves)-1], b.Saves[len(b.Saves)-1]
 	mustStay := func(s Save) bool { return s.MustCommit || s.ID == b.InFlight }
@@ -41,18 +41,18 @@ func (b Backlog) Victim() (format.ID, bool) {
 	if i := slices.IndexFunc(candidates, func(s Save) bool { return s.LocalOnly }); i >= 0 {
 		return candidates[i].ID, true
 	}
-	if b.HasCache || len(candidates) == 0 {
-		return format.ID{}, b.HasCache
+	if b.HasLatest || len(candidates) == 0 {
+		return format.ID{}, b.HasLatest
 	}
 
 	// With a single candidate, to spare the newest save is to have no choice at all.
 	noChoice := len(candidates) == 1 && !mustStay(newest)
 	switch {
-	case noChoice && candidates[0].ID == b.LastBound:
+	case noChoice && candidates[0].ID == b.LastForStore:
 		// Close will wait for the candidate to commit. The newest save and the one to be
 		// written are both local-only, so the one simply replaces the other.
 		return newest.ID, true
-	case noChoice && b.Skips >= 2 && newest.ID != b.LastBound:
+	case noChoice && b.Skips >= 2 && newest.ID != b.LastForStore:
 		// The ranks hear that the floor has risen at different moments, so they can have
 		// different saves in flight. With no choice, each may have to drop just the save
 		// that another uploads next. That save is then abandoned, and the same can happen
@@ -71,7 +71,7 @@ func (b Backlog) worth(s Save) int {
 	switch {
 	case s.LocalOnly:
 		return -1
-	case s.ID == b.LastBound:
+	case s.ID == b.LastForStore:
 		return math.MaxInt
 	}
 	return bits.TrailingZeros64(s.Ordinal)

@@ -57,13 +57,13 @@ func (h *Holding) read(s *spool.Spool, f spool.File) error {
 	h.World = sh.World
 	h.MustCommit = sh.MustCommit
 	h.Size = info.Size
-	h.Call = callName(sh.Step, info.Call)
+	h.Call = callName(sh.Step, info.Stamp)
 	return nil
 }
 
 // callName returns a name that is the same for all shards of one call to Save, whatever ids
 // their ranks gave to that call. It is empty if the shard does not say which call it is of.
-func callName(step int64, call format.Call) string {
+func callName(step int64, call format.Stamp) string {
 	if call.Last == 0 {
 		return ""
 	}

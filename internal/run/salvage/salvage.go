@@ -44,7 +44,7 @@ type Task struct {
 
 // result is a rank's message that says how its part of a task went.
 type result struct {
-	// Bad says why each file that turned out to be bad was, by the rank of its shard.
+	// Bad maps a shard's rank to the reason why this rank's file of it is bad.
 	Bad map[int]*fault.Remote `json:"bad,omitempty"`
 	// Failure is an error that says nothing against the save. It ends the salvage.
 	Failure *fault.Remote `json:"failure,omitempty"`

@@ -112,7 +112,7 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	if err != nil {
 		return "", err
 	}
-	return callName(first.Step, info.Call), nil
+	return callName(first.Step, info.Stamp), nil
 }
 
 // addHolding notes that a rank holds one of the leftover's shards, unless the file is bad.

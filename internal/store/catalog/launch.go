@@ -42,12 +42,12 @@ func ToolLaunch(id string) Launch {
 type Term struct {
 	Run        uuid.UUID
 	Generation int64
-	Launch     uuid.UUID // the launch's token
+	Token      uuid.UUID // the launch's token
 }
 
 // Signed reports whether the term's spool files, messages and shards are known to carry
 // its token.
-func (t Term) Signed() bool { return t.Launch.Version() == tokenVersion }
+func (t Term) Signed() bool { return t.Token.Version() == tokenVersion }
 
 // Term returns the current term.
 func (c *Catalog) Term() Term { return Term{c.Run, c.Generation, c.Launch.Token} }

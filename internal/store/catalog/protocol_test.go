@@ -117,7 +117,7 @@ func (s *script) setUp(words []string) bool {
 		if words[3] == "run" {
 			term.Run = uuid.New()
 		} else {
-			term.Launch = uuid.New()
+			term.Token = uuid.New()
 		}
 		s.terms[words[1]] = term
 	default:

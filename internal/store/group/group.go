@@ -51,5 +51,5 @@ func (g Group) path(name string) string {
 	if !g.Term.Signed() {
 		return Dir(g.Term) + "/" + name
 	}
-	return fmt.Sprintf("%s/%x/%s", Dir(g.Term), g.Term.Launch[:], name)
+	return fmt.Sprintf("%s/%x/%s", Dir(g.Term), g.Term.Token[:], name)
 }

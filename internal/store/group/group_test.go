@@ -12,7 +12,7 @@ import (
 // newRanks returns each rank's view of a new generation, and their store.
 func newRanks(world int) ([]Group, *memstore.Store) {
 	store := memstore.New()
-	term := catalog.Term{Run: uuid.New(), Generation: 1, Launch: catalog.NewLaunch("", world).Token}
+	term := catalog.Term{Run: uuid.New(), Generation: 1, Token: catalog.NewLaunch("", world).Token}
 	ranks := make([]Group, world)
 	for rank := range ranks {
 		ranks[rank] = Group{Store: store, Term: term, Rank: rank, World: world}

@@ -25,7 +25,7 @@ func TestAnotherLaunchOfTheSameGenerationHearsNothing(t *testing.T) {
 	ranks, _ := newRanks(1)
 	must(t, Post(t.Context(), ranks[0], "greeting", "hello"))
 	other := ranks[0]
-	other.Term.Launch = catalog.NewLaunch("", 1).Token
+	other.Term.Token = catalog.NewLaunch("", 1).Token
 	if _, found, err := Read[string](t.Context(), other, "greeting"); found || err != nil {
 		t.Errorf("found: %v, %v", found, err)
 	}
@@ -49,7 +49,7 @@ func TestAGarbledOrMisplacedMessageIsNotBelieved(t *testing.T) {
 func TestMessagesOfTheFirstReleaseAreRead(t *testing.T) {
 	ranks, store := newRanks(1)
 	g := ranks[0]
-	g.Term.Launch = uuid.New() // not signed
+	g.Term.Token = uuid.New() // not signed
 	store.Put(Dir(g.Term)+"/greeting", []byte(`"hello"`))
 	if got, _, err := Read[string](t.Context(), g, "greeting"); got != "hello" || err != nil {
 		t.Errorf("got %q, %v", got, err)

@@ -87,7 +87,7 @@ type Shard struct {
 	Rank, World int   // by default, rank 0 of 1
 	Step        int64 // by default, Seq
 	MustCommit  bool
-	Call        format.Call // by default, the launch's first call for the step
+	Call        format.Stamp // by default, the launch's first call for the step
 	Labels      format.Labels
 	State       shard.State // by default, a per-rank value that is the step
 }
@@ -103,8 +103,8 @@ func (r *Run) Feed(s Shard) *pack.Feed {
 	r.OK(err)
 	feed, err := state.Feed(r.Context(), format.Header{Location: r.Save(s.Seq), Rank: s.Rank, World: world, Step: step, MustCommit: s.MustCommit}, s.Labels)
 	r.OK(err)
-	feed.Info.Call = format.Call{
-		Launch: cmp.Or(s.Call.Launch, r.Term.Launch), Pass: s.Call.Pass,
+	feed.Info.Stamp = format.Stamp{
+		Token: cmp.Or(s.Call.Token, r.Term.Token), Pass: s.Call.Pass,
 		First: cmp.Or(s.Call.First, 1), Last: cmp.Or(s.Call.Last, 1), Unsure: s.Call.Unsure,
 	}
 	return feed
