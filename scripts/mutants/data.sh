@@ -26,7 +26,7 @@ rule spool-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/s
 rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/data/spool/write.go \
 	'return o.fs.SyncDir(o.dirPath(o.own))' 'return nil'
 rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/data/spool/owner.go \
-	'origin{cat.Token.Token, s.store}' 'origin{}'
+	'origin{cat.Launch.Token, s.store}' 'origin{}'
 rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/leftovers.go \
 	'd.passed(cat.LastRunningFloor())' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
