@@ -52,11 +52,17 @@ type extent struct {
 // extentsBySpace groups the targets by address space: the host's memory, or a device's.
 func extentsBySpace(targets []Target) map[any][]extent {
 	spaces := map[any][]extent{}
+	host := make([]extent, 0, len(targets)) // Nearly all are there, and so need no lookup.
 	for i := range targets {
-		if space, start, known := targets[i].data.Address(); known {
-			spaces[space] = append(spaces[space], extent{start, start + uint64(targets[i].data.Size()), i})
+		space, start, known := targets[i].data.Address()
+		e := extent{start, start + uint64(targets[i].data.Size()), i}
+		if known && space == nil {
+			host = append(host, e)
+		} else if known {
+			spaces[space] = append(spaces[space], e)
 		}
 	}
+	spaces[nil] = host
 	return spaces
 }
 
@@ -81,7 +87,10 @@ type filler struct {
 // that has it. What an extent leaves to others is therefore always its start.
 func findTies(ties map[int]tie, extents []extent, name func(target int) string) {
 	slices.SortFunc(extents, func(a, b extent) int {
-		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(b.end, a.end), cmp.Compare(a.target, b.target))
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return cmp.Or(cmp.Compare(b.end, a.end), cmp.Compare(a.target, b.target))
 	})
 	fillers := make([]filler, 0, len(extents))
 	var filled uint64

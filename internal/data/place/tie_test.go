@@ -119,3 +119,16 @@ func TestTiesOnDevices(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkPasses is the usual case, in which many small tensors share nothing.
+func BenchmarkPasses(b *testing.B) {
+	const n, size = 100_000, 16
+	memory := make([]byte, n*size)
+	targets, entries := make([]Target, n), make([]shard.Entry, n)
+	for i, at := range rand.New(rand.NewPCG(1, 1)).Perm(n) {
+		targets[i] = Target{Entry: i, data: shard.Mem(memory[at*size:][:size])}
+	}
+	for b.Loop() {
+		Passes(targets, entries)
+	}
+}
