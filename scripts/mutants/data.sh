@@ -15,7 +15,7 @@ mutate copy-salvages-the-future internal/data/spool/leftovers.go \
 mutate one-bad-reply internal/store/object/reread.go \
 	'return Confirm(read, fault.ErrCorrupt, tier.ErrNotFound)' \
 	'_, _ = fault.ErrCorrupt, tier.ErrNotFound; return read()' \
-	'marked the sound|nothing is corrupt|was abandoned by its own job'
+	'marked the sound|nothing is corrupt|was not salvaged|was abandoned by its own job'
 
 rule error-is-not-damage TestABrokenTransferIsNotCorruption internal/store/object/damage.go \
 	'case errors.Is(err, fault.ErrCorrupt):' 'case err != nil || errors.Is(err, fault.ErrCorrupt):'

@@ -20,7 +20,7 @@ mutate kept-saves-go-first internal/run/order/order.go \
 rule stale-floor TestAnOlderCatalogOfTheSameGenerationIsLost internal/run/commit/manifest.go \
 	', Floor: floor}' '}'
 rule unread-keeps-older TestACheckpointRepairedUnreadKeepsWhatItBorrows internal/run/upkeep/collect.go \
-	'id.After(unread) && ' ''
+	'id.After(unread) && ' '(id.After(unread) || true) && '
 rule copies-do-not-displace TestACopyOfAnotherRunDisplacesTheLatestOnlyByForce checkpoint/copy.go \
 	'len(rows) > 0 && !opts.Force' 'false'
 rule messages-outlive-pruning TestPruningCarriesOnAndTouchesOnlyItsOwn internal/run/upkeep/collect.go \

@@ -136,7 +136,7 @@ func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
 	}
 	var own *http.Transport
 	if opts.Transport == nil {
-		own = newTransport(opts.Concurrency)
+		own = newTransport(opts.Concurrency, nil)
 		opts.Transport = own
 	}
 	client, err := auth.connect(loc, opts.Transport)

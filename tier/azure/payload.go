@@ -29,28 +29,44 @@ func withPayload(ctx context.Context, data []byte, send func(io.ReadSeekCloser) 
 	return send(p)
 }
 
-// revoke waits for a Read in progress, and keeps every later one away from data.
+// revoke waits for a write in progress. That ends when the transport drops the
+// connection, as it does after an early reply or when the watchdog fires.
 func (p *payload) revoke() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.revoked = true
 }
 
-// Read feeds the watchdog, since the transport asks for more only when it has sent
-// what it had.
-func (p *payload) Read(b []byte) (int, error) {
+// use passes up to limit unread bytes to consume.
+func (p *payload) use(limit int64, consume func([]byte) (int, error)) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	left := int64(len(p.data)) - p.off
 	switch {
-	case p.off >= int64(len(p.data)):
+	case left <= 0:
 		return 0, io.EOF
 	case p.revoked:
 		return 0, errRevoked
 	}
-	n := copy(b, p.data[p.off:])
+	n, err := consume(p.data[p.off:][:min(limit, left)])
 	p.off += int64(n)
 	p.dog.feed()
-	return n, nil
+	return n, err
+}
+
+func (p *payload) Read(b []byte) (int, error) {
+	return p.use(int64(len(b)), func(data []byte) (int, error) { return copy(b, data), nil })
+}
+
+// sendTo writes the next n bytes to w, in steps small enough to show progress.
+func (p *payload) sendTo(w io.Writer, n int64) (sent int64, err error) {
+	const step = 256 << 10
+	for sent < n && err == nil {
+		var m int
+		m, err = p.use(min(step, n-sent), w.Write)
+		sent += int64(m)
+	}
+	return sent, err
 }
 
 func (p *payload) Seek(off int64, whence int) (int64, error) {

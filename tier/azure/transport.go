@@ -1,6 +1,8 @@
 package azure
 
 import (
+	"context"
+	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -18,6 +20,7 @@ func clientOptions(transport http.RoundTripper) *container.ClientOptions {
 	var opts container.ClientOptions
 	opts.Transport = sender{transport}
 	opts.PerCallPolicies = []policy.Policy{pinVersion{}}
+	opts.PerRetryPolicies = []policy.Policy{exposePayload{}}
 	return &opts
 }
 
@@ -26,6 +29,16 @@ type pinVersion struct{}
 func (pinVersion) Do(req *policy.Request) (*http.Response, error) {
 	// The SDK's key is in lower case, so Header.Set would add a second one.
 	req.Raw().Header["x-ms-version"] = []string{apiVersion}
+	return req.Next()
+}
+
+// exposePayload takes the SDK's wrapper off a payload, for directConn to find.
+type exposePayload struct{}
+
+func (exposePayload) Do(req *policy.Request) (*http.Response, error) {
+	if p, ok := req.Body().(*payload); ok {
+		req.Raw().Body = p
+	}
 	return req.Next()
 }
 
@@ -57,19 +70,45 @@ func (b watchedBody) Read(p []byte) (int, error) {
 }
 
 // newTransport keeps a connection for every request that may be in flight, and
-// sets no ceiling, so that a small request never waits for a large one. It speaks
-// only HTTP/1.1, because HTTP/2 would put all the requests on one connection.
-func newTransport(concurrency int) *http.Transport {
+// sets no ceiling, so that a small request never waits for a large one.
+func newTransport(concurrency int, config *tls.Config) *http.Transport {
 	dialer := &net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
 	return &http.Transport{
-		Protocols:           &protocols,
 		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         dialer.DialContext,
+		DialContext:         direct(dialer.DialContext),
+		DialTLSContext:      direct((&tls.Dialer{NetDialer: dialer, Config: config}).DialContext),
 		TLSHandshakeTimeout: dialer.Timeout,
 		MaxIdleConnsPerHost: 4 * concurrency,
 		IdleConnTimeout:     90 * time.Second,
 		DisableCompression:  true, // inflating a blob would break ranges
 	}
+}
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func direct(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return directConn{conn}, nil
+	}
+}
+
+// directConn sends a payload straight from the caller's memory. Left alone, net/http
+// copies each request's body through a new 32 KiB buffer, over TLS too. That takes little
+// time, but beside a trainer's large heap the collector seldom runs, so those buffers
+// pile up: 8 MiB for each GiB that is uploaded.
+type directConn struct{ net.Conn }
+
+func (c directConn) ReadFrom(r io.Reader) (int64, error) {
+	if limited, ok := r.(*io.LimitedReader); ok {
+		if p, ok := limited.R.(*payload); ok {
+			n, err := p.sendTo(c.Conn, limited.N)
+			limited.N -= n
+			return n, err
+		}
+	}
+	return io.Copy(c.Conn, r)
 }

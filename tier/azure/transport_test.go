@@ -1,30 +1,50 @@
 package azure
 
 import (
-	"crypto/tls"
-	"crypto/x509"
-	"net/http"
-	"net/http/httptest"
+	"context"
+	"net"
+	"sync/atomic"
 	"testing"
+
+	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 )
 
-func TestTheTransportDeclinesHTTP2(t *testing.T) {
-	server := httptest.NewUnstartedServer(http.NotFoundHandler())
-	server.EnableHTTP2 = true
-	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
-	server.StartTLS()
-	defer server.Close()
+// spyConn notes whether it was asked to write up to a given byte in memory.
+type spyConn struct {
+	net.Conn
+	last *byte
+	seen *atomic.Bool
+}
 
-	transport := newTransport(1)
-	defer transport.CloseIdleConnections()
-	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-	transport.TLSClientConfig.RootCAs.AddCert(server.Certificate())
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
-	must(t, err)
-	resp, err := transport.RoundTrip(req)
-	must(t, err)
-	must(t, resp.Body.Close())
-	if resp.Proto != "HTTP/1.1" {
-		t.Errorf("the transport spoke %s", resp.Proto)
+func (c spyConn) Write(p []byte) (int, error) {
+	if len(p) > 0 && &p[len(p)-1] == c.last {
+		c.seen.Store(true)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestPartsAreSentWithoutACopy(t *testing.T) {
+	for _, secure := range []bool{false, true} {
+		fake := startFake(t, blobfake.Options{TLS: secure})
+		transport := newTransport(1, fake.Transport().TLSClientConfig)
+		defer transport.CloseIdleConnections()
+		data := noise(1, 1<<20)
+		var seen atomic.Bool
+		for _, dial := range []*dialFunc{&transport.DialContext, &transport.DialTLSContext} {
+			plain := *dial
+			*dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+				conn, err := plain(ctx, network, address)
+				if err != nil {
+					return nil, err
+				}
+				return directConn{spyConn{conn.(directConn).Conn, &data[len(data)-1], &seen}}, nil
+			}
+		}
+		s := openURL(t, fake.URL("run"), Options{Transport: transport})
+		put(t, s, "a", data)
+		wantContent(t, s, "a", data)
+		if !seen.Load() {
+			t.Errorf("TLS %v: the connection was handed a copy", secure)
+		}
 	}
 }
