@@ -116,3 +116,5 @@ package=./internal/job/pace rule departure-answers-due TestARankThatHasClosedHol
 	'p.Answers < departed.Answers' 'true'
 package=./internal/job/pace rule failed-round-looks-for-departures TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave internal/job/pace/pace.go \
 	'roundErr != nil && !departed' '_ = departed; roundErr != nil'
+package=./internal/job/pace rule departure-may-come-late TestADepartureMayArriveAfterTheRoundThatItFailed internal/job/pace/pace.go \
+	'sparePolls := 2' 'sparePolls := 0'

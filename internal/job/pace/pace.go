@@ -12,12 +12,14 @@ package pace
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
@@ -87,7 +89,8 @@ func (p *Pacer) TryDue(step int64) (Answer, bool) {
 func (p *Pacer) Due(ctx context.Context, step int64) (Answer, error) {
 	departures := group.Board[Position]{Group: p.group}
 	departures.SetDir(group.DeparturesDir)
-	for {
+	// A rank 0 that closes fails the open round first, and posts its departure a moment later.
+	for sparePolls := 2; ; {
 		changed := p.changed.Next()
 		answer, ok := p.TryDue(step)
 		if ok {
@@ -96,7 +99,11 @@ func (p *Pacer) Due(ctx context.Context, step int64) (Answer, error) {
 		p.mu.Lock()
 		round, roundErr := p.round, p.err
 		p.mu.Unlock()
-		if roundErr == nil {
+		closing := errors.Is(roundErr, fault.ErrClosed) && sparePolls > 0
+		if closing {
+			sparePolls--
+		}
+		if roundErr == nil || closing {
 			select {
 			case <-changed:
 				continue
@@ -107,7 +114,7 @@ func (p *Pacer) Due(ctx context.Context, step int64) (Answer, error) {
 		}
 		// The round may be slow, or have failed, because a rank has closed.
 		departed := p.readDepartures(ctx, &departures)
-		if roundErr != nil && !departed {
+		if roundErr != nil && !departed && !closing {
 			return Answer{}, fmt.Errorf("agreeing when to save or stop: %w", roundErr)
 		}
 	}

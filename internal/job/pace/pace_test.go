@@ -140,3 +140,24 @@ func TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave(t *testing.T) {
 		}
 	})
 }
+
+func TestADepartureMayArriveAfterTheRoundThatItFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pacers := newPacers(t, Rules{Stoppable: true}, 2, 0)
+		closing, slow := pacers[0], pacers[1]
+		closing.TryDue(1)
+		slow.promise("round")
+		slow.err = fault.ToRemote(fault.ErrClosed)
+		time.AfterFunc(100*time.Millisecond, func() {
+			if err := group.Post(t.Context(), closing.group, group.DeparturesDir+"/0", closing.Position()); err != nil {
+				t.Error(err)
+			}
+		})
+		if _, err := slow.Due(t.Context(), 1); err != nil {
+			t.Errorf("step 1, which rank 0 answered for: %v", err)
+		}
+		if _, err := slow.Due(t.Context(), 2); !errors.Is(err, fault.ErrClosed) {
+			t.Errorf("step 2: got %v, want the round's error", err)
+		}
+	})
+}
