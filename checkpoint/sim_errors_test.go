@@ -77,6 +77,8 @@ func (c *simClient) mayFailInCalm(call string, err error) bool {
 	switch l := c.launch; {
 	case errors.Is(err, checkpoint.ErrCorrupt) || errors.Is(err, checkpoint.ErrArchived):
 		return true
+	case call == "restore" && errors.Is(err, checkpoint.ErrNotFound):
+		return c.store.hasOnlyRejected()
 	case l == nil:
 		return false
 	case l.graceHasBegun() && call == "close" && errors.Is(err, checkpoint.ErrAbandoned):

@@ -408,3 +408,11 @@ func (m *simStore) lastCommit() time.Time {
 	}
 	return m.commits[len(m.commits)-1]
 }
+
+// hasOnlyRejected reports whether every checkpoint was rolled back. An operator gets there by
+// removing a rollback's target after it has rotted, and a restore must then fail.
+func (m *simStore) hasOnlyRejected() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.cat.Rows) > 0 && m.cat.Newest(func(r *catalog.Row) bool { return !r.Rejected }) == nil
+}
