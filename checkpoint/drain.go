@@ -102,6 +102,6 @@ func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 		return fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
 	launch := catalog.ToolLaunch("")
-	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, opts.Force) })
+	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, catalog.Takeover{Force: opts.Force}) })
 	return err
 }

@@ -27,7 +27,7 @@ func (r *Run) commitAsTool(ctx context.Context, save toolSave) (Checkpoint, erro
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch(save.launchID)
-	cat, err := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, save.force) })
+	cat, err := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, catalog.Takeover{Force: save.force}) })
 	if err != nil {
 		return Checkpoint{}, err
 	}

@@ -8,8 +8,8 @@ mutate create-only-messages internal/store/object/object.go \
 
 # A copy of a store salvages what its original went on to save.
 mutate copy-salvages-the-future internal/data/spool/leftovers.go \
-	'if d.passed(cat.LastRunningFloor()) {' \
-	'if false {' \
+	'!d.passed(job.Floor)' \
+	'true' \
 	"not of its store's line|had gone on committing"
 
 mutate one-bad-reply internal/store/object/reread.go \
@@ -28,7 +28,7 @@ rule spool-name-is-synced TestPowerLossLeavesTheOldCheckpointOrTheNew internal/d
 rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/data/spool/owner.go \
 	'origin{cat.Launch.Token, s.store}' 'origin{}'
 rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/leftovers.go \
-	'd.passed(cat.LastRunningFloor())' 'd.passed(cat.Floor)'
+	'd.passed(job.Floor)' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
 	'return d.store == o.store && slices' 'return slices'
 rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/data/spool/sweep.go \

@@ -36,7 +36,7 @@ rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere i
 rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/store/group/message.go \
 	'|| e.Checksum != checksum(path, e.Body)' ''
 rule discard-spares-a-live-job TestDiscardStopsALiveJobOnlyByForce internal/store/catalog/protocol.go \
-	'c.Phase == Running && !force' 'false'
+	'err != nil && c.Phase == Running' 'err != nil && false'
 rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/store/catalog/load.go \
 	'}, fault.ErrLostCatalog)' '}, fault.ErrBusy)'
 rule unknown-fields-survive TestUnknownCatalogFieldsSurvive internal/store/catalog/codec.go \

@@ -6,24 +6,27 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// Leftovers returns the whole shards that the catalog's last running launch left here. Some
-// may be of saves that are settled. It returns none if the catalog is a copy that the launch
-// has left behind.
+// Leftovers returns the whole shards that the catalog's pending launches left here. Some may be
+// of saves that are settled. It returns none of a job that has left the catalog behind, as a copy.
 func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
-	last := cat.LastRunning()
-	dirs, err := s.list(func(o origin) bool { return s.mayBeFrom(o, last) })
 	var files []File
-	for _, d := range dirs {
-		if d.passed(cat.LastRunningFloor()) {
+	for _, job := range cat.PendingLaunches() {
+		if job.Tool {
 			continue
 		}
-		for _, f := range d.files {
-			if f.kind == whole && f.ID.Generation == last.Generation {
-				files = append(files, f)
+		dirs, err := s.list(func(o origin) bool { return s.mayBeFrom(o, cat.TermOf(job.Generation)) })
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range dirs {
+			for _, f := range d.files {
+				if f.kind == whole && f.ID.Generation == job.Generation && !d.passed(job.Floor) {
+					files = append(files, f)
+				}
 			}
 		}
 	}
-	return files, err
+	return files, nil
 }
 
 // mayBeFrom reports whether a term may have written its shards to the directory of an origin.

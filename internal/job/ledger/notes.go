@@ -184,7 +184,7 @@ func (l *Ledger) Confirm() (c Confirmation, known bool) {
 
 // Departure returns what this rank tells the others as it closes.
 func (l *Ledger) Departure() Departure {
-	d := Departure{Rank: l.cfg.Rank, Stored: l.cat.Floor.Seq, Held: l.cat.Floor.Seq}
+	d := Departure{Rank: l.cfg.Rank, Stored: l.cat.LastSettled(), Held: l.cat.LastSettled()}
 	for _, e := range l.open {
 		if e.sent || e.state == held || e.state == writing {
 			d.Held = e.ID.Seq

@@ -24,7 +24,7 @@ type Holding struct {
 // corrupt, or has just gone, is listed with no World. Any other failure to read a file of a
 // pending save is an error, because that file may be the only copy of a good shard.
 func Holdings(s *spool.Spool, cat *catalog.Catalog) ([]Holding, error) {
-	if s == nil || !cat.MayHaveSpooled() {
+	if s == nil {
 		return nil, nil
 	}
 	files, err := s.Leftovers(cat)
@@ -57,15 +57,15 @@ func (h *Holding) read(s *spool.Spool, f spool.File) error {
 	h.World = sh.World
 	h.MustCommit = sh.MustCommit
 	h.Size = info.Size
-	h.Call = callName(sh.Step, info.Stamp)
+	h.Call = callName(sh.Header, info.Stamp)
 	return nil
 }
 
 // callName returns a name that is the same for all shards of one call to Save, whatever ids
 // their ranks gave to that call. It is empty if the shard does not say which call it is of.
-func callName(step int64, call format.Stamp) string {
+func callName(h format.Header, call format.Stamp) string {
 	if call.Last == 0 {
 		return ""
 	}
-	return fmt.Sprint(call.Pass, step, call.Last)
+	return fmt.Sprint(h.ID.Generation, call.Pass, h.Step, call.Last)
 }

@@ -10,14 +10,17 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/commit"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 // planner is rank 0's part in a salvage. It works through the leftovers, gives out a task
 // for each, and commits those that become whole.
 type planner struct {
-	committer commit.Committer
-	retry     func(ctx context.Context, try func() error) error
-	planned   func(bytes int64) // may be nil
+	store   tier.Store
+	cat     *catalog.Catalog // as it was before the salvage
+	retry   func(ctx context.Context, try func() error) error
+	planned func(bytes int64) // may be nil
 	// uploadIncomplete says to give out tasks even for leftovers that lack a shard.
 	uploadIncomplete bool
 
@@ -83,7 +86,7 @@ func (p *planner) conclude(ctx context.Context, results []result) (Task, error) 
 	}
 
 	req := commit.Request{ID: l.ID, World: l.world, Floor: p.floor}
-	l.problem = p.retry(ctx, func() error { return p.committer.Commit(ctx, req) })
+	l.problem = p.retry(ctx, func() error { return p.committer(l).Commit(ctx, req) })
 	if l.problem == nil {
 		p.floor = l.ID
 		p.report.Committed = append(p.report.Committed, l.ID)
@@ -92,6 +95,10 @@ func (p *planner) conclude(ctx context.Context, results []result) (Task, error) 
 	}
 	p.current++
 	return p.nextTask(), nil
+}
+
+func (p *planner) committer(l *leftover) *commit.Committer {
+	return &commit.Committer{Store: p.store, Term: p.cat.Term(), SavedIn: p.cat.TermOf(l.ID.Generation)}
 }
 
 // recordUploads notes which of a leftover's shards are now stored. It forgets each file

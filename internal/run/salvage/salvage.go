@@ -12,7 +12,6 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
-	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
@@ -53,13 +52,15 @@ type result struct {
 // Plan is called on rank 0 only, with the holdings of each rank. It returns the first task.
 func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error) {
 	cat := s.Catalog
+	undrained := slices.ContainsFunc(cat.PendingLaunches(), func(job catalog.Ancestor) bool { return job.Undrained })
 	s.planner = planner{
-		committer:        commit.Committer{Store: s.Group.Store, Term: cat.Term(), SavedIn: cat.LastRunning()},
+		store:            s.Group.Store,
+		cat:              cat,
 		retry:            s.retry,
 		planned:          s.Planned,
 		uploadIncomplete: s.Command,
-		floor:            cat.Floor,
-		report:           Report{Unseen: cat.Undrained() && len(slices.Concat(holdings...)) == 0},
+		floor:            cat.SalvageFloor(),
+		report:           Report{Unseen: undrained && len(slices.Concat(holdings...)) == 0},
 	}
 	err := s.retry(ctx, func() (err error) {
 		s.planner.leftovers, err = survey(ctx, s.Group.Store, cat, holdings)

@@ -49,7 +49,10 @@ func (set leftoverSet) ensure(id format.ID) *leftover {
 // survey returns the leftovers in the store and in each rank's holdings, in the order in
 // which to try them.
 func survey(ctx context.Context, store tier.Store, cat *catalog.Catalog, holdings [][]Holding) ([]*leftover, error) {
-	isLeftover := func(id format.ID) bool { return cat.Pending(id) && id.Generation == cat.Floor.Generation }
+	launches := cat.PendingLaunches()
+	isLeftover := func(id format.ID) bool {
+		return cat.Pending(id) && slices.ContainsFunc(launches, func(a catalog.Ancestor) bool { return a.Generation == id.Generation })
+	}
 	found := leftoverSet{}
 
 	ids, err := catalog.ListSaves(ctx, store, cat.Run)
@@ -112,7 +115,7 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	if err != nil {
 		return "", err
 	}
-	return callName(first.Step, info.Stamp), nil
+	return callName(first.Header, info.Stamp), nil
 }
 
 // addHolding notes that a rank holds one of the leftover's shards, unless the file is bad.

@@ -35,9 +35,10 @@ func (s *Salvager) uploadShard(ctx context.Context, sh spooledShard, as format.I
 	if err != nil {
 		return err
 	}
-	// The shard may borrow from a checkpoint that this salvage has just committed.
+	// The shard may borrow from a checkpoint that this salvage has just committed. One that is
+	// owed borrows nothing, since the latest checkpoint is newer than it is.
 	var base *catalog.Catalog
-	if !s.Command {
+	if !s.Command && as.After(s.Catalog.Floor) {
 		base, err = catalog.Load(ctx, s.Group.Store)
 		if err != nil {
 			return err

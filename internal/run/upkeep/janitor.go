@@ -71,7 +71,7 @@ func (j *Janitor) CatchUp(ctx context.Context) {
 	var err error
 	// Nothing is pruned until one of this job's own saves is settled, because its restore
 	// may yet need to fall back to an older checkpoint.
-	if needsStore(cat.Policy) && cat.Floor.Seq > 0 {
+	if needsStore(cat.Policy) && cat.LastSettled() > 0 {
 		_, cat, err = Prune(ctx, j.store, nil, false)
 	}
 	if cat != nil {

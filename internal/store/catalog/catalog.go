@@ -23,8 +23,10 @@ type Catalog struct {
 	Ancestors []Ancestor `json:"ancestors,omitempty"`
 
 	// Floor is the highest id up to which every save has committed or been abandoned.
-	// It only rises, and nothing at or below it can commit any more.
+	// It only rises, and nothing at or below it can commit any more, unless it is Owed.
 	Floor format.ID `json:"floor"`
+	// Owed keeps a dead job's saves pending, although a tool has raised the floor past them.
+	Owed Owed `json:"owed,omitzero"`
 	// Commits lists this generation's recent commits, as inclusive ranges of sequence
 	// numbers. It lets a rank learn of a commit whose row has already been pruned.
 	Commits [][2]int64 `json:"commits,omitempty"`
@@ -48,8 +50,8 @@ type Phase string
 // The phases, in order.
 const (
 	Forming Phase = "forming" // ranks are taking seats, and salvage may commit
-	Running Phase = "running"
-	Closed  Phase = "closed" // rank 0 left, with nothing waiting to commit
+	Running Phase = "running" // the salvage may still be going on: see [Catalog.Salvaging]
+	Closed  Phase = "closed"  // rank 0 left, with nothing waiting to commit
 )
 
 // Refusal says why a save could never commit.
@@ -57,6 +59,14 @@ type Refusal struct {
 	ID     format.ID `json:"id"`
 	Reason string    `json:"reason"`
 }
+
+// Owed is the saves that come after one id, and before a generation. The zero value has none.
+type Owed struct {
+	After  format.ID `json:"after"`
+	Before int64     `json:"before"`
+}
+
+func (o Owed) has(id format.ID) bool { return id.After(o.After) && id.Generation < o.Before }
 
 // Skip records the last time that a running job abandoned saves.
 //
@@ -126,8 +136,28 @@ func (c *Catalog) RequireLatest() (*Row, error) {
 	return nil, fmt.Errorf("none of the run's %d checkpoints can be restored: %w", len(c.Rows), row.CheckRestorable())
 }
 
-// Settled reports whether a save is at or below the floor.
-func (c *Catalog) Settled(id format.ID) bool { return !id.After(c.Floor) }
+// Settled reports whether a save is at or below the floor, and is not owed.
+func (c *Catalog) Settled(id format.ID) bool { return !id.After(c.Floor) && !c.Owed.has(id) }
+
+// SalvageFloor returns the id above which a salvage finds the saves that are pending.
+func (c *Catalog) SalvageFloor() format.ID {
+	if c.Owed != (Owed{}) {
+		return c.Owed.After
+	}
+	return c.Floor
+}
+
+// Salvaging reports whether a job is running while saves of earlier launches are still
+// pending. It commits those in the background, before any of its own.
+func (c *Catalog) Salvaging() bool { return c.Phase == Running && c.Floor.Generation < c.Generation }
+
+// LastSettled returns the sequence number up to which this generation's saves are settled.
+func (c *Catalog) LastSettled() int64 {
+	if c.Floor.Generation < c.Generation {
+		return 0
+	}
+	return c.Floor.Seq
+}
 
 // Pending reports whether a save may yet commit.
 func (c *Catalog) Pending(id format.ID) bool {

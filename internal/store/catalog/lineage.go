@@ -19,6 +19,7 @@ type Ancestor struct {
 	Floor format.ID `json:"floor"`
 }
 
+// mostAncestors is how many launches are remembered, unless older ones have saves pending.
 const mostAncestors = 32
 
 // Lineage returns the terms that led to this catalog, oldest first, as far as they are
@@ -36,7 +37,7 @@ func (c *Catalog) DescendsFrom(t Term) bool { return slices.Contains(c.Lineage()
 
 // TooOldToKnow reports whether a generation is older than the launches that are remembered.
 func (c *Catalog) TooOldToKnow(generation int64) bool {
-	return len(c.Ancestors) == mostAncestors && generation < c.Ancestors[0].Generation
+	return len(c.Ancestors) >= mostAncestors && generation < c.Ancestors[0].Generation
 }
 
 // replaces reports whether another lineage has taken the place of an earlier catalog's, as
@@ -45,50 +46,49 @@ func (c *Catalog) replaces(earlier *Catalog) bool {
 	return c.Generation >= earlier.Generation && !c.DescendsFrom(earlier.Term())
 }
 
-// LastRunning returns the term of the last launch that got as far as running. Only that
-// launch's saves can be pending. The term's token is zero if the first release, which drops
-// the ancestors, has rewritten the catalog since the next launch began.
-func (c *Catalog) LastRunning() Term {
+// TermOf returns the term of a generation. Its token is zero if the launch is not remembered,
+// as when the first release, which drops the ancestors, has rewritten the catalog.
+func (c *Catalog) TermOf(generation int64) Term {
 	for _, t := range c.Lineage() {
-		if t.Generation == c.Floor.Generation {
+		if t.Generation == generation {
 			return t
 		}
 	}
-	return Term{Run: c.Run, Generation: c.Floor.Generation}
+	return Term{Run: c.Run, Generation: generation}
 }
 
-// lastRunningAncestor returns what is remembered of the last running launch, if a later
-// launch has begun.
-func (c *Catalog) lastRunningAncestor() (Ancestor, bool) {
+// current describes the current launch as it would be remembered. It reports false if the
+// launch has not got as far as running, and so has made no saves.
+func (c *Catalog) current() (Ancestor, bool) {
+	a := Ancestor{
+		Generation: c.Generation, Token: c.Launch.Token, Tool: c.Launch.Tool,
+		Undrained: c.Launch.Spool && c.Phase != Closed, Floor: c.Floor,
+	}
+	return a, c.Generation > 0 && c.Phase != Forming
+}
+
+// PendingLaunches returns the launches whose saves may be pending, oldest first. That is the
+// last one that got as far as running, and those whose saves it had not finished salvaging.
+func (c *Catalog) PendingLaunches() []Ancestor {
+	launches, oldest := slices.Clone(c.Ancestors), c.SalvageFloor().Generation
+	if current, hasRun := c.current(); hasRun {
+		launches = append(launches, current)
+	}
+	launches = slices.DeleteFunc(launches, func(a Ancestor) bool { return a.Generation < oldest })
+	if oldest > 0 && (len(launches) == 0 || launches[0].Generation != oldest) {
+		launches = slices.Insert(launches, 0, Ancestor{Generation: oldest, Floor: c.Floor})
+	}
+	// To finish a tool's interrupted save would abandon those that are owed.
+	return slices.DeleteFunc(launches, func(a Ancestor) bool { return a.Tool && c.Owed != Owed{} })
+}
+
+// JobsSince counts the earlier jobs that have run since a save's own, as far as they are
+// remembered.
+func (c *Catalog) JobsSince(id format.ID) (jobs int) {
 	for _, a := range c.Ancestors {
-		if a.Generation == c.Floor.Generation {
-			return a, true
+		if a.Generation > id.Generation && !a.Tool {
+			jobs++
 		}
 	}
-	return Ancestor{}, false
-}
-
-// LastRunningFloor returns the floor as the last running launch left it, or the present
-// floor if no later launch has begun. It does not count what has been salvaged since.
-func (c *Catalog) LastRunningFloor() format.ID {
-	if last, ok := c.lastRunningAncestor(); ok {
-		return last.Floor
-	}
-	return c.Floor
-}
-
-// MayHaveSpooled reports whether the last running launch may have files in a spool. It has
-// none if it was a tool.
-func (c *Catalog) MayHaveSpooled() bool {
-	if last, ok := c.lastRunningAncestor(); ok {
-		return !last.Tool
-	}
-	return c.Floor.Generation > 0 && (c.Floor.Generation != c.Generation || !c.Launch.Tool)
-}
-
-// Undrained reports whether a launch is forming, and the last running launch had a spool
-// and did not close.
-func (c *Catalog) Undrained() bool {
-	last, ok := c.lastRunningAncestor()
-	return ok && last.Undrained
+	return jobs
 }

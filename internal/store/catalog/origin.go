@@ -70,6 +70,18 @@ func (c *Catalog) firstOf(later successors) int {
 	return len(c.Rows)
 }
 
+// firstAfterOwed returns the position of the first row that a tool has added since an owed
+// save was made, or else the number of rows. Copies of this run's older saves do not count.
+func (c *Catalog) firstAfterOwed(owed format.ID) int {
+	for i := range c.Rows {
+		run, id := splitOrigin(c.Origin(&c.Rows[i]))
+		if c.Rows[i].ID.After(owed) && (run != c.Run.String() || id.After(owed)) {
+			return i
+		}
+	}
+	return len(c.Rows)
+}
+
 // Displaced returns the latest checkpoint if this run saved it, and a copy of another
 // catalog's row would become the latest in its place. Otherwise it returns nil.
 func (c *Catalog) Displaced(from *Catalog, original *Row) *Row {

@@ -6,10 +6,10 @@ package catalog
 // The changes keep these invariants:
 //
 //  1. Only the current term can commit or abandon a save.
-//  2. The floor only rises, and a save commits only from above it. So no save commits
-//     twice, and none commits after it has been abandoned.
-//  3. Every row is at or below the floor. A stored object is therefore garbage exactly
-//     when its save is settled and no row needs it.
+//  2. The floor only rises, a settled save stays settled, and a commit settles its save. So
+//     no save commits twice, and none commits after it has been abandoned.
+//  3. Every row is settled. A stored object is therefore garbage exactly when its save is
+//     settled and no row needs it.
 //  4. A save commits only if what it borrows is still listed and is not known to be
 //     damaged. So an object that is garbage once is garbage for ever, and may be deleted
 //     on the word of an old copy of the catalog.
@@ -40,6 +40,7 @@ import (
 //
 // A generation goes through three phases: Begin makes it Forming, Start makes it Running,
 // and Close makes it Closed. A job salvages what the last job left between the first two.
+// With Resume it runs at once, and Start comes when its salvage has ended in the background.
 // A tool goes through the same phases, and makes several of the changes in one swap.
 
 // Begin gives the next generation to a launch, which fences every earlier term. It leaves
@@ -51,15 +52,12 @@ func (c *Catalog) Begin(launch Launch) {
 	if c.Run == uuid.Nil {
 		c.Run = uuid.New()
 	}
-	// A launch that never started has made no saves, and need not be remembered.
-	if c.Generation > 0 && c.Floor.Generation == c.Generation {
-		c.Ancestors = appendKeepingLast(c.Ancestors, mostAncestors, Ancestor{
-			Generation: c.Generation,
-			Token:      c.Launch.Token,
-			Tool:       c.Launch.Tool,
-			Undrained:  c.Launch.Spool && c.Phase != Closed,
-			Floor:      c.Floor,
-		})
+	if current, hasRun := c.current(); hasRun {
+		c.Ancestors = append(c.Ancestors, current)
+	}
+	// A salvage finds a launch's spool files by its token, so that outlives its pending saves.
+	for len(c.Ancestors) > mostAncestors && c.Ancestors[0].Generation < c.SalvageFloor().Generation {
+		c.Ancestors = c.Ancestors[1:]
 	}
 	c.Generation++
 	c.Launch = launch
@@ -68,17 +66,28 @@ func (c *Catalog) Begin(launch Launch) {
 	c.Refusal = Refusal{}
 }
 
-// Start ends the forming of a generation. It abandons every save of an earlier generation
-// that has not been salvaged.
-func (c *Catalog) Start(t Term) error {
-	if err := c.Abandon(t, format.ID{Generation: t.Generation}); err != nil {
+// Resume ends the forming of a generation, and leaves its salvage to the background. Of the
+// earlier generations' saves, it abandons all but the given ones, which are oldest first.
+func (c *Catalog) Resume(t Term, leftovers []format.ID) error {
+	if err := c.Check(t); err != nil || c.Phase != Forming {
 		return err
 	}
-	if c.Phase == Forming {
+	c.Phase = Running
+	return c.SkipSaves(t, Skip{Through: format.ID{Generation: t.Generation}, Spared: leftovers, Routine: true})
+}
+
+// Start ends a generation's salvage, and its forming if Resume has not. It abandons every
+// save of an earlier generation that has not been salvaged.
+func (c *Catalog) Start(t Term) error {
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	if c.Phase == Forming || c.Salvaging() {
 		c.Phase = Running
 		c.Skip = Skip{}
+		c.Owed = Owed{}
 	}
-	return nil
+	return c.Abandon(t, format.ID{Generation: t.Generation})
 }
 
 // Close records that the term will commit nothing more, and has left nothing to salvage.
@@ -90,21 +99,47 @@ func (c *Catalog) Close(t Term) error {
 	return nil
 }
 
+// Takeover says when a tool may take a run from a job that has not closed. The zero value
+// is never.
+type Takeover struct {
+	// Dead is a term whose job is believed to be dead. If that is wrong, the job is fenced,
+	// and still loses no save.
+	Dead Term
+	// Force takes the run from any job, and abandons whatever jobs have left.
+	Force bool
+}
+
+func (c *Catalog) checkTakeover(how Takeover) error {
+	if c.Busy() && !how.Force && how.Dead != c.Term() {
+		return fmt.Errorf("%w: generation %d began at %s and has not closed. Stop it, or force this (--force), which stops it and gives up its uncommitted saves",
+			fault.ErrBusy, c.Generation, c.Launch.Started.Format(time.RFC3339))
+	}
+	return nil
+}
+
 // BeginTool begins and starts a generation in which a tool commits one save. Unless it is
-// forced, it neither fences a job nor abandons what a job has left.
+// forced, what a dead job has left stays pending, for a later salvage: it is owed.
 //
 // If the last launch was of the same tool with the same id, and its save is still pending,
 // the tool takes over that term, and so finds the shards that it has uploaded already.
-func (c *Catalog) BeginTool(launch Launch, force bool) error {
-	if c.Busy() && !force {
-		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, save what it left with `cairn drain`; then force this (--force), which stops it if it is alive",
-			fault.ErrBusy, c.Generation, c.Launch.Started.Format(time.RFC3339))
+func (c *Catalog) BeginTool(launch Launch, how Takeover) error {
+	if err := c.checkTakeover(how); err != nil {
+		return err
+	}
+	if c.Busy() {
+		c.Owed = Owed{After: c.SalvageFloor(), Before: c.Generation + 1}
 	}
 	interrupted := c.Launch.Tool && launch.ID != "" && c.Launch.ID == launch.ID && c.Floor.Seq == 0
 	if !interrupted {
 		c.Begin(launch)
 	}
-	return c.Start(c.Term())
+	if how.Force || c.Owed == (Owed{}) {
+		return c.Start(c.Term())
+	}
+	if c.Phase == Forming {
+		c.Phase = Running
+	}
+	return c.Abandon(c.Term(), format.ID{Generation: c.Generation})
 }
 
 // Reset goes through a whole generation in which nothing is saved. It fences every job,
@@ -147,12 +182,19 @@ func (c *Catalog) CheckReached(run uuid.UUID, floor format.ID) error {
 // Commit lists a save whose shards and manifest are stored, and raises the floor to it.
 // That abandons every older save that was still pending. Bases are the checkpoints whose
 // indexes the shards consulted in order to borrow.
+//
+// A save that is owed is listed where it would have been had it committed in time.
 func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 	if done, err := c.CheckCommit(t, row.ID); done || err != nil {
 		return err
 	}
 	if err := c.checkBorrows(&row, bases); err != nil {
 		return err
+	}
+	if c.Owed.has(row.ID) {
+		c.Owed.After = row.ID
+		c.Rows = slices.Insert(c.Rows, c.firstAfterOwed(row.ID), row)
+		return nil
 	}
 	c.Floor = row.ID
 	c.insert(row)
@@ -275,7 +317,7 @@ func (c *Catalog) SkipSaves(t Term, s Skip) error {
 	}
 	c.Skip = s
 	if len(s.Spared) > 0 {
-		return c.Abandon(t, format.ID{Generation: t.Generation, Seq: s.Spared[0].Seq - 1})
+		return c.Abandon(t, format.ID{Generation: s.Spared[0].Generation, Seq: s.Spared[0].Seq - 1})
 	}
 	return c.Abandon(t, s.Through)
 }
@@ -289,13 +331,11 @@ func (c *Catalog) Refuse(t Term, s Skip) error {
 	return c.SkipSaves(t, s)
 }
 
-// Discard abandons every save that has not committed, at an operator's request. Unless it
-// is forced, it does not fence a job that is running. It does fence one that is forming,
-// since a launch whose salvage failed is left in that phase.
-func (c *Catalog) Discard(launch Launch, force bool) error {
-	if c.Busy() && c.Phase == Running && !force {
-		return fmt.Errorf("%w: generation %d began at %s and has not closed. If the job is dead, or should be stopped, force this (--force)",
-			fault.ErrBusy, c.Generation, c.Launch.Started.Format(time.RFC3339))
+// Discard abandons every save that has not committed, at an operator's request. It needs no
+// takeover for a job that is forming, since a launch whose salvage failed is left in that phase.
+func (c *Catalog) Discard(launch Launch, how Takeover) error {
+	if err := c.checkTakeover(how); err != nil && c.Phase == Running {
+		return err
 	}
 	return c.Reset(launch)
 }
@@ -628,7 +668,10 @@ func (c *Catalog) Relist(row Row, now time.Time) {
 // trace. That fences every job, puts the floor above every row, and makes sure that no id
 // which may be in the store or in a spool is given out again.
 func (c *Catalog) FinishRepair(launch Launch, newestGeneration int64) error {
-	c.Generation = max(c.Generation, newestGeneration)
+	if newestGeneration > c.Generation { // Nothing is known of that generation's launch.
+		c.Generation = newestGeneration
+		c.Phase = Forming
+	}
 	return c.Reset(launch)
 }
 

@@ -91,7 +91,7 @@ func (s *script) play(line string) {
 	if !s.cat.Settled(before.Floor) {
 		s.Errorf("%s: the floor fell from %s to %s", s.where, before.Floor, s.cat.Floor)
 	}
-	for _, id := range pending(s.cat, s.cat.Floor.Generation) {
+	for _, id := range pending(s.cat, s.cat.SalvageFloor().Generation) {
 		if !before.Pending(id) {
 			s.Errorf("%s: %s is pending again", s.where, id)
 		}
@@ -139,7 +139,9 @@ func (a arguments) option(key string) string {
 }
 
 func (s *script) change(c *Catalog, a arguments) error {
-	switch force := slices.Contains(a, "force"); a[0] {
+	switch force := (Takeover{Force: slices.Contains(a, "force"), Dead: s.terms[a.option("dead")]}); a[0] {
+	case "resume":
+		return c.Resume(s.terms[a[1]], s.ids(a[2]))
 	case "begin":
 		c.Begin(s.launch(a[1], NewLaunch("", 1)))
 	case "start":
@@ -232,7 +234,9 @@ func (s *script) describe() []string {
 	var rows []string
 	words := []string{
 		fmt.Sprint("generation=", c.Generation), fmt.Sprint(c.Phase), fmt.Sprint("floor=", c.Floor),
-		"pending=" + join(pending(c, c.Floor.Generation)[:3]), "tainted=" + join(c.Tainted),
+		"pending=" + join(pending(c, c.Floor.Generation)[:min(3, len(pending(c, c.Floor.Generation)))]),
+		"owed=" + join(slices.DeleteFunc(pending(c, c.Owed.After.Generation), func(id format.ID) bool { return id.After(c.Floor) || id.Seq > 4 })),
+		fmt.Sprint("salvaging=", c.Salvaging()), fmt.Sprint("launches=", len(c.PendingLaunches())), "tainted=" + join(c.Tainted),
 		fmt.Sprint("refusal=", c.Refusal.ID), fmt.Sprint("last=", c.Policy.Last), fmt.Sprint("lineage=", len(c.Lineage())),
 	}
 	for _, row := range c.Rows {
