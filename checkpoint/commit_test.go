@@ -35,7 +35,7 @@ func TestWritesGoShardsManifestCatalogAndDeletesTheReverse(t *testing.T) {
 		settle()
 		var writes []string
 		s.watch(func(op memstore.Op) {
-			if _, file, _ := strings.Cut(op.Name, "/1-"); op.Kind == memstore.OpSwap || len(file) > 1 && op.Kind != memstore.OpRead {
+			if _, file, _ := strings.Cut(op.Name, "/1-"); op.Kind == memstore.OpSwap && op.Name == "catalog" || len(file) > 1 && op.Kind != memstore.OpRead {
 				writes = append(writes, op.Kind+" "+strings.TrimRight(file, "01.shard"))
 			}
 		})

@@ -99,7 +99,7 @@ func (j *Job) join(ctx context.Context) error {
 		log.Warn("this job's first commit will replace the stored policy", "because", err)
 	}
 
-	j.session, j.salvaged = session.Start(j.life, cfg, joined.Catalog), joined.Salvage
+	j.session, j.salvaged = session.Start(j.life, cfg, joined), joined.Salvage
 	j.close = sync.OnceValue(func() error {
 		defer unlisten()
 		return j.shutDown()
@@ -112,11 +112,12 @@ func (j *Job) join(ctx context.Context) error {
 
 func (j *Job) sessionConfig(stops <-chan time.Time) session.Config {
 	cfg, n := &j.cfg, j.node
-	host, _ := os.Hostname() // It is only for `cairn status`.
+	host, _ := os.Hostname() // It is only for errors and `cairn status`.
 	return session.Config{
 		Member: join.Member{
 			Store: cfg.Store, Rank: cfg.Rank, World: cfg.World, LaunchID: cfg.LaunchID, Host: host, Policy: cfg.Keep,
 			Spool: n.spool, Uploader: n.uploader(cfg.Rank, cfg.World), Logger: n.log, Timeout: cfg.Timeout, DrainTimeout: cfg.DrainTimeout,
+			Activity: &n.activity,
 		},
 		Rules: cfg.Schedule.rules(), Stops: stops,
 		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas},

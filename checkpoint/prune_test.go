@@ -101,7 +101,7 @@ func TestPruningCarriesOnAndTouchesOnlyItsOwn(t *testing.T) {
 		s.loseDisks()
 		s.launch(1).crash() // abandons the half of step 4
 		s.prune(retention.Policy{})
-		want := slices.Concat(foreign, s.objects("/1-3/"), containing(s.objects("/3/"), "/seat/"), []string{"catalog"})
+		want := slices.Concat(foreign, s.objects("/1-3/"), s.objects("/3/"), []string{"catalog"})
 		if slices.Sort(want); !slices.Equal(s.store.Names(), want) {
 			s.Errorf("left %v, want %v", s.store.Names(), want)
 		}

@@ -80,6 +80,7 @@ func (m *simStore) apply(c *simClient, op memstore.Op, do func(context.Context) 
 		return err
 	}
 	switch {
+	case simIsPulse(op.Name): // Nothing may depend on these, so anything may happen to them.
 	case op.Kind == memstore.OpSwap:
 		m.checkSwap(c)
 	case op.Kind == memstore.OpRemove && existed && !m.isGarbage(op.Name) && !m.makesRoom(op.Name):
@@ -92,6 +93,11 @@ func (m *simStore) apply(c *simClient, op memstore.Op, do func(context.Context) 
 		m.created[op.Name] = simCreation{c, time.Now()}
 	}
 	return nil
+}
+
+// simIsPulse reports whether a name is that of a sign of life.
+func simIsPulse(name string) bool {
+	return strings.HasPrefix(name, "group/") && (strings.Contains(name, "/beat") || strings.HasSuffix(name, "/bulletin"))
 }
 
 func (m *simStore) isGarbage(name string) bool {

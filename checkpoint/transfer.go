@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
@@ -84,6 +85,7 @@ type node struct {
 	spoolDir string
 	log      *slog.Logger
 	up, down *object.Meter
+	activity wait.Activity // While it grows, a job's other ranks go on waiting.
 }
 
 func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *slog.Logger, s seams) (*node, error) {
@@ -123,12 +125,12 @@ func (n *node) spool(run uuid.UUID) *spool.Spool {
 func (n *node) uploader(rank, world int) *upload.Uploader {
 	compression := [...]upload.Compression{CompressAuto: upload.Auto, CompressOn: upload.On, CompressOff: upload.Off}
 	return upload.New(upload.Config{
-		Store: n.store, Meter: n.up, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.transfer.CPUs,
+		Store: n.store, Meter: n.up, Activity: &n.activity, BlockSize: n.blockSize, Memory: n.linkMemory(), CPUs: n.transfer.CPUs,
 		Compression: compression[n.transfer.Compression], NoBorrowing: n.transfer.FullUploads, Rank: rank, World: world,
 	})
 }
 
 // fetchConfig is for reading a run's checkpoints from whichever source is nearest.
 func (n *node) fetchConfig(run uuid.UUID) fetch.Config {
-	return fetch.Config{Store: n.store, Spool: n.spool(run), Meter: n.down, Memory: n.linkMemory(), Logger: n.log}
+	return fetch.Config{Store: n.store, Spool: n.spool(run), Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log}
 }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -29,9 +30,10 @@ import (
 // Config is what a Fetcher needs.
 type Config struct {
 	Store    tier.Store
-	Spool    *spool.Spool  // optional
-	Meter    *object.Meter // counts and paces the downloads
-	Memory   int           // the budget for scratch space, in bytes
+	Spool    *spool.Spool   // optional
+	Meter    *object.Meter  // counts and paces the downloads
+	Activity *wait.Activity // optional; counts the bytes that are read, from any source
+	Memory   int            // the budget for scratch space, in bytes
 	Logger   *slog.Logger
 	Progress func(done, total int64) // optional; calls do not overlap
 

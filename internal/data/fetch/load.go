@@ -30,7 +30,7 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	if err != nil {
 		return err
 	}
-	p := &Progress{Report: f.Progress}
+	p := &Progress{Report: f.Progress, activity: f.Activity}
 	passes := place.Passes(plan.Targets, m.Entries)
 	for _, targets := range passes {
 		for i := range targets {

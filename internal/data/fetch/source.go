@@ -84,7 +84,7 @@ func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*sha
 	// supplies only chunks: the manifest, and the index of a shard that is not in the
 	// spool, have come from the store.
 
-	r.sources = append(r.sources, &storeSource{store: f.Store, meter: f.Meter, index: storedIndex})
+	r.sources = append(r.sources, &storeSource{store: f.Store, meter: f.Meter, activity: f.Activity, index: storedIndex})
 	return r, nil
 }
 

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
@@ -13,8 +15,9 @@ import (
 // storeSource downloads chunks from the store, each from the shard that holds it: the
 // checkpoint's own, or a lender. It is always the last source, and passes nothing on.
 type storeSource struct {
-	store tier.Store
-	meter *object.Meter
+	store    tier.Store
+	meter    *object.Meter
+	activity *wait.Activity
 	// index returns the stored shard's index. It is a function so that a shard which
 	// nearer sources supply in full costs no request.
 	index func() (*format.Index, error)
@@ -70,7 +73,7 @@ func (s *storeSource) download(ctx context.Context, w *worker, name string, tabl
 	if size == 0 { // the chunks are all zeros, of which nothing is stored
 		return w.stream(nil, table, span, to)
 	}
-	if err := s.meter.Admit(ctx, size); err != nil {
+	if err := s.activity.Pace(func() error { return s.meter.Admit(ctx, size) }); err != nil {
 		return 0, err
 	}
 	r, err := s.store.Read(ctx, name, start, size)
@@ -78,7 +81,19 @@ func (s *storeSource) download(ctx context.Context, w *worker, name string, tabl
 		return 0, err
 	}
 	defer func() { _ = r.Close() }() // every byte that was used has been verified
-	return w.stream(r, table, span, to)
+	return w.stream(countingReader{r, s.activity}, table, span, to)
+}
+
+// countingReader counts bytes as they arrive, since on a slow link a whole chunk takes long.
+type countingReader struct {
+	io.Reader
+	activity *wait.Activity
+}
+
+func (r countingReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	r.activity.Add(n)
+	return n, err
 }
 
 func (*storeSource) close() {}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -46,8 +47,10 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter
 		}()
 
 		var end int64
+		try := u.beginTry(feed)
 		for b := range blocks {
-			if err := u.admit(ctx, b); err != nil {
+			activity := try.nextPart()
+			if err := u.admit(ctx, b, activity); err != nil {
 				b.discard()
 				yield(tier.Part{}, err)
 				return
@@ -59,7 +62,7 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter
 			if small {
 				gathered = append(gathered, b.data...)
 			}
-			done := u.startSending(b)
+			done := u.startSending(b, activity)
 			if small || len(b.data) == 0 {
 				done()
 				continue
@@ -72,7 +75,7 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter
 		tail, err := feed.Seal(end)
 		if err == nil {
 			*size = end + int64(len(tail))
-			err = u.cfg.Meter.Admit(ctx, int64(len(tail)))
+			err = u.pace(ctx, tail, try.nextPart())
 		}
 		if err != nil {
 			yield(tier.Part{}, err)
@@ -83,22 +86,27 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter
 }
 
 // admit waits until a block is ready, and the meter lets it cross.
-func (u *Uploader) admit(ctx context.Context, b *block) error {
+func (u *Uploader) admit(ctx context.Context, b *block, activity *wait.Activity) error {
 	<-b.ready
 	if b.err != nil {
 		return b.err
 	}
-	return u.cfg.Meter.Admit(ctx, int64(len(b.data)))
+	return u.pace(ctx, b.data, activity)
+}
+
+func (u *Uploader) pace(ctx context.Context, data []byte, activity *wait.Activity) error {
+	return activity.Pace(func() error { return u.cfg.Meter.Admit(ctx, int64(len(data))) })
 }
 
 // startSending notes that a block is in flight. The function that it returns must be called
 // when the store has finished with the block's data, and gives the buffer back.
-func (u *Uploader) startSending(b *block) (done func()) {
+func (u *Uploader) startSending(b *block, activity *wait.Activity) (done func()) {
 	u.gauge.blockStarted()
 	return func() {
 		u.gauge.blockFinished(len(b.data))
 		u.left.Add(-int64(b.Size))
 		u.sent(b.Size)
+		activity.Add(b.Size)
 		b.Release()
 	}
 }

@@ -28,10 +28,11 @@ import (
 // Config is what an Uploader needs.
 type Config struct {
 	Store       tier.Store
-	Meter       *object.Meter // counts and paces what is sent
-	BlockSize   int           // the plain bytes in a batch, unless a shard needs larger ones
-	Memory      int           // the budget for buffers, in bytes
-	CPUs        int           // how many batches may be compressed at once
+	Meter       *object.Meter  // counts and paces what is sent
+	Activity    *wait.Activity // optional; counts what is sent for the first time
+	BlockSize   int            // the plain bytes in a batch, unless a shard needs larger ones
+	Memory      int            // the budget for buffers, in bytes
+	CPUs        int            // how many batches may be compressed at once
 	Compression Compression
 	NoBorrowing bool
 	Rank, World int // the place of this process in its job, if it is in one
@@ -43,11 +44,12 @@ type Uploader struct {
 	Sent func(n int)
 
 	cfg      Config
-	turn     chan struct{} // a lock that is held during an upload, and guards buffers and last
+	turn     chan struct{} // a lock that is held during an upload, and guards buffers, last and furthest
 	buffers  *pool.Pool
 	encoders chan *encoder
 	gauge    gauge
 	last     *storedShard // the last upload, which is usually in the next one's base
+	furthest furthest
 
 	total, left atomic.Int64 // see Progress
 }

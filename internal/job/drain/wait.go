@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
@@ -31,8 +32,9 @@ func (d *Drainer) FlushForClose(ctx context.Context) error {
 
 // FlushForRestore commits the job's newest whole save, even a local-only one, so that a
 // restore sees it. A save that was abandoned is no error. Every rank calls it, with the
-// name of a new round and a context that has a deadline.
-func (d *Drainer) FlushForRestore(ctx context.Context, round string) error {
+// name of a new round. A local-only save is rushed until the call ends, and for at least
+// patience, since the other ranks may still be waiting for it.
+func (d *Drainer) FlushForRestore(ctx context.Context, round string, patience time.Duration) error {
 	d.endSeries(ctx)
 	err := unlessAbandoned(d.awaitOutcome(ctx, (*ledger.Ledger).ForRestore))
 
@@ -50,8 +52,9 @@ func (d *Drainer) FlushForRestore(ctx context.Context, round string) error {
 	if err != nil || agreeErr != nil || newest == (format.ID{}) {
 		return cmp.Or(err, agreeErr)
 	}
-	deadline, _ := ctx.Deadline()
-	d.Update(func(l *ledger.Ledger) { l.Rush(newest, deadline) })
+	until := time.Now().Add(patience)
+	d.Update(func(l *ledger.Ledger) { l.Rush(newest, time.Time{}) })
+	defer d.Update(func(l *ledger.Ledger) { l.LimitRush(until) })
 	return unlessAbandoned(d.awaitOutcome(ctx, func(l *ledger.Ledger) (ledger.Outcome, bool) { return l.ForRushed(newest) }))
 }
 

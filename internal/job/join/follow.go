@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
@@ -68,7 +69,7 @@ var errNotSeated = errors.New("not seated")
 
 // sit claims this rank's seat in a forming generation, takes part in the salvage, and waits
 // for the generation to run.
-func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (Joined, error) {
+func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (joined Joined, err error) {
 	g := m.group(cat)
 	started := make(chan *catalog.Catalog, 1)
 	ctx, unwatch := m.watch(ctx, g.Term, started)
@@ -78,12 +79,17 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 
 	var r roster
 	var taken Seat
+	var p *pulse.Pulse
 	seat := m.seat(arrival, cat)
-	err := claim(arrival, g, seat)
+	err = claim(arrival, g, seat)
 	if err == nil {
 		taken, err = group.Await[Seat](arrival, g, g.VoteName(SeatRound))
 	}
 	if err == nil && taken.Process == seat.Process {
+		p = m.startPulse(ctx, g)
+		defer handOver(p, &joined, &err)
+		arrival, cancel := p.WhileAlive(arrival)
+		defer cancel()
 		r, err = group.Await[roster](arrival, g, rosterName)
 	}
 	switch {
@@ -96,17 +102,20 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	case r.Failure != nil:
 		return Joined{}, unsalvaged(ctx, g, fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
 	}
-	report, err := m.salvage(ctx, m.salvager(cat), r.Salvage)
+	p.AllSeated()
+	report, err := m.salvage(ctx, p, m.salvager(cat), r.Salvage)
 	if err == nil {
-		cat, err = m.awaitStart(ctx, g, started)
+		cat, err = m.awaitStart(ctx, p, g, started)
 	}
-	return Joined{cat, report}, err
+	return Joined{Catalog: cat, Salvage: report}, err
 }
 
 // awaitStart returns the catalog in which rank 0 has started the generation.
-func (m *Member) awaitStart(ctx context.Context, g group.Group, started <-chan *catalog.Catalog) (*catalog.Catalog, error) {
+func (m *Member) awaitStart(ctx context.Context, p *pulse.Pulse, g group.Group, started <-chan *catalog.Catalog) (*catalog.Catalog, error) {
 	ctx, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
+	ctx, unwatch := p.WhileAlive(ctx)
+	defer unwatch()
 	for {
 		select {
 		case cat := <-started:

@@ -27,6 +27,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -44,6 +45,8 @@ type Member struct {
 	Spool       func(run uuid.UUID) *spool.Spool // returns nil if there is no spool
 	Uploader    *upload.Uploader
 	Logger      *slog.Logger
+	Activity    *wait.Activity          // counts the bytes that this process moves
+	Protection  func() group.Protection // optional; see [pulse.Config]
 
 	Timeout      time.Duration // for all ranks to arrive
 	DrainTimeout time.Duration // for saves to be uploaded and committed
@@ -73,6 +76,7 @@ type roster struct {
 type Joined struct {
 	Catalog *catalog.Catalog
 	Salvage salvage.Report
+	Pulse   *pulse.Pulse // is running, and the caller must stop it
 }
 
 // Join returns once every rank has its seat, and the last job's saves are salvaged.
@@ -125,8 +129,8 @@ func unsalvaged(ctx context.Context, g group.Group, err error) error {
 }
 
 // salvage is every rank's part in committing what the last job left.
-func (m *Member) salvage(ctx context.Context, salvager *salvage.Salvager, first salvage.Task) (salvage.Report, error) {
-	limited, cancel := wait.Limit(ctx, m.DrainTimeout)
+func (m *Member) salvage(ctx context.Context, p *pulse.Pulse, salvager *salvage.Salvager, first salvage.Task) (salvage.Report, error) {
+	limited, cancel := p.Limit(ctx, m.DrainTimeout)
 	defer cancel()
 	report, err := salvager.Run(limited, first)
 	if err != nil {

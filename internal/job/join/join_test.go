@@ -30,6 +30,11 @@ func joinAll(t *testing.T, store tier.Store, world int, ranks ...int) ([]Joined,
 		wg.Go(func() { joined[i], errs[i] = m.Join(t.Context()) })
 	}
 	wg.Wait()
+	for _, j := range joined {
+		if j.Pulse != nil {
+			t.Cleanup(j.Pulse.Stop)
+		}
+	}
 	return joined, errs
 }
 

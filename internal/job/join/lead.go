@@ -17,7 +17,7 @@ import (
 )
 
 // lead takes the four steps that the package comment lists.
-func (m *Member) lead(ctx context.Context) (Joined, error) {
+func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
 	launch := catalog.NewLaunch(m.LaunchID, m.World)
@@ -44,10 +44,15 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 	if err := claim(arrival, g, seat); err != nil {
 		return Joined{}, err
 	}
+	p := m.startPulse(ctx, g)
+	defer handOver(p, &joined, &err)
+	arrival, cancel = p.WhileAlive(arrival)
+	defer cancel()
 	seats, err := group.Gather(arrival, g, SeatRound, seat)
 	if err != nil {
 		return Joined{}, fmt.Errorf("%w; check that every rank started, with the same store, world size and launch id", err)
 	}
+	p.AllSeated()
 
 	salvager := m.salvager(cat)
 	r, planErr := plan(arrival, salvager, seats)
@@ -60,11 +65,11 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 	if err != nil {
 		return Joined{}, err
 	}
-	report, err := m.salvage(ctx, salvager, r.Salvage)
+	report, err := m.salvage(ctx, p, salvager, r.Salvage)
 	if err == nil {
 		cat, err = m.start(ctx, g)
 	}
-	return Joined{cat, report}, err
+	return Joined{Catalog: cat, Salvage: report}, err
 }
 
 // plan returns the roster, which is to be posted even if there is an error.

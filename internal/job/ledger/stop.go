@@ -37,6 +37,13 @@ func (l *Ledger) target() format.ID {
 // ranks must have agreed to that. The zero id rushes nothing.
 func (l *Ledger) Rush(id format.ID, until time.Time) { l.rushed, l.rushedUntil = id, until }
 
+// LimitRush gives an end to a rush that was begun with the zero time, and so has none.
+func (l *Ledger) LimitRush(until time.Time) {
+	if l.rushedUntil.IsZero() {
+		l.rushedUntil = until
+	}
+}
+
 // Stop records that the job has only so much time left. If its ranks have not agreed what
 // to upload within a third of that, one of them is stuck. This rank then uploads all that
 // it holds, so that a salvage needs only the stuck ranks' disks. When the time is up, it

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
@@ -27,7 +28,7 @@ func (s *Session) Close(ctx context.Context) error {
 	switch {
 	case hasTurn:
 		defer release()
-		err = errors.Join(s.latestWrite().takeError(), s.drainer.FlushForClose(ctx))
+		err = errors.Join(s.latestWrite().takeError(), s.flushForClose(ctx))
 		if err == nil && s.janitor != nil {
 			err = s.closeRun(ctx)
 		}
@@ -40,7 +41,10 @@ func (s *Session) Close(ctx context.Context) error {
 	}
 
 	stopped := wait.Finished(ctx, PartingTime, s.Halt)
+	var parting sync.WaitGroup
+	parting.Go(s.leave)
 	s.depart()
+	parting.Wait()
 	if hasTurn {
 		s.cfg.Buffers.arena = nil
 	}
@@ -48,6 +52,22 @@ func (s *Session) Close(ctx context.Context) error {
 		s.drainer.Destination.Release()
 	}
 	return err
+}
+
+func (s *Session) flushForClose(ctx context.Context) error {
+	ctx, unwatch := s.pulse.Until(ctx, s.drainer.CheckCanClose)
+	defer unwatch()
+	return s.drainer.FlushForClose(ctx)
+}
+
+// leave keeps this rank from being taken for dead, unless its job is over anyway.
+func (s *Session) leave() {
+	if s.drainer.Err() != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.life), PartingTime)
+	defer cancel()
+	wait.Finished(ctx, PartingTime/10, func() { s.pulse.Leave(ctx) }) // The store's disk may be what has hung.
 }
 
 // Halt stops the background work, as a crash would, and waits until it has stopped.

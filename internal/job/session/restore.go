@@ -88,8 +88,8 @@ type vote struct {
 }
 
 func (s *Session) restore(ctx context.Context, round string, load Loader) (from Restored, err error) {
-	flushing, cancel := wait.Limit(ctx, s.cfg.DrainTimeout)
-	flushErr := s.drainer.FlushForRestore(flushing, round+"-local")
+	flushing, cancel := s.pulse.Limit(ctx, s.cfg.DrainTimeout)
+	flushErr := s.drainer.FlushForRestore(flushing, round+"-local", s.cfg.DrainTimeout)
 	cancel()
 	next, err := s.firstChoice(ctx, round, flushErr)
 
@@ -124,7 +124,7 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 // firstChoice returns rank 0's choice of the latest checkpoint. If rank 0 could not flush its
 // saves, every rank gets that error instead.
 func (s *Session) firstChoice(ctx context.Context, round string, flushErr error) (choice, error) {
-	ctx, cancel := wait.Limit(ctx, s.cfg.Timeout)
+	ctx, cancel := s.pulse.Limit(ctx, s.cfg.Timeout)
 	defer cancel()
 	first, err := group.Broadcast(ctx, s.group, round, func() (choice, error) {
 		if flushErr != nil {
@@ -141,16 +141,16 @@ func (s *Session) firstChoice(ctx context.Context, round string, flushErr error)
 // loadAndVote has this rank load a checkpoint, and returns what rank 0 makes of all the votes.
 // It votes in a deferred call, so that the other ranks hear of a panic before the panic goes on.
 func (s *Session) loadAndVote(ctx context.Context, round string, row *catalog.Row, load func() (*object.Damage, error)) (next choice, err error) {
-	own, patience := vote{Tried: row.ID, Failure: fault.ToRemote(errPanicked)}, PartingTime
+	own, limit, patience := vote{Tried: row.ID, Failure: fault.ToRemote(errPanicked)}, wait.Limit, PartingTime
 	defer func() {
-		ctx, cancel := wait.Limit(ctx, patience)
+		ctx, cancel := limit(ctx, patience)
 		defer cancel()
 		var voteErr error
 		next, voteErr = group.Agree(ctx, s.group, round, own, func(votes []vote) (choice, error) { return s.tally(ctx, row, votes) })
 		err = cmp.Or(err, voteErr)
 	}()
 	damage, err := load()
-	own.Failure, patience = fault.ToRemote(err), s.cfg.Timeout
+	own.Failure, limit, patience = fault.ToRemote(err), s.pulse.Limit, s.cfg.Timeout
 	if damage != nil {
 		own.Damage, own.DamagedSave = fault.ShortText(damage), damage.Save
 	}

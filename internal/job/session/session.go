@@ -18,8 +18,8 @@ import (
 	"github.com/cairnckpt/cairn/internal/job/join"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/job/pace"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
-	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
@@ -49,6 +49,7 @@ type Session struct {
 	group   group.Group
 	drainer *drain.Drainer
 	pacer   *pace.Pacer
+	pulse   *pulse.Pulse
 	janitor *upkeep.Janitor // nil except on rank 0
 
 	job        context.Context // ends if the job is aborted
@@ -66,8 +67,9 @@ type Session struct {
 
 // Start begins the background work of a generation that this rank has just joined. The work
 // goes on until the session is closed or ctx ends.
-func Start(ctx context.Context, cfg Config, cat *catalog.Catalog) *Session {
-	s := &Session{cfg: cfg, job: ctx, turn: make(chan struct{}, 1), maySave: len(cat.Rows) == 0}
+func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
+	cat := joined.Catalog
+	s := &Session{cfg: cfg, pulse: joined.Pulse, job: ctx, turn: make(chan struct{}, 1), maySave: len(cat.Rows) == 0}
 	s.life, s.end = context.WithCancelCause(ctx)
 	s.group = group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World}
 	s.drainer = drain.Start(s.life, &s.background, drain.Config{
@@ -79,6 +81,7 @@ func Start(ctx context.Context, cfg Config, cat *catalog.Catalog) *Session {
 	s.pacer = pace.New(cfg.Rules, s.group)
 	s.background.Go(s.relayStops)
 	s.background.Go(s.limitStop)
+	s.background.Go(s.limitPulse)
 	s.background.Go(func() {
 		lastStep, deadline, stopping := s.pacer.Run(s.life)
 		if stopping {
@@ -110,6 +113,15 @@ func (s *Session) limitStop() {
 		left := max(time.Until(deadline), pace.LeastTime(s.cfg.World))
 		s.drainer.Update(func(l *ledger.Ledger) { l.Stop(left) })
 	}
+}
+
+// limitPulse stops the pulse with the session, or once nothing more can commit. A job that has
+// been replaced would otherwise keep writing among messages that are being deleted.
+func (s *Session) limitPulse() {
+	ctx, done := s.drainer.While(s.life, (*ledger.Ledger).Err)
+	defer done()
+	<-ctx.Done()
+	s.pulse.Stop()
 }
 
 // bind returns a context for one call, which also ends when the session does.
@@ -153,6 +165,8 @@ func (s *Session) takeTurn(ctx context.Context) (release func(), err error) {
 func (s *Session) Wait(ctx context.Context, id format.ID) error {
 	ctx, done := s.bind(ctx)
 	defer done()
+	ctx, unwatch := s.pulse.Until(ctx, s.drainer.CheckCanCommit)
+	defer unwatch()
 	return s.drainer.Wait(ctx, id)
 }
 
@@ -174,8 +188,14 @@ func (s *Session) Due(ctx context.Context, step int64) (pace.Answer, error) {
 	defer unwatch()
 	ctx, cancel := wait.Limit(ctx, s.cfg.Timeout)
 	defer cancel()
+	ctx, cancel = s.pulse.WhileAlive(ctx)
+	defer cancel()
 	return s.pacer.Due(ctx, step)
 }
 
 // Stats returns how this session's saves have fared.
-func (s *Session) Stats() ledger.Stats { return drain.View(s.drainer, (*ledger.Ledger).Stats) }
+func (s *Session) Stats() ledger.Stats {
+	stats := drain.View(s.drainer, (*ledger.Ledger).Stats)
+	stats.Err = errors.Join(stats.Err, s.pulse.Err())
+	return stats
+}

@@ -57,7 +57,7 @@ func start(t *testing.T, cfg Config) *Session {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := Start(t.Context(), cfg, joined.Catalog)
+	s := Start(t.Context(), cfg, joined)
 	t.Cleanup(s.Halt)
 	return s
 }

@@ -96,10 +96,13 @@ const messageDepth = 2
 func removeMessages(ctx context.Context, store tier.Store, dir string, depth int) error {
 	infos, err := object.List(ctx, store, dir)
 	var names []string
+	if depth == messageDepth-1 { // A store need not list records.
+		names = append(names, dir+"/"+group.BulletinName)
+	}
 	for _, info := range infos {
-		if !info.Dir {
+		if !info.Dir && info.Name != group.BulletinName {
 			names = append(names, dir+"/"+info.Name)
-		} else if depth > 0 {
+		} else if info.Dir && depth > 0 {
 			below := dir + "/" + info.Name
 			err = errors.Join(err, removeMessages(ctx, store, below, depth-1), store.Remove(ctx, below))
 		}

@@ -13,6 +13,8 @@
 //	<round>.outcome  what rank 0 made of the votes
 //
 // A [Board] is a directory of notes, which any rank may post and nobody answers.
+//
+// A [Beat] and the [Bulletin] are signs of life. Unlike messages, each replaces the one before.
 package group
 
 import (

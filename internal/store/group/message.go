@@ -26,14 +26,29 @@ func checksum(path string, body []byte) string {
 	return fmt.Sprintf("%x", format.Checksum(append([]byte(path), body...)))
 }
 
+// seal returns a message in its envelope.
+func seal[M any](path string, message M) ([]byte, error) {
+	body, err := json.Marshal(message)
+	return fmt.Appendf(nil, `{"checksum":%q,"body":%s}`, checksum(path, body), body), err
+}
+
+// unseal returns the body that is in an envelope.
+func unseal(path string, data []byte) ([]byte, error) {
+	var e envelope
+	if json.Unmarshal(data, &e) != nil || e.Checksum != checksum(path, e.Body) {
+		return nil, fmt.Errorf("%w: it fails its checksum", fault.ErrCorrupt)
+	}
+	return e.Body, nil
+}
+
 // send tries once to create a message. If there is one of that name, it stands.
 func send[M any](ctx context.Context, g Group, name string, message M) error {
 	path := g.path(name)
-	body, err := json.Marshal(message)
+	data, err := seal(path, message)
 	if err != nil {
 		return err
 	}
-	return object.Ensure(ctx, g.Store, path, fmt.Appendf(nil, `{"checksum":%q,"body":%s}`, checksum(path, body), body))
+	return object.Ensure(ctx, g.Store, path, data)
 }
 
 // Post creates a message, retrying until ctx ends. If there is one of that name
@@ -69,11 +84,7 @@ func (g Group) readBody(ctx context.Context, path string) ([]byte, error) {
 	if err != nil || !g.Term.Signed() { // the first release wrote bare bodies
 		return data, err
 	}
-	var e envelope
-	if json.Unmarshal(data, &e) != nil || e.Checksum != checksum(path, e.Body) {
-		return nil, fmt.Errorf("%w: it fails its checksum", fault.ErrCorrupt)
-	}
-	return e.Body, nil
+	return unseal(path, data)
 }
 
 // Await polls until a message has been posted, and returns it.

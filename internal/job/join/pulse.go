@@ -1,0 +1,30 @@
+package join
+
+import (
+	"context"
+
+	"github.com/cairnckpt/cairn/internal/job/pulse"
+	"github.com/cairnckpt/cairn/internal/store/group"
+)
+
+// startPulse is for a process that knows the seat to be its own.
+func (m *Member) startPulse(ctx context.Context, g group.Group) *pulse.Pulse {
+	host := func(ctx context.Context, rank int) string {
+		g := g
+		g.Rank = rank
+		seat, _, _ := group.Read[Seat](ctx, g, g.VoteName(SeatRound)) // An error can do without the name.
+		return seat.Host
+	}
+	return pulse.Start(ctx, pulse.Config{
+		Group: g, Activity: m.Activity, Shortest: min(m.Timeout, m.DrainTimeout), Host: host, Protection: m.Protection, Logger: m.Logger,
+	})
+}
+
+// handOver gives the pulse to a member that has joined, and stops it if that failed.
+func handOver(p *pulse.Pulse, joined *Joined, err *error) {
+	if *err != nil {
+		p.Stop()
+	} else {
+		joined.Pulse = p
+	}
+}
