@@ -25,8 +25,9 @@ type Config struct {
 	// runs may share. Without one, Save writes straight to the store.
 	Spool string
 	// SpoolSaves is how many of its saves a rank may have in the spool: at
-	// least 3, and by default 4. When the store falls further behind, waiting
-	// saves are skipped, the same ones on every rank.
+	// least 3, and by default 4. With Peers it is at least 5, which is then the
+	// default. When the store falls further behind, waiting saves are skipped, the
+	// same ones on every rank.
 	SpoolSaves int
 	// BlockWhenFull makes Save wait, for up to DrainTimeout, when the spool is full
 	// of saves that may not be skipped. By default Save then gives [ErrSpoolFull].
@@ -34,6 +35,14 @@ type Config struct {
 	// SharedSpool leaves the permissions of spool files to the umask. By
 	// default they are private to the user.
 	SharedSpool bool
+
+	// FastResume lets the job train on from the last job's newest whole save before that has
+	// been uploaded. Join returns at once, Restore loads the save from where it lies, and it
+	// commits in the background. Most jobs should set it. It is off by default only because a
+	// program may rely on that save having committed when Join returns. Rank 0's setting counts.
+	FastResume bool
+	// Peers keeps copies of each save on other nodes, so that a lost node costs no more than a crash.
+	Peers Peers
 
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It
 	// is applied after each commit, and stored for `cairn prune`. It causes no save:
@@ -90,6 +99,14 @@ func (c Config) withDefaults() (Config, error) {
 		}
 		c.Rank, c.World, c.LaunchID = id.Rank, id.World, cmp.Or(c.LaunchID, id.ID)
 	}
+	var err error
+	c.Peers, err = c.Peers.withDefaults(c.Spool != "")
+	if err != nil {
+		return c, err
+	}
+	if c.Peers.Copies > 0 {
+		c.SpoolSaves = cmp.Or(c.SpoolSaves, 5)
+	}
 	c.SpoolSaves = cmp.Or(c.SpoolSaves, 4)
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 15*time.Minute)
@@ -99,6 +116,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case c.Rank < 0 || c.Rank >= c.World || c.World > limit.Ranks:
 		return c, fmt.Errorf("rank %d of %d is out of range: a job has 1 to %d ranks, counted from 0", c.Rank, c.World, limit.Ranks)
+	case c.SpoolSaves < 5 && c.Peers.Copies > 0:
+		return c, errors.New("SpoolSaves must be at least 5 with Peers: one in flight, one protected, one being copied, the newest, and one being written")
 	case c.SpoolSaves < 3:
 		return c, errors.New("SpoolSaves must be at least 3: one in flight, the newest, and one being written")
 	case c.Timeout < 0 || c.DrainTimeout < 0:

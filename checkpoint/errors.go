@@ -28,6 +28,9 @@ var (
 	// a reason that is not the save's. It is kept for the next Join, unless it is
 	// given up with [Run.Discard].
 	ErrSalvage = fault.ErrSalvage
+	// ErrUnprotected means that a save will not be copied to peers, and will not commit
+	// either. The message says why.
+	ErrUnprotected = fault.ErrUnprotected
 	// ErrNotRestored means that Save was called on a run that has checkpoints,
 	// before Restore or StartOver.
 	ErrNotRestored = fault.ErrNotRestored

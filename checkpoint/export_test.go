@@ -1,15 +1,21 @@
 package checkpoint
 
-import "github.com/cairnckpt/cairn/internal/base/vfs"
+import (
+	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/data/peer"
+)
 
 // SetSeams replaces the spool's file system and the sizes of chunks and blocks.
 func (c *Config) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
-	c.seams = seams{fsys, chunkSize, blockSize}
+	c.seams.fs, c.seams.chunkSize, c.seams.blockSize = fsys, chunkSize, blockSize
 }
+
+// SetPort replaces the network between ranks.
+func (c *Config) SetPort(port peer.Port) { c.seams.port = port }
 
 // SetSeams is as for a Config.
 func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
-	o.seams = seams{fsys, chunkSize, blockSize}
+	o.seams = seams{fs: fsys, chunkSize: chunkSize, blockSize: blockSize}
 }
 
 // Crash stops a job's background work without the courtesies of Close.

@@ -1,8 +1,10 @@
 package checkpoint_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"path"
 	"slices"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/shard"
@@ -39,6 +42,7 @@ type site struct {
 	disks  []*memfs.FS // by rank
 	config checkpoint.Config
 	hook   atomic.Pointer[rankHook]
+	net    memnet.Network // between ranks that have Peers
 }
 
 // rankHook stands between a rank and the store. The operator is rank -1.
@@ -108,6 +112,10 @@ func (s *site) join(rank, world int, edits ...func(*checkpoint.Config)) (*checkp
 	cfg.SetSeams(s.disks[rank], testChunk, testBlock)
 	for _, edit := range edits {
 		edit(&cfg)
+	}
+	if cfg.Peers.Copies > 0 {
+		cfg.Peers.Node = cmp.Or(cfg.Peers.Node, fmt.Sprint("node of rank ", slices.Index(s.disks, s.disks[rank])))
+		cfg.SetPort(s.net.Listen(rank))
 	}
 	job, err := checkpoint.Join(s.ctx, cfg)
 	if err == nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/job/join"
-	"github.com/cairnckpt/cairn/internal/run/salvage"
+	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 // Job is one rank's part in a training run. Every rank makes the same calls to
@@ -25,15 +25,16 @@ type Job struct {
 	node *node
 	// session does the work of the generation that the job has joined. The Job keeps
 	// what does not depend on a generation: its settings, buffers, signals and figures.
-	session  *session.Session
-	salvaged salvage.Report
-	stalls   stalls
+	session *session.Session
+	copied  *object.Meter // what it pulls from peers in the background
+	stalls  stalls
 
 	unaborted   context.Context // ends with Abort
 	life        context.Context // ends then too, or once the session has closed
 	abort, end  context.CancelCauseFunc
 	background  sync.WaitGroup
 	close       func() error
+	joined      atomic.Bool // The session may be used from the background.
 	progressDue atomic.Bool // The last call to OnProgress is still to be made.
 }
 
@@ -43,7 +44,8 @@ type Job struct {
 // Join takes over from any earlier job on that run. That job is fenced, which means
 // that it can commit nothing more. Join then salvages: it uploads and commits the
 // newest save that the earlier job left whole in the spools and the store. If
-// something stops that, Join gives [ErrSalvage], and the save is kept.
+// something stops that, Join gives [ErrSalvage], and the save is kept. With
+// [Config.FastResume], Join returns first, and the salvage goes on in the background.
 //
 // The context covers only joining. The job lives until [Job.Close].
 func Join(ctx context.Context, cfg Config) (*Job, error) {
@@ -72,7 +74,7 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 			return nil, err
 		}
 	}
-	j := &Job{cfg: cfg, node: n}
+	j := &Job{cfg: cfg, node: n, copied: object.NewMeter(cfg.Peers.Bandwidth)}
 	j.unaborted, j.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	j.life, j.end = context.WithCancelCause(j.unaborted)
 	return j, nil
@@ -83,10 +85,16 @@ func (j *Job) join(ctx context.Context) error {
 	ctx, endJoining := context.WithCancelCause(ctx)
 	stops, unlisten := j.watchForStop(ctx, endJoining)
 	cfg, log := j.sessionConfig(stops), j.node.log
-	member := &cfg.Member
-	joined, err := member.Join(ctx)
+	var joined join.Joined
+	err := j.listenForPeers(ctx, &cfg)
+	if err == nil {
+		joined, err = cfg.Join(ctx)
+	}
 	endJoining(nil)
 	if err != nil {
+		if cfg.Peers.Port != nil {
+			cfg.Peers.Port.Close()
+		}
 		j.halt()
 		unlisten()
 		return err
@@ -99,7 +107,8 @@ func (j *Job) join(ctx context.Context) error {
 		log.Warn("this job's first commit will replace the stored policy", "because", err)
 	}
 
-	j.session, j.salvaged = session.Start(j.life, cfg, joined), joined.Salvage
+	j.session = session.Start(j.life, cfg, joined)
+	j.joined.Store(true)
 	j.close = sync.OnceValue(func() error {
 		defer unlisten()
 		return j.shutDown()
@@ -117,9 +126,9 @@ func (j *Job) sessionConfig(stops <-chan time.Time) session.Config {
 		Member: join.Member{
 			Store: cfg.Store, Rank: cfg.Rank, World: cfg.World, LaunchID: cfg.LaunchID, Host: host, Policy: cfg.Keep,
 			Spool: n.spool, Uploader: n.uploader(cfg.Rank, cfg.World), Logger: n.log, Timeout: cfg.Timeout, DrainTimeout: cfg.DrainTimeout,
-			Activity: &n.activity,
+			Activity: &n.activity, FastResume: cfg.FastResume, Protection: j.protection,
 		},
-		Rules: cfg.Schedule.rules(), Stops: stops,
+		Rules: cfg.Schedule.rules(), Stops: stops, Fetch: n.fetchConfig(nil),
 		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas},
 		Buffers:    &session.Buffers{Blocks: pool.NewHuge(n.blockSize, n.spoolMemory())},
 		SpoolSaves: cfg.SpoolSaves, BlockWhenFull: cfg.BlockWhenFull, CommitTimeout: cfg.CommitTimeout,

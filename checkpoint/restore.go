@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/cairnckpt/cairn/internal/store/object"
-
+	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -18,11 +18,20 @@ type Restored struct {
 	// newest sound one if that is archived. Tell somebody if there are any: the
 	// job has gone further back than it should.
 	Skipped []Checkpoint
+	// Pending says that the save had not committed when it was chosen: see [Config.FastResume].
+	// Its Committed time is then zero, and its StoredBytes mean nothing. [Job.Wait] takes its id.
+	Pending bool
+	// SpoolBytes, PeerBytes and StoreBytes say how much of the save this rank read from its
+	// node's own disk, from other nodes, and from the store.
+	SpoolBytes, PeerBytes, StoreBytes int64
+	// Restarts counts the earlier jobs that have run since the save was made, and have left
+	// no newer one. If it keeps growing, the save itself may be what crashes the job.
+	Restarts int
 }
 
 // Restore loads the latest checkpoint into state, whatever layout and world size
-// it was saved with. It reads from the spool where that has the bytes, and
-// verifies every one. Every rank calls it, and it succeeds on all with the same
+// it was saved with. It reads from the spool or from [Peers] where those have the bytes,
+// and verifies every one. Every rank calls it, and it succeeds on all with the same
 // checkpoint, or on none.
 //
 // Found is false only if the run has never had a checkpoint; state is then
@@ -31,6 +40,7 @@ type Restored struct {
 // or the store cannot be reached, or the state does not match, that is an error.
 //
 // Restore first waits for this job's own saves to commit, so it sees the last of them.
+// With [Config.FastResume], it may load a save of the last job that has yet to commit.
 func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, found bool, err error) {
 	return j.RestoreFunc(ctx, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
 }
@@ -39,14 +49,14 @@ func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, fo
 // it can say what to load. It calls load with the checkpoint, which is valid for
 // that call, and again with an older one if any rank finds it corrupt.
 func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
-	restored, err := j.session.Restore(ctx, func(ctx context.Context, at format.Location, row *catalog.Row) (*object.Damage, error) {
-		cfg := j.node.fetchConfig(at.Run)
-		cfg.Rank, cfg.World = j.cfg.Rank, j.cfg.World
+	restored, err := j.session.Restore(ctx, func(ctx context.Context, cfg fetch.Config, at format.Location, row *catalog.Row) (*object.Damage, error) {
 		s := &Snapshot{checkpoint: describe(row)}
 		defer s.closed.Store(true)
 		err := s.open(ctx, cfg, at.Run)
 		if err == nil {
 			err = load(ctx, s)
+			read := &s.fetcher.Read
+			from.SpoolBytes, from.PeerBytes, from.StoreBytes = read.Spool.Load(), read.Peers.Load(), read.Store.Load()
 		}
 		// Damage that the snapshot saw counts, even if load hid the error or gave another.
 		if damage := s.damage.Load(); damage != nil {
@@ -60,7 +70,7 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 	if restored.Row == nil {
 		return Restored{}, false, nil
 	}
-	from.Checkpoint = describe(restored.Row)
+	from.Checkpoint, from.Pending, from.Restarts = describe(restored.Row), restored.Pending, restored.Restarts
 	for _, row := range restored.Skipped {
 		from.Skipped = append(from.Skipped, describe(row))
 	}

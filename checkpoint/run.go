@@ -114,7 +114,7 @@ func (r *Run) Open(ctx context.Context, which Selector) (*Snapshot, error) {
 }
 
 func (r *Run) open(ctx context.Context, cat *catalog.Catalog, row *catalog.Row) (*Snapshot, error) {
-	cfg := r.fetchConfig(cat.Run)
+	cfg := r.fetchConfig(r.spool(cat.Run))
 	cfg.Progress = r.opts.OnProgress
 	s := &Snapshot{checkpoint: describe(row), reader: &reader{run: r, id: row.ID}}
 	if err := s.open(ctx, cfg, cat.Run); err != nil {

@@ -26,6 +26,13 @@ type Stats struct {
 
 	LocalStep     int64 // of the last save written; meaningful once Saves > 0
 	CommittedStep int64 // of the last save committed; meaningful once Commits > 0
+	// ProtectedStep is that of the newest save that would survive the loss of any one node,
+	// because it has committed or has its copies on peers. Protected says that there is one.
+	ProtectedStep int64
+	Protected     bool
+	// Unprotected says why saves are not being copied, in a job that has asked for [Peers].
+	// It is empty while they are.
+	Unprotected string
 
 	LastStall  time.Duration // the time spent in the last Save, and in WaitLocal after it
 	TotalStall time.Duration
@@ -37,6 +44,7 @@ type Stats struct {
 	SavedBytes      int64 // of state
 	UploadedBytes   int64 // after compression, and without the chunks that the store had
 	DownloadedBytes int64
+	CopiedBytes     int64 // of other nodes' shards, into this rank's spool
 	Retries         int64 // requests that the store repeated, for all its users
 
 	// Err is what is failing now, if anything. The job keeps trying.
@@ -45,15 +53,16 @@ type Stats struct {
 
 // Stats returns the current figures. It is cheap, and works after Close.
 func (j *Job) Stats() Stats {
-	l := j.session.Stats()
+	l, salvaged := j.session.Stats(), j.session.Salvaged()
 	s := Stats{
 		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
 		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Err,
-		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(),
+		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(), CopiedBytes: j.copied.Total(),
+		ProtectedStep: l.ProtectedStep, Protected: l.Protected, Unprotected: l.Unprotected,
 	}
-	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(j.salvaged.Left)), l.LastLoss, l.DifferingReplicas
+	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(salvaged.Left)), l.LastLoss, l.DifferingReplicas
 	if s.LastLoss == "" {
-		s.LastLoss = strings.Join(j.salvaged.Losses(), "\n")
+		s.LastLoss = strings.Join(salvaged.Losses(), "\n")
 	}
 	s.LastStall, s.TotalStall = j.stalls.read()
 	if r, ok := j.cfg.Store.(tier.Retrier); ok {

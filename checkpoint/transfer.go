@@ -14,6 +14,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -75,6 +76,7 @@ func (c *Compression) UnmarshalText(text []byte) error {
 type seams struct {
 	fs                   vfs.FS
 	chunkSize, blockSize int
+	port                 peer.Port
 }
 
 // node is what a job and a run both use to reach the store and the spool.
@@ -130,7 +132,7 @@ func (n *node) uploader(rank, world int) *upload.Uploader {
 	})
 }
 
-// fetchConfig is for reading a run's checkpoints from whichever source is nearest.
-func (n *node) fetchConfig(run uuid.UUID) fetch.Config {
-	return fetch.Config{Store: n.store, Spool: n.spool(run), Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log}
+// fetchConfig is for reading checkpoints from a spool, which may be nil, and the store.
+func (n *node) fetchConfig(from *spool.Spool) fetch.Config {
+	return fetch.Config{Store: n.store, Spool: from, Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log}
 }

@@ -13,6 +13,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Rank {{ $labels.rank }} cannot save, upload or commit. Its log says why.
+      - alert: CairnUnprotected
+        expr: max by (job) (cairn_unprotected) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Saves are not being copied between nodes. `cairn status STORE` says why.
       - alert: CairnSkippingSaves
         expr: max by (job) (increase(cairn_skipped_saves_total[1h])) > 3
         labels: {severity: warning}
@@ -22,4 +28,4 @@ groups:
         expr: max by (job) (rate(cairn_stall_seconds_total[1h])) > 0.05
         labels: {severity: warning}
         annotations:
-          summary: Over 5% of the time goes to saving. Save less often, or borrow the buffers.
+          summary: Over 5% of the time goes to saving. Save less often, or use ModeBorrow.

@@ -50,7 +50,10 @@ type sample struct {
 
 func samples(s checkpoint.Stats) []sample {
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
-	var failing, differ float64
+	var failing, differ, unprotected float64
+	if s.Unprotected != "" {
+		unprotected = 1
+	}
 	if s.DifferingReplicas != "" {
 		differ = 1
 	}
@@ -65,6 +68,8 @@ func samples(s checkpoint.Stats) []sample {
 		{"replicas_differ", "1 if copies of a replicated tensor differed in the last commit.", gauge, differ, true},
 		{"local_step", "Step of the last save written.", gauge, float64(s.LocalStep), s.Saves > 0},
 		{"committed_step", "Step of the last save committed.", gauge, float64(s.CommittedStep), s.Commits > 0},
+		{"protected_step", "Step of the newest save that would survive the loss of a node.", gauge, float64(s.ProtectedStep), s.Protected},
+		{"unprotected", "1 while a job that has asked for peers cannot copy its saves to them.", gauge, unprotected, true},
 		{"last_stall_seconds", "Time that training waited for the last save.", gauge, s.LastStall.Seconds(), s.Saves > 0},
 		{"stall_seconds_total", "Time that training has waited for saves.", counter, s.TotalStall.Seconds(), true},
 		{"commit_lag_seconds", "Time that saves have been waiting without any commit.", gauge, s.Lag.Seconds(), true},
@@ -73,6 +78,7 @@ func samples(s checkpoint.Stats) []sample {
 		{"saved_bytes_total", "State written on this rank.", counter, float64(s.SavedBytes), true},
 		{"uploaded_bytes_total", "Bytes sent to the store, after compression and borrowing.", counter, float64(s.UploadedBytes), true},
 		{"downloaded_bytes_total", "Chunk bytes read from the store.", counter, float64(s.DownloadedBytes), true},
+		{"copied_bytes_total", "Bytes of other nodes' shards copied to this rank's spool.", counter, float64(s.CopiedBytes), true},
 		{"store_retries_total", "Requests that the store repeated.", counter, float64(s.Retries), true},
 		{"failing", "1 while saving, uploading or committing is failing.", gauge, failing, true},
 	}

@@ -48,6 +48,7 @@ func ExampleNewCollector() {
 	// Output:
 	// cairn_committed_step 40
 	// cairn_local_step 40
+	// cairn_protected_step 40
 }
 
 func TestTheRulesAndTheManualNameRealMetrics(t *testing.T) {

@@ -93,3 +93,16 @@ func ParseShardFile(file string) (rank int, ok bool) {
 	n, ok := ParseNumber(strings.TrimSuffix(strings.TrimPrefix(file, "rank-"), ".shard"))
 	return int(n), ok && ShardFile(int(n)) == file
 }
+
+// DraftDir is the directory, among a launch's messages, that describes a save which has not
+// committed, so that ranks can load it from their spools.
+type DraftDir string
+
+// Manifest names the manifest that the save is to have. For a shard that is not stored yet, it
+// gives the size of the excerpt.
+func (d DraftDir) Manifest() string { return string(d) + "/" + ManifestFile }
+
+// Excerpt names the excerpt of one rank's shard.
+func (d DraftDir) Excerpt(rank int) string {
+	return string(d) + "/rank-" + strconv.Itoa(rank) + ".excerpt"
+}

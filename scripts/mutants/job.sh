@@ -6,8 +6,8 @@ mutate ranks-catch-up internal/job/ledger/renumber.go \
 	'did not heal'
 
 mutate salvage-fails-join internal/job/join/join.go \
-	'return report, unsalvaged(ctx, salvager.Group, err)' \
-	'return report, context.Cause(ctx)' \
+	'return Joined{}, unsalvaged(ctx, salvager.Group, err)' \
+	'return joined, context.Cause(ctx)' \
 	'was not salvaged'
 
 mutate unreadable-is-not-bad internal/job/ledger/upload.go \

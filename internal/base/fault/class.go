@@ -51,6 +51,7 @@ func kinds() []kind {
 		{"salvage", ErrSalvage, Passing},
 		{"stalled", ErrStalled, Passing},
 		{"timeout", ErrTimeout, Passing},
+		{"unprotected", ErrUnprotected, Passing},
 
 		{"archived", tier.ErrArchived, Blocked},
 		{"denied", tier.ErrDenied, Blocked},

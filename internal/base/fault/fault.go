@@ -31,4 +31,5 @@ var (
 	ErrSpoolFull   = errors.New("the spool is full of saves that must be kept")
 	ErrStalled     = errors.New("nothing is committing")
 	ErrTimeout     = errors.New("timed out")
+	ErrUnprotected = errors.New("the save would not survive the loss of a node")
 )

@@ -4,11 +4,11 @@
 // All four ask a shardReader for some chunks of a shard, and give it a sink to put them in.
 // The reader cuts the chunks into spans, each of which one ranged read can bring, and gives
 // each span to a list of sources. A source is a place that may have the chunks: the shard's
-// file in the spool, the node's cache, or the store. Each delivers what it can, and passes
-// the rest to the next. source.go has the interface and builds the list.
+// file in the spool, the node's cache, a peer, or the store. Each delivers what it can, and
+// passes the rest to the next. source.go has the interface and builds the list.
 //
 // Whatever its source, a chunk is checked against the checksum that was taken when it was
-// saved. A bad copy on the node only sends the read on to the store. A bad chunk in the
+// saved. A bad copy on a node only sends the read on to the next source. A bad chunk in the
 // store is read again, and then reported as damage: see [DamageIn].
 package fetch
 
@@ -16,11 +16,13 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -39,12 +41,18 @@ type Config struct {
 
 	// Rank and World place the reading process in its job. They are zero for a tool.
 	Rank, World int
+	Peers       *peer.Mesh // optional
+	Draft       *Draft     // set if the save has not committed yet
 }
 
 // Fetcher reads one checkpoint. It is safe for concurrent use.
 type Fetcher struct {
 	Config
 	Manifest *format.Manifest
+	Read     Tally
+
+	committed atomic.Pointer[format.Manifest] // that of a draft, once it has been read
+	warned    sync.Map                        // has the peers whose failure has been logged
 
 	workers chan *worker                 // the idle ones; nil stands for one that has not been needed yet
 	staging *pool.Pool                   // aligned buffers for direct reads of the spool's disk
@@ -55,10 +63,17 @@ type Fetcher struct {
 	indexed int                   // how many chunks and parts those have
 }
 
+// Tally counts the plain bytes that a Fetcher has had from each kind of source.
+type Tally struct{ Spool, Peers, Store atomic.Int64 }
+
 // Open reads a checkpoint's manifest, and returns a Fetcher for it. A Fetcher keeps no file
 // open between calls, and need not be closed.
 func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, error) {
-	m, err := object.ReadManifest(ctx, cfg.Store, save)
+	name := save.Path(format.ManifestFile)
+	if cfg.Draft != nil {
+		name = cfg.Draft.Dir.Manifest()
+	}
+	m, err := object.ReadManifestAt(ctx, cfg.Store, name, save)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +93,8 @@ func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, erro
 	return f, nil
 }
 
-// StoredIndex returns the index of a shard as it is in the store.
+// StoredIndex returns the index of a shard as it is in the store. For a draft, it waits until
+// the shard is there.
 func (f *Fetcher) StoredIndex(ctx context.Context, rank int) (*format.Index, error) {
 	f.mu.Lock()
 	x := f.indexes[rank]
@@ -86,7 +102,11 @@ func (f *Fetcher) StoredIndex(ctx context.Context, rank int) (*format.Index, err
 	if x != nil {
 		return x, nil
 	}
-	x, err := object.ReadIndex(ctx, f.Store, f.Manifest, rank)
+	m, err := f.storedManifest(ctx, rank)
+	if err != nil {
+		return nil, err
+	}
+	x, err = object.ReadIndex(ctx, f.Store, m, rank)
 	if err != nil {
 		return nil, err
 	}

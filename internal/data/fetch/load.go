@@ -121,10 +121,8 @@ type want struct {
 // loadFromShard gives targets what one shard holds of them, and adds the number of
 // elements to filled.
 func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.Target, filled *atomic.Int64, p *Progress) error {
-	// The node's other ranks want the chunks of replicated tensors too.
-	share := f.World > 1 && slices.ContainsFunc(targets, func(t *place.Target) bool { return t.Replicated })
 	mode := cacheIfPresent
-	if share {
+	if f.Peers != nil || f.World > 1 && slices.ContainsFunc(targets, func(t *place.Target) bool { return t.Replicated }) {
 		mode = cacheIfPossible
 	}
 	r, err := f.openShard(ctx, rank, mode)
@@ -139,15 +137,17 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	}
 	// The wants of a chunk are wants[starts[chunk]:starts[chunk+1]].
 	starts, chunks := make([]int32, len(x.Chunks)+1), make([]int, 0, len(wants))
+	shared := make([]bool, len(x.Chunks))
 	for i, w := range wants {
 		if i == 0 || wants[i-1].chunk != w.chunk {
+			shared[w.chunk] = f.othersWant(w.target, x.RegionOf(w.chunk))
 			chunks = append(chunks, w.chunk)
 			starts[w.chunk] = int32(i)
 		}
 		starts[w.chunk+1] = int32(i + 1)
 	}
 	return r.read(ctx, chunks, sink{
-		shared: func(chunk int) bool { return share && wants[starts[chunk]].target.Replicated },
+		shared: func(chunk int) bool { return shared[chunk] },
 		direct: func(chunk int) []byte { return wants[starts[chunk]].target.Direct(x.RegionOf(chunk)) },
 		put: func(chunk int, plain []byte, inPlace bool) error {
 			src := x.RegionOf(chunk)
@@ -165,6 +165,20 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 			return nil
 		},
 	})
+}
+
+// othersWant reports whether it is worth sharing a chunk with other ranks. They want it if the
+// tensor is replicated, or if they need the rest of a chunk that this rank needs a part of.
+// Those may be on any node, so sharing it is worth while only with peers.
+func (f *Fetcher) othersWant(t *place.Target, chunk region.Region) bool {
+	if t.Replicated || f.Peers == nil {
+		return t.Replicated && f.World > 1
+	}
+	wanted := 0
+	for run := range region.Runs(chunk, t.Region) {
+		wanted += run.Len
+	}
+	return wanted < chunk.Count
 }
 
 // wants pairs targets, which are in name order, with the chunks of a shard that overlap

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/shard"
 )
 
 // loadObject loads a value that is not a tensor from the one shard that holds it.
@@ -22,17 +24,22 @@ func (f *Fetcher) loadObject(ctx context.Context, o place.Object, p *Progress) e
 
 func (f *Fetcher) loadObjectFrom(ctx context.Context, rank int, o place.Object, p *Progress) error {
 	entry := &f.Manifest.Entries[o.Entry]
-	shard, err := f.openShard(ctx, rank, cacheIfPresent)
+	// Every rank loads a shared object. A small one is not worth a connection from each to one peer.
+	share, mode := f.Peers != nil && entry.Owner == shard.Shared && entry.Size > format.MaxChunk, cacheIfPresent
+	if share {
+		mode = cacheIfPossible
+	}
+	from, err := f.openShard(ctx, rank, mode)
 	if err != nil {
 		return err
 	}
-	defer shard.close()
-	part, end := shard.index.PartsNamed(entry.Name)
-	if end != part+1 || shard.index.Parts[part].Kind != entry.Kind {
+	defer from.close()
+	part, end := from.index.PartsNamed(entry.Name)
+	if end != part+1 || from.index.Parts[part].Kind != entry.Kind {
 		return f.manifestDamage()
 	}
-	r := &objectReader{ctx: ctx, shard: shard, progress: p}
-	r.next, r.end = shard.index.ChunksOf(part)
+	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p}
+	r.next, r.end = from.index.ChunksOf(part)
 	err = o.Value.Load(r)
 	if r.err != nil { // a failed read counts, even if the caller's Load hid or replaced it
 		return r.err
@@ -47,6 +54,7 @@ func (f *Fetcher) loadObjectFrom(ctx context.Context, rank int, o place.Object, 
 type objectReader struct {
 	ctx       context.Context
 	shard     *shardReader
+	shared    bool // other ranks load the object too
 	progress  *Progress
 	next, end int // the chunks that are still to be fetched
 	buf       []byte
@@ -77,7 +85,9 @@ func (r *objectReader) fetchWindow() error {
 		size += int(table[r.next].Plain)
 	}
 	r.buf = slices.Grow(r.buf[:0], size)[:size]
-	err := r.shard.read(r.ctx, chunks, bufferSink(r.buf, table, chunks))
+	to := bufferSink(r.buf, table, chunks)
+	to.shared = func(int) bool { return r.shared }
+	err := r.shard.read(r.ctx, chunks, to)
 	r.window.Reset(r.buf)
 	r.progress.Add(size)
 	return err

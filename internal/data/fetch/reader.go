@@ -14,6 +14,7 @@ type shardReader struct {
 	*Fetcher
 	index   *format.Index // of the spool's copy if there is one, and otherwise of the store's
 	sources sources
+	blocks  []int32 // by chunk, in a job that has peers: see [blocksOf]
 }
 
 func (r *shardReader) close() {
@@ -29,6 +30,9 @@ func (r *shardReader) read(ctx context.Context, chunks []int, to sink) error {
 	var spans [][]int
 	for len(chunks) > 0 {
 		n := nextSpan(r.index.Chunks, chunks)
+		for r.blocks != nil && r.blocks[chunks[n-1]] != r.blocks[chunks[0]] {
+			n--
+		}
 		spans = append(spans, chunks[:n])
 		chunks = chunks[n:]
 	}

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -17,9 +18,20 @@ type sink struct {
 	// direct, if set, returns the memory where a chunk belongs, or nil if it has no one
 	// place. The chunk is read there before it is verified, which saves a copy.
 	direct func(chunk int) []byte
-	// shared, if set, reports whether the node's other ranks want a chunk too.
+	// shared, if set, reports whether other ranks want a chunk too.
 	shared func(chunk int) bool
+	// count, if set, is given the size of each chunk that is delivered.
+	count *atomic.Int64
 }
+
+// countedIn returns the sink with another count.
+func (s sink) countedIn(count *atomic.Int64) sink {
+	s.count = count
+	return s
+}
+
+// isShared reports whether other ranks want a chunk too.
+func (s sink) isShared(chunk int) bool { return s.shared != nil && s.shared(chunk) }
 
 // deliver verifies the plain bytes of the chunk c, and puts them in the sink. Every chunk
 // goes through it, whatever its source.
@@ -29,6 +41,9 @@ func (s sink) deliver(chunk int, c *format.Chunk, plain []byte, inPlace bool) er
 	}
 	if err := s.put(chunk, plain, inPlace); err != nil {
 		return sinkError{err}
+	}
+	if s.count != nil {
+		s.count.Add(int64(len(plain)))
 	}
 	return nil
 }

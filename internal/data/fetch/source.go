@@ -59,18 +59,24 @@ func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*sha
 	r := &shardReader{Fetcher: f}
 	storedIndex := sync.OnceValues(func() (*format.Index, error) { return f.StoredIndex(ctx, rank) })
 
-	// First comes the node's own disk. If the shard was saved here, its file has every
-	// chunk and an index too, so the store may not be asked for anything. Otherwise
-	// there may be a cache of what the node's ranks have downloaded.
+	// A shard that is not stored yet has an excerpt, which gives its index.
+	index, excerpt := storedIndex, f.excerptSource(ctx, rank)
+	if excerpt != nil {
+		index = excerpt.index
+	}
+
+	// First comes the node's own disk. If the shard's file is here, that has every chunk and
+	// an index too, so the store may not be asked for anything. Otherwise there may be a
+	// cache of what the node's ranks have fetched.
 	if spooled := f.openSpoolSource(rank); spooled != nil {
 		r.index = spooled.index
 		r.sources = append(r.sources, spooled)
 	} else {
-		index, err := storedIndex()
+		x, err := index()
 		if err != nil {
 			return nil, err
 		}
-		r.index = index
+		r.index = x
 		cache, err := f.openCacheSource(r.index, mode)
 		if err != nil {
 			return nil, err
@@ -80,11 +86,17 @@ func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*sha
 		}
 	}
 
-	// A source that is further than the disk and nearer than the store belongs here. It
-	// supplies only chunks: the manifest, and the index of a shard that is not in the
-	// spool, have come from the store.
-
-	r.sources = append(r.sources, &storeSource{store: f.Store, meter: f.Meter, activity: f.Activity, index: storedIndex})
+	// Peers supply only chunks. The checksums to which those are held never come from a peer.
+	if f.Peers != nil {
+		r.blocks = blocksOf(r.index.Chunks)
+		r.sources = append(r.sources, f.peerSources(ctx, r.index)...)
+	}
+	if excerpt != nil {
+		r.sources = append(r.sources, excerpt)
+	} else if f.Peers != nil {
+		r.sources = append(r.sources, relaySource{r})
+	}
+	r.sources = append(r.sources, &storeSource{store: f.Store, meter: f.Meter, activity: f.Activity, count: &f.Read.Store, index: storedIndex})
 	return r, nil
 }
 

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -28,6 +29,7 @@ type cacheSource struct {
 	cache *spool.Cache
 	table []format.Chunk
 	mode  cacheMode
+	count *atomic.Int64
 }
 
 // openCacheSource opens the cache of the stored shard x. It returns nil if there is none
@@ -39,7 +41,7 @@ func (f *Fetcher) openCacheSource(x *format.Index, mode cacheMode) (*cacheSource
 	cache, err := f.Spool.OpenCache(x, mode != cacheIfPresent)
 	switch {
 	case err == nil:
-		return &cacheSource{cache: cache, table: x.Chunks, mode: mode}, nil
+		return &cacheSource{cache: cache, table: x.Chunks, mode: mode, count: &f.Read.Spool}, nil
 	case mode == cacheOrFail:
 		return nil, err
 	}
@@ -51,7 +53,7 @@ func (s *cacheSource) read(ctx context.Context, req request, rest sources) (err 
 	if err != nil {
 		return err
 	}
-	if req.to.shared == nil || !slices.ContainsFunc(req.chunks, req.to.shared) {
+	if !slices.ContainsFunc(req.chunks, req.to.isShared) {
 		return rest.read(ctx, req)
 	}
 
@@ -92,7 +94,7 @@ func (s *cacheSource) readChunk(req request, chunk int) error {
 	if err := s.cache.Read(chunk, plain); err != nil {
 		return err
 	}
-	return req.to.deliver(chunk, c, plain, inPlace)
+	return req.to.countedIn(s.count).deliver(chunk, c, plain, inPlace)
 }
 
 // filling returns a sink that caches each shared chunk, and then gives it to the sink to.

@@ -84,6 +84,7 @@ func (s *spoolSource) read(ctx context.Context, req request, rest sources) error
 // a shard that is in the spool are cut by that file's index.
 func (s *spoolSource) readFile(ctx context.Context, req request) (delivered int, err error) {
 	table := s.index.Chunks
+	req.to = req.to.countedIn(&s.Read.Spool)
 	start, size := rangeOf(table, req.chunks)
 	if !s.shard.Direct() {
 		return req.worker.stream(s.shard.Section(start, size), table, req.chunks, req.to)
@@ -99,7 +100,7 @@ func (s *spoolSource) readFile(ctx context.Context, req request) (delivered int,
 // warn logs the first failure only, since a bad file tends to fail every read.
 func (s *spoolSource) warn(err error) {
 	s.warning.Do(func() {
-		s.Logger.Warn("a copy in the spool is bad; reading from the store instead", "checkpoint", s.Manifest.ID, "error", err)
+		s.Logger.Warn("a copy in the spool is bad; reading another instead", "checkpoint", s.Manifest.ID, "error", err)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -18,6 +19,7 @@ type storeSource struct {
 	store    tier.Store
 	meter    *object.Meter
 	activity *wait.Activity
+	count    *atomic.Int64
 	// index returns the stored shard's index. It is a function so that a shard which
 	// nearer sources supply in full costs no request.
 	index func() (*format.Index, error)
@@ -31,7 +33,8 @@ func (s *storeSource) read(ctx context.Context, req request, _ sources) error {
 	// Chunks that are neighbours in the spool may lie in several shards of the store.
 	for chunks := req.chunks; len(chunks) > 0; {
 		span := chunks[:nextSpan(x.Chunks, chunks)]
-		delivered, err := s.readSpan(ctx, req.worker, x, span, req.to)
+		save, rank := x.StoredIn(&x.Chunks[span[0]])
+		delivered, err := s.readSpan(ctx, req.worker, save.Shard(rank), x, span, req.to.countedIn(s.count))
 		if err != nil {
 			return err
 		}
@@ -40,12 +43,11 @@ func (s *storeSource) read(ctx context.Context, req request, _ sources) error {
 	return nil
 }
 
-// readSpan delivers the chunks that one ranged read brings, and returns how many there
-// were. A bad chunk is read again before it is reported as damage. If it is then good,
+// readSpan delivers the chunks that one ranged read of the named object brings, and returns
+// how many there were. A bad chunk is read again before it is reported as damage. If it is then good,
 // readSpan may stop after it, and leave the rest of the span to the next call.
-func (s *storeSource) readSpan(ctx context.Context, w *worker, x *format.Index, span []int, to sink) (delivered int, err error) {
-	save, rank := x.StoredIn(&x.Chunks[span[0]])
-	name := save.Shard(rank)
+func (s *storeSource) readSpan(ctx context.Context, w *worker, name string, x *format.Index, span []int, to sink) (delivered int, err error) {
+	save, _ := x.StoredIn(&x.Chunks[span[0]])
 	// The sink's error is hidden from Reread. It may wrap anything, even an error that
 	// would pass for damage.
 	var sinkErr error

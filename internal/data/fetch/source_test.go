@@ -99,14 +99,14 @@ func TestAnErrorOfTheCallersEndsTheReadAndIsNotDamage(t *testing.T) {
 	})
 }
 
-// peerSource stands for another node, which has the plain bytes of some chunks.
-type peerSource struct {
+// fakeSource stands for another node, which has the plain bytes of some chunks.
+type fakeSource struct {
 	table  []format.Chunk
 	chunks map[int][]byte
 	closed bool
 }
 
-func (p *peerSource) read(ctx context.Context, req request, rest sources) error {
+func (p *fakeSource) read(ctx context.Context, req request, rest sources) error {
 	var missing []int
 	for _, chunk := range req.chunks {
 		err := req.to.deliver(chunk, &p.table[chunk], p.chunks[chunk], false)
@@ -121,14 +121,14 @@ func (p *peerSource) read(ctx context.Context, req request, rest sources) error 
 	return rest.read(ctx, req)
 }
 
-func (p *peerSource) close() { p.closed = true }
+func (p *fakeSource) close() { p.closed = true }
 
 func TestASourceInTheListIsAskedBeforeTheStore(t *testing.T) {
 	x := newFixture(t)
 	r, err := x.open(1).openShard(t.Context(), 0, cacheIfPossible)
 	x.must(err)
 	chunk := func(weights []byte, i int) []byte { return weights[i*chunkSize:][:chunkSize] }
-	peer := &peerSource{table: r.index.Chunks, chunks: map[int][]byte{
+	peer := &fakeSource{table: r.index.Chunks, chunks: map[int][]byte{
 		0: chunk(x.weights, 0),
 		1: chunk(x.flipped(x.weights, 1), 1),
 		2: chunk(x.weights, 2),

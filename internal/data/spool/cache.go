@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"context"
 	"path/filepath"
 	"time"
@@ -48,9 +49,14 @@ func (s *Spool) OpenCache(x *format.Index, create bool) (*Cache, error) {
 
 // Has returns a test for which of the chunks first to last are there now.
 func (c *Cache) Has(first, last int) func(chunk int) bool {
+	flags := c.flags(first, last)
+	return func(chunk int) bool { return flags[chunk-first] != 0 }
+}
+
+func (c *Cache) flags(first, last int) []byte {
 	flags := make([]byte, last-first+1)
 	_, _ = c.file.ReadAt(flags, int64(first)) // what cannot be read is not there
-	return func(chunk int) bool { return flags[chunk-first] != 0 }
+	return flags
 }
 
 // Read fills p with a chunk, which the caller must verify.
@@ -72,16 +78,22 @@ func (c *Cache) Write(chunk int, plain []byte) error {
 
 // Claim waits until no other rank has claimed any of the chunks first to last, and makes the
 // others wait until release is called. A claim only saves duplicate downloads, so Claim returns
-// without one if ctx ends, or if the holder seems to have hung.
+// without one if ctx ends, or if the cache has stopped filling, as when the holder has hung.
 func (c *Cache) Claim(ctx context.Context, first, last int) (release func()) {
 	const patience = 30 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	backoff := wait.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}
-	for {
+	var had []byte
+	for look := time.Now(); ; {
 		unlock, ok := c.file.TryLock(int64(first), int64(last-first+1))
 		if ok {
 			return unlock
+		}
+		if !time.Now().Before(look) {
+			has := c.flags(0, len(c.offsets)-1)
+			if bytes.Equal(has, had) {
+				return func() {}
+			}
+			had, look = has, time.Now().Add(patience)
 		}
 		if err := wait.Sleep(ctx, backoff.Next()); err != nil {
 			return func() {}

@@ -16,19 +16,27 @@ func (sh *Shard) Feed() (*pack.Feed, error) {
 		return nil, err
 	}
 	return pack.FeedFromIndex(x, func(_ context.Context, chunks []int, buf []byte) error {
-		if err := sh.readChunks(x.Chunks, chunks, buf); err != nil {
+		if err := readChunks(x.Chunks, chunks, buf, sh.readAt); err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrUnreadable, sh.Name, err)
 		}
 		return nil
 	}), nil
 }
 
+// RemoteFeed returns a feed of the shard x, whose file in another node's spool readAt reads.
+// The feed verifies what it reads.
+func RemoteFeed(x *format.Index, readAt func(ctx context.Context, p []byte, off int64) error) *pack.Feed {
+	return pack.FeedFromIndex(x, func(ctx context.Context, chunks []int, buf []byte) error {
+		return readChunks(x.Chunks, chunks, buf, func(p []byte, off int64) error { return readAt(ctx, p, off) })
+	})
+}
+
 // readChunks lays chunks end to end in buf, and verifies them. The spool does not compress, so
 // chunks that are adjacent in the file go straight to their places with one read.
-func (sh *Shard) readChunks(table []format.Chunk, chunks []int, buf []byte) error {
+func readChunks(table []format.Chunk, chunks []int, buf []byte, readAt func(p []byte, off int64) error) error {
 	for len(chunks) > 0 {
 		n, size := adjacent(table, chunks)
-		if err := sh.readAt(buf[:size], table[chunks[0]].Offset); err != nil {
+		if err := readAt(buf[:size], table[chunks[0]].Offset); err != nil {
 			return err
 		}
 		for _, chunk := range chunks[:n] {

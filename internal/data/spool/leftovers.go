@@ -20,7 +20,7 @@ func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
 		}
 		for _, d := range dirs {
 			for _, f := range d.files {
-				if f.kind == whole && f.ID.Generation == job.Generation && !d.passed(job.Floor) {
+				if f.kind.isWhole() && f.ID.Generation == job.Generation && !d.passed(job.Floor) {
 					files = append(files, f)
 				}
 			}

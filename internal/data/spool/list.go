@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path/filepath"
@@ -97,6 +98,27 @@ func (s *Spool) Shards(id format.ID) ([]File, error) {
 	return files, err
 }
 
+// FindShard opens a file of the shard that has the given content. If there is none, the error
+// matches [fs.ErrNotExist].
+func (s *Spool) FindShard(id format.ID, rank int, content format.Sum) (*Shard, error) {
+	files, err := s.Shards(id)
+	for _, f := range files {
+		if f.Rank != rank {
+			continue
+		}
+		sh, openErr := s.OpenShard(f)
+		if openErr != nil {
+			err = errors.Join(err, openErr)
+			continue
+		}
+		if sh.Content == content {
+			return sh, nil
+		}
+		sh.Close()
+	}
+	return nil, cmp.Or(err, fs.ErrNotExist)
+}
+
 func (d directory) shards(id format.ID) []File {
-	return slices.DeleteFunc(slices.Clone(d.files), func(f File) bool { return f.ID != id || f.kind != whole })
+	return slices.DeleteFunc(slices.Clone(d.files), func(f File) bool { return f.ID != id || !f.kind.isWhole() })
 }

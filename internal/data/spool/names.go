@@ -24,7 +24,12 @@ const (
 	whole   kind = "shard"
 	writing kind = "tmp"
 	cached  kind = "cache"
+	copied  kind = "copy" // a whole shard that a rank on another node wrote
+	copying kind = "part"
 )
+
+// isWhole reports whether a file of this kind is a whole shard, synced.
+func (k kind) isWhole() bool { return k == whole || k == copied }
 
 // File names a file in the spool.
 type File struct {
@@ -66,5 +71,5 @@ func parseFile(name string) (File, bool) {
 	parsed, okID := format.ParseID(id)
 	n, okRank := format.ParseNumber(rank)
 	f := File{ID: parsed, Rank: int(n), kind: kind(suffix)}
-	return f, okID && okRank && (f.kind == whole || f.kind == writing || f.kind == cached)
+	return f, okID && okRank && (f.kind.isWhole() || f.kind == writing || f.kind == copying || f.kind == cached)
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -20,7 +21,9 @@ type Owner struct {
 	own  origin // of the files that it writes
 
 	mu    sync.Mutex
-	files []File // oldest first
+	files []File // its shards and its copies, oldest first
+
+	stopCopying atomic.Pointer[func()] // set while WriteCopy runs
 }
 
 // Own returns the owner for a rank of a generation that has just begun to run. It
@@ -34,7 +37,7 @@ func (s *Spool) Own(cat *catalog.Catalog, rank int) *Owner {
 	dirs, _ := s.list(everywhere) // a shard that is missed is swept after the next commit
 	for _, d := range dirs {
 		for _, f := range d.shards(latest.ID) {
-			if f.Rank == rank && o.inherits(f, d, cat) {
+			if f.Rank == rank && f.kind == whole && o.inherits(f, d, cat) {
 				o.files = append(o.files, f)
 			}
 		}
@@ -46,10 +49,12 @@ func (s *Spool) Own(cat *catalog.Catalog, rank int) *Owner {
 func (o *Owner) File(id format.ID) File { return File{id, o.rank, whole, o.own} }
 
 // Files returns the shards that count against this rank's budget, oldest first.
-func (o *Owner) Files() []File {
+func (o *Owner) Files() []File { return o.filesOf(whole) }
+
+func (o *Owner) filesOf(k kind) []File {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.Clone(o.files)
+	return slices.DeleteFunc(slices.Clone(o.files), func(f File) bool { return f.kind != k })
 }
 
 func (o *Owner) add(f File) {

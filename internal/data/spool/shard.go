@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -68,6 +69,27 @@ func (sh *Shard) Staged(buf []byte, off, n int64) io.Reader {
 	return &staged{file: sh.file, buf: buf, off: off, end: off + n}
 }
 
+// CopyTo writes a range of the file to w. It takes a buffer for one piece at a time, so that
+// many slow writers can share a few. Their size must be a multiple of [vfs.Align].
+func (sh *Shard) CopyTo(ctx context.Context, w io.Writer, buffers *pool.Pool, off, n int64) error {
+	for s := (staged{file: sh.file, off: off, end: off + n}); s.off < s.end; {
+		var err error
+		s.buf, err = buffers.Get(ctx)
+		if err != nil {
+			return err
+		}
+		err = s.refill()
+		if err == nil {
+			_, err = w.Write(s.unread)
+		}
+		buffers.Put(s.buf)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 type staged struct {
 	file        io.ReaderAt
 	buf, unread []byte
@@ -79,15 +101,23 @@ func (s *staged) Read(p []byte) (int, error) {
 		if s.off == s.end {
 			return 0, io.EOF
 		}
-		skip := s.off % vfs.Align
-		wanted := int(min(skip+s.end-s.off, int64(len(s.buf))))
-		if n, err := s.file.ReadAt(s.buf[:pool.AlignUp(wanted)], s.off-skip); n < wanted {
+		if err := s.refill(); err != nil {
 			return 0, err
 		}
-		s.unread = s.buf[skip:wanted]
-		s.off += int64(len(s.unread))
 	}
 	n := copy(p, s.unread)
 	s.unread = s.unread[n:]
 	return n, nil
+}
+
+// refill reads the next piece of the range into s.unread.
+func (s *staged) refill() error {
+	skip := s.off % vfs.Align
+	wanted := int(min(skip+s.end-s.off, int64(len(s.buf))))
+	if n, err := s.file.ReadAt(s.buf[:pool.AlignUp(wanted)], s.off-skip); n < wanted {
+		return err
+	}
+	s.unread = s.buf[skip:wanted]
+	s.off += int64(len(s.unread))
+	return nil
 }

@@ -1,9 +1,11 @@
 // Package spool keeps shards on a node's own disk. A file there is either waiting to be
-// uploaded, or is a copy of something in the store. So losing a spool never loses a committed
+// uploaded, or is a copy of something elsewhere. So losing a spool never loses a committed
 // checkpoint. Any number of ranks, runs and copies of runs may share one:
 //
 //	<run>.<launch>.<store>/<id>.rank-N.shard  a whole shard; it gets this name after fsync
 //	<run>.<launch>.<store>/<id>.rank-N.tmp    a shard that is being written
+//	<run>.<launch>.<store>/<id>.rank-N.copy   a whole shard of a rank on another node
+//	<run>.<launch>.<store>/<id>.rank-N.part   such a copy, while it is being written
 //	<run>.<launch>.<store>/floor-<id>/        the highest floor that the launch has seen
 //	<run>/<id>.rank-N.cache                   chunks of a stored shard that were downloaded
 //	<run>/<id>.rank-N.shard                   a shard that the first release wrote

@@ -15,7 +15,7 @@ type Hold uint8
 const (
 	Useless  Hold = iota // nothing needs it
 	Reusable             // it is this rank's, and is kept only so that a later save can overwrite it
-	Cached               // losing it costs at most a download
+	Cached               // losing it costs at most a download, or a save's protection
 	Needed               // it may be the only copy of a save, or it is for another rank to decide
 )
 
@@ -30,12 +30,12 @@ func (v View) isLatest(id format.ID) bool {
 	return latest != nil && latest.ID == id
 }
 
-// Hold says why one of [Owner.Files] stays.
+// Hold says why one of [Owner.Files] or [Owner.Copies] stays.
 func (o *Owner) Hold(f File, v View) Hold {
 	switch {
-	case slices.Contains(v.Waiting, f.ID):
+	case f.kind == whole && slices.Contains(v.Waiting, f.ID):
 		return Needed
-	case v.isLatest(f.ID):
+	case v.isLatest(f.ID) || f.kind == copied && v.Catalog.Pending(f.ID):
 		return Cached
 	}
 	return Reusable
@@ -64,15 +64,17 @@ func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
 func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 	switch {
 	case f.origin == o.own:
-		if slices.Contains(o.Files(), f) {
+		if slices.Contains(o.filesOf(f.kind), f) {
 			return o.Hold(f, v)
 		}
 		return Needed // it is another rank's, or is still being written
-	case f.kind == cached || o.inherits(f, in, v.Catalog):
-		if !v.Catalog.Settled(f.ID) || v.isLatest(f.ID) && f.kind != writing {
+	case f.kind == cached:
+		if !v.Catalog.Settled(f.ID) || v.isLatest(f.ID) {
 			return Cached
 		}
 		return Useless
+	case o.inherits(f, in, v.Catalog):
+		return holdOfInherited(f, v)
 	case f.store == o.store && v.Catalog.TooOldToKnow(f.ID.Generation):
 		return Cached // it is most likely this store's, on a node that was long out of use
 	case !in.settled(f.ID):
@@ -83,12 +85,28 @@ func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 	return Cached
 }
 
+// holdOfInherited says why a file of one of this job's predecessors stays.
+func holdOfInherited(f File, v View) Hold {
+	switch {
+	case !f.kind.isWhole():
+		return Useless
+	case v.Catalog.Pending(f.ID):
+		return Needed // this job is salvaging it in the background
+	case v.isLatest(f.ID):
+		return Cached
+	}
+	return Useless
+}
+
 // Sweep deletes the run's files whose hold is no stronger than the given one, and reports
 // whether it deleted any. It carries on past a failure. Unless the hold is Useless, it must
 // not run during a Write.
 func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
-	dirs, err := o.list(everywhere)
 	freed := false
+	if hold >= Cached {
+		freed = o.interruptCopy()
+	}
+	dirs, err := o.list(everywhere)
 	for _, d := range dirs {
 		left := len(d.files)
 		for _, f := range d.files {

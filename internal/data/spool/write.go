@@ -20,10 +20,13 @@ import (
 // If retired is not zero, it is one of [Owner.Files] that is no longer needed, and Write
 // overwrites it, which is much faster than allocating new blocks. Whoever is still reading
 // that file sees bad checksums, and goes to the store.
-func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) (err error) {
-	file := o.File(feed.ID)
+func (o *Owner) Write(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) error {
+	return o.write(ctx, o.File(feed.ID), writing, feed, buffers, retired)
+}
+
+func (o *Owner) write(ctx context.Context, file File, meanwhile kind, feed *pack.Feed, buffers *pool.Pool, retired File) (err error) {
 	temp := file
-	temp.kind = writing
+	temp.kind = meanwhile
 	written := false // err alone would not show a panic
 	defer func() {
 		if !written {
@@ -78,7 +81,7 @@ func writeShard(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.
 	// Even if a stream panics, the writes must end first: they use the caller's buffers.
 	defer func() { _ = g.Wait() }()
 	var end int64
-	for batch, err := range feed.Batches(ctx, buffers, !vfs.IsDirect(f)) {
+	for batch, err := range feed.Batches(ctx, buffers, feed.FromMemory() && !vfs.IsDirect(f)) {
 		if err != nil {
 			return cmp.Or(g.Wait(), err) // a write that failed is the cause
 		}

@@ -12,10 +12,10 @@ import (
 )
 
 // CheckCanCommit fails if the next save to commit needs a rank that seems dead. A rank other than
-// 0 that has stored its shard is not needed. It suits [pulse.Pulse.Until].
+// 0 that has stored its shard is not needed, except in a salvage. It suits [pulse.Pulse.Until].
 func (d *Drainer) CheckCanCommit(ctx context.Context, death *pulse.Death) error {
 	g, head := d.cfg.Group, View(d, headOf)
-	if !death.Ranks.Contains(0) {
+	if !death.Ranks.Contains(0) && !d.Catalog().Salvaging() {
 		if head.ID == (format.ID{}) {
 			return nil
 		}
@@ -33,7 +33,8 @@ func (d *Drainer) CheckCanCommit(ctx context.Context, death *pulse.Death) error 
 func (d *Drainer) CheckCanClose(ctx context.Context, death *pulse.Death) error {
 	uploading := View(d, func(l *ledger.Ledger) bool {
 		_, busy := l.NextUpload()
-		return busy
+		_, left := d.cfg.Uploader.Progress()
+		return busy || l.Catalog().Salvaging() && left > 0
 	})
 	if uploading {
 		return nil

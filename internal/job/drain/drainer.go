@@ -4,6 +4,7 @@
 //   - spool.go uploads the save that the ledger names, and clears old files away.
 //   - follow.go reads the catalog, and exchanges notes with the other ranks.
 //   - lead.go, on rank 0, commits each save that is whole, or abandons it.
+//   - salvage.go commits the last job's saves first, if the job has resumed from one.
 //   - report.go tells rank 0 of lost saves, and operators of errors.
 //
 // Each loop waits until the ledger has work for it, does that work, and tells the ledger how
@@ -18,7 +19,9 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -32,6 +35,8 @@ type Config struct {
 	Uploader      *upload.Uploader
 	Retain        func(*catalog.Catalog) // applies the retention policy as a save commits
 	CommitTimeout time.Duration
+	Resumed       format.ID // as in ledger.Config
+	Peers         bool      // as in ledger.Config
 	Logger        *slog.Logger
 }
 
@@ -40,6 +45,7 @@ type Drainer struct {
 	Destination Destination
 
 	cfg     Config
+	owner   *spool.Owner  // nil without a spool
 	poke    chan struct{} // asks for the catalog to be read soon
 	changed wait.Signal   // announces each change to the ledger
 
@@ -52,10 +58,14 @@ type Drainer struct {
 func Start(ctx context.Context, wg *sync.WaitGroup, cfg Config) *Drainer {
 	g, noSpool := cfg.Group, cfg.Spool.Spool == nil
 	d := &Drainer{cfg: cfg, poke: make(chan struct{}, 1), nextRead: make(chan struct{})}
-	d.ledger = ledger.New(ledger.Config{Rank: g.Rank, World: g.World, NoSpool: noSpool, CommitTimeout: cfg.CommitTimeout}, cfg.Catalog)
+	d.ledger = ledger.New(ledger.Config{
+		Rank: g.Rank, World: g.World, NoSpool: noSpool, CommitTimeout: cfg.CommitTimeout, Resumed: cfg.Resumed, Peers: cfg.Peers,
+	}, cfg.Catalog)
+	d.Update(func(l *ledger.Ledger) { l.Observe(cfg.Catalog) }) // A salvage in the background is waiting from now on.
 	if noSpool {
 		d.Destination = storeDestination{d}
 	} else {
+		d.owner = cfg.Spool.Spool.Own(cfg.Catalog, g.Rank)
 		d.Destination = startSpool(ctx, wg, d)
 	}
 	wg.Go(func() { d.follow(ctx) })
@@ -145,6 +155,9 @@ func (d *Drainer) Err() error { return View(d, (*ledger.Ledger).Err) }
 
 // Catalog returns the newest catalog that has been seen. Do not change it.
 func (d *Drainer) Catalog() *catalog.Catalog { return View(d, (*ledger.Ledger).Catalog) }
+
+// Owner returns this rank's use of its spool, or nil if it has none.
+func (d *Drainer) Owner() *spool.Owner { return d.owner }
 
 // Changed returns a channel that is closed at the ledger's next change.
 func (d *Drainer) Changed() <-chan struct{} { return d.changed.Next() }

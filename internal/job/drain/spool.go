@@ -35,8 +35,7 @@ type spoolDestination struct {
 }
 
 func startSpool(ctx context.Context, wg *sync.WaitGroup, d *Drainer) *spoolDestination {
-	cfg := d.cfg.Spool
-	s := &spoolDestination{SpoolConfig: cfg, d: d, owner: cfg.Spool.Own(d.cfg.Catalog, d.cfg.Group.Rank)}
+	s := &spoolDestination{SpoolConfig: d.cfg.Spool, d: d, owner: d.owner}
 	wg.Go(func() { s.uploadLoop(ctx) })
 	wg.Go(func() { s.sweepLoop(ctx) })
 	return s
@@ -170,18 +169,23 @@ func (s *spoolDestination) upload(ctx context.Context, u ledger.Upload) ledger.U
 	return ledger.UploadResult{Bytes: bytes, Err: err, Unreadable: errors.Is(err, spool.ErrUnreadable), Cancelled: err != nil && ctx.Err() != nil}
 }
 
-// sweepLoop deletes what earlier generations and restores left in the spool, at the start
-// and whenever there is a new latest checkpoint.
+// sweepLoop deletes what earlier generations and restores left in the spool: at the start,
+// whenever there is a new latest checkpoint, and when a salvage has ended.
 func (s *spoolDestination) sweepLoop(ctx context.Context) {
-	latest := func(l *ledger.Ledger) (id format.ID) {
-		if row := l.Catalog().Latest(); row != nil {
-			id = row.ID
-		}
-		return id
+	type cause struct {
+		latest    format.ID
+		salvaging bool
 	}
-	for swept, err := View(s.d, latest), error(nil); err == nil; {
+	look := func(l *ledger.Ledger) cause {
+		c := cause{salvaging: l.Catalog().Salvaging()}
+		if row := l.Catalog().Latest(); row != nil {
+			c.latest = row.ID
+		}
+		return c
+	}
+	for swept, err := View(s.d, look), error(nil); err == nil; {
 		s.sweep(spool.Useless)
-		swept, err = await(ctx, s.d, func(l *ledger.Ledger) (format.ID, bool) { return latest(l), latest(l) != swept })
+		swept, err = await(ctx, s.d, func(l *ledger.Ledger) (cause, bool) { return look(l), look(l) != swept })
 	}
 }
 
@@ -191,6 +195,9 @@ func (s *spoolDestination) sweep(hold spool.Hold) bool {
 	freed, err := s.owner.Sweep(View(s.d, spoolView), hold)
 	if err != nil {
 		s.d.cfg.Logger.Warn("failed to clean the spool", "error", err)
+	}
+	if freed && hold == spool.Cached { // The latest checkpoint's shard has gone with the caches.
+		s.d.Update((*ledger.Ledger).DropLatest)
 	}
 	return freed
 }

@@ -23,6 +23,18 @@ func (d *Drainer) Wait(ctx context.Context, id format.ID) error {
 	return d.awaitOutcome(ctx, func(l *ledger.Ledger) (ledger.Outcome, bool) { return l.ForWait(id) })
 }
 
+// WaitProtected returns nil once a save, or a later one, would survive the loss of a node.
+func (d *Drainer) WaitProtected(ctx context.Context, id format.ID) error {
+	if limit := d.cfg.CommitTimeout; limit > 0 { // Some rank may be alive and never make the save.
+		var cancel context.CancelFunc
+		ctx, cancel = wait.Limit(ctx, limit)
+		defer cancel()
+	}
+	d.Update(func(l *ledger.Ledger) { l.BeginWait(id) })
+	defer d.Update((*ledger.Ledger).EndWait)
+	return d.awaitOutcome(ctx, func(l *ledger.Ledger) (ledger.Outcome, bool) { return l.ForProtection(id) })
+}
+
 // FlushForClose waits for the last save that is not local-only, and returns what became of
 // it. No call to Save may be in progress.
 func (d *Drainer) FlushForClose(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -92,6 +93,10 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 		defer cancel()
 		r, err = group.Await[roster](arrival, g, rosterName)
 	}
+	var directory *peer.Directory
+	if err == nil && r.Processes != nil && r.WhyNoPeers == "" {
+		directory, err = group.Await[*peer.Directory](arrival, g, directoryName)
+	}
 	switch {
 	case errors.Is(err, fault.ErrFenced) || err == nil && (len(r.Processes) != m.World || r.Processes[m.Rank] != seat.Process):
 		return Joined{}, errNotSeated
@@ -103,11 +108,12 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 		return Joined{}, unsalvaged(ctx, g, fmt.Errorf("%w: %w", fault.ErrPeer, r.Failure))
 	}
 	p.AllSeated()
-	report, err := m.salvage(ctx, p, m.salvager(cat), r.Salvage)
+	joined, err = m.salvage(ctx, p, m.salvager(cat), r)
 	if err == nil {
-		cat, err = m.awaitStart(ctx, p, g, started)
+		joined.Peers = directory
+		joined.Catalog, err = m.awaitStart(ctx, p, g, started)
 	}
-	return Joined{Catalog: cat, Salvage: report}, err
+	return joined, err
 }
 
 // awaitStart returns the catalog in which rank 0 has started the generation.

@@ -9,6 +9,9 @@
 //     salvage. The ranks upload and commit what the last job left whole: see package salvage.
 //  4. Rank 0 swaps the catalog to the phase "running", which abandons all other leftovers.
 //
+// With FastResume, the third step only makes a draft of the newest whole save. The last step
+// then spares that save, and the job salvages it in the background.
+//
 // A launch that fails before the last step abandons nothing. lead.go has rank 0's side, and
 // follow.go that of the other ranks.
 package join
@@ -25,8 +28,10 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -47,6 +52,8 @@ type Member struct {
 	Logger      *slog.Logger
 	Activity    *wait.Activity          // counts the bytes that this process moves
 	Protection  func() group.Protection // optional; see [pulse.Config]
+	Peering     *Peering                // nil unless it has opened a port for peers
+	FastResume  bool                    // Rank 0's counts.
 
 	Timeout      time.Duration // for all ranks to arrive
 	DrainTimeout time.Duration // for saves to be uploaded and committed
@@ -60,6 +67,7 @@ type Seat struct {
 	Process  uuid.UUID         `json:"token"` // is random, and tells two processes with one rank apart
 	Host     string            `json:"host"`
 	Holdings []salvage.Holding `json:"holdings,omitempty"`
+	Peering  *Peering          `json:"peering,omitempty"`
 	Failure  *fault.Remote     `json:"failure,omitempty"` // why its spool cannot be read
 }
 
@@ -67,9 +75,12 @@ const rosterName = "roster"
 
 // roster is rank 0's message that every seat is taken.
 type roster struct {
-	Processes []uuid.UUID   `json:"tokens"` // by rank
-	Salvage   salvage.Task  `json:"salvage,omitzero"`
-	Failure   *fault.Remote `json:"failure,omitempty"` // why no salvage could be planned
+	Processes []uuid.UUID  `json:"tokens"` // by rank
+	Salvage   salvage.Task `json:"salvage,omitzero"`
+	Draft     salvage.Task `json:"draft,omitzero"` // zero unless the job is to resume before the salvage
+	// WhyNoPeers is empty if a directory of the peers has been posted.
+	WhyNoPeers string        `json:"why_no_peers,omitempty"`
+	Failure    *fault.Remote `json:"failure,omitempty"` // why no salvage could be planned
 }
 
 // Joined is a running generation in which a member has its seat.
@@ -77,9 +88,22 @@ type Joined struct {
 	Catalog *catalog.Catalog
 	Salvage salvage.Report
 	Pulse   *pulse.Pulse // is running, and the caller must stop it
+	// Resumption is nil unless the salvage is still to be run.
+	Resumption *Resumption
+	// Peers is nil if the ranks do not reach each other, and WhyNoPeers then says why.
+	Peers      *peer.Directory
+	WhyNoPeers string
 }
 
-// Join returns once every rank has its seat, and the last job's saves are salvaged.
+// Resumption is a salvage that has been left to the background, and the save that the job may
+// load meanwhile.
+type Resumption struct {
+	Draft    *salvage.Draft
+	Salvager *salvage.Salvager
+	First    salvage.Task
+}
+
+// Join returns once every rank has its seat, and the last job's saves are salvaged or drafted.
 func (m *Member) Join(ctx context.Context) (Joined, error) {
 	if m.Rank == 0 {
 		return m.lead(ctx)
@@ -112,6 +136,7 @@ func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
 		seat.Holdings, err = salvage.Holdings(m.Spool(cat.Run), cat)
 		return err
 	}))
+	seat.Peering = m.peering(cat, seat)
 	return seat
 }
 
@@ -128,15 +153,27 @@ func unsalvaged(ctx context.Context, g group.Group, err error) error {
 		"and `cairn discard STORE` gives it up", fault.ErrSalvage, err)
 }
 
-// salvage is every rank's part in committing what the last job left.
-func (m *Member) salvage(ctx context.Context, p *pulse.Pulse, salvager *salvage.Salvager, first salvage.Task) (salvage.Report, error) {
+// salvage is every rank's part in committing what the last job left, or in making a draft of it.
+func (m *Member) salvage(ctx context.Context, p *pulse.Pulse, salvager *salvage.Salvager, r roster) (Joined, error) {
 	limited, cancel := p.Limit(ctx, m.DrainTimeout)
 	defer cancel()
-	report, err := salvager.Run(limited, first)
-	if err != nil {
-		return report, unsalvaged(ctx, salvager.Group, err)
+	joined := Joined{WhyNoPeers: r.WhyNoPeers}
+	var draft *salvage.Draft
+	var err error
+	if r.Draft.Save != (format.ID{}) {
+		draft, err = salvager.Draft(limited, r.Draft)
 	}
-	return report, nil
+	switch {
+	case err != nil:
+	case draft != nil:
+		joined.Salvage, joined.Resumption = draft.Report, &Resumption{draft, salvager, r.Salvage}
+	default:
+		joined.Salvage, err = salvager.Run(limited, r.Salvage)
+	}
+	if err != nil {
+		return Joined{}, unsalvaged(ctx, salvager.Group, err)
+	}
+	return joined, nil
 }
 
 // startFailure names rank 0's message that it could not start the generation.

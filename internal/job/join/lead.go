@@ -10,6 +10,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -55,8 +56,12 @@ func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
 	p.AllSeated()
 
 	salvager := m.salvager(cat)
-	r, planErr := plan(arrival, salvager, seats)
-	if m.World > 1 {
+	r, planErr := m.plan(arrival, salvager, seats)
+	var directory *peer.Directory
+	if r.WhyNoPeers == "" {
+		directory, err = postDirectory(arrival, g, seats)
+	}
+	if m.World > 1 && err == nil {
 		err = group.Post(arrival, g, rosterName, r)
 	}
 	if planErr != nil {
@@ -65,15 +70,16 @@ func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
 	if err != nil {
 		return Joined{}, err
 	}
-	report, err := m.salvage(ctx, p, salvager, r.Salvage)
+	joined, err = m.salvage(ctx, p, salvager, r)
 	if err == nil {
-		cat, err = m.start(ctx, g)
+		joined.Peers = directory
+		joined.Catalog, err = m.start(ctx, g, joined.Resumption)
 	}
-	return Joined{Catalog: cat, Salvage: report}, err
+	return joined, err
 }
 
 // plan returns the roster, which is to be posted even if there is an error.
-func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r roster, err error) {
+func (m *Member) plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r roster, err error) {
 	holdings := make([][]salvage.Holding, len(seats))
 	for rank, s := range seats {
 		r.Processes, holdings[rank] = append(r.Processes, s.Process), s.Holdings
@@ -84,16 +90,24 @@ func plan(ctx context.Context, salvager *salvage.Salvager, seats []Seat) (r rost
 	if err == nil {
 		r.Salvage, err = salvager.Plan(ctx, holdings)
 	}
-	r.Failure = fault.ToRemote(err)
+	if err == nil && m.FastResume {
+		r.Draft = salvager.PlanDraft()
+	}
+	r.WhyNoPeers, r.Failure = whyNoPeers(seats), fault.ToRemote(err)
 	return r, err
 }
 
 // start swaps the catalog to the phase "running".
-func (m *Member) start(ctx context.Context, g group.Group) (cat *catalog.Catalog, err error) {
+func (m *Member) start(ctx context.Context, g group.Group, resumption *Resumption) (cat *catalog.Catalog, err error) {
 	ctx, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
 	err = wait.Retry(ctx, wait.Briefly, func() (err error) {
-		cat, err = catalog.Update(ctx, m.Store, func(c *catalog.Catalog) error { return c.Start(g.Term) })
+		cat, err = catalog.Update(ctx, m.Store, func(c *catalog.Catalog) error {
+			if resumption != nil {
+				return c.Resume(g.Term, resumption.Draft.Kept)
+			}
+			return c.Start(g.Term)
+		})
 		return err
 	})
 	if err != nil && m.World > 1 {

@@ -71,6 +71,9 @@ func (l *Ledger) Begin(c Call) Ticket {
 	}
 	e := s.last
 	e.given, e.pin = true, c.Pin
+	if !t.Written {
+		e.call = t.Stamp.First
+	}
 	e.sent = e.sent || l.cfg.NoSpool
 	l.last, t.entry, t.ID = e, e, e.ID
 	l.retire()

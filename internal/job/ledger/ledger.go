@@ -34,6 +34,10 @@ type Config struct {
 	// CommitTimeout is how long saves may wait without any commit before the job is
 	// stalled. A negative one never runs out.
 	CommitTimeout time.Duration
+	// Resumed is the last job's newest save, if it is being committed in the background.
+	Resumed format.ID
+	// Peers says that the job has asked for copies of its saves on other nodes.
+	Peers bool
 }
 
 // Ledger is one rank's record of its saves in one generation.
@@ -57,6 +61,8 @@ type Ledger struct {
 	hearing
 	sending
 	stopping
+	resuming
+	protecting
 	reporting
 }
 
@@ -78,6 +84,7 @@ type entry struct {
 	// this rank has since learned that the others had counted further.
 	file format.ID
 	pin  string
+	call int64 // the shard's place in its series, or 0 if that is not known
 
 	given  bool // The caller has been given the save's present id.
 	varied bool // The save has been tried with states that may differ.
@@ -103,6 +110,9 @@ func New(cfg Config, cat *catalog.Catalog) *Ledger {
 // Catalog returns the newest catalog that has been seen. Do not change it.
 func (l *Ledger) Catalog() *catalog.Catalog { return l.cat }
 
+// Generation returns the job's.
+func (l *Ledger) Generation() int64 { return l.term.Generation }
+
 // Err says why the job can commit nothing more, or is nil while it can.
 func (l *Ledger) Err() error { return l.fatal }
 
@@ -119,7 +129,9 @@ func (l *Ledger) Observe(cat *catalog.Catalog) {
 	if Progress(cat) != Progress(l.cat) {
 		l.skips++
 	}
+	before := l.cat
 	l.cat = cat
+	l.observeSalvage(before)
 	if l.fatal == nil && cat.Phase == catalog.Closed {
 		l.fatal = fmt.Errorf("%w: rank 0 has closed the job, so nothing more can commit", fault.ErrPeer)
 	}
@@ -147,13 +159,13 @@ func (l *Ledger) retire() {
 		}
 	}
 	l.open = open
-	if l.waitingSince.IsZero() && slices.ContainsFunc(open, (*entry).forStore) {
+	if l.waitingSince.IsZero() && (l.cat.Salvaging() || slices.ContainsFunc(open, (*entry).forStore)) {
 		l.waitingSince = l.now
 	}
 }
 
 func (l *Ledger) noteCommit(e *entry) {
-	l.committed[e.ID.Seq] = true
+	l.committed[e.ID.Seq], l.latest = true, e
 	l.stats.Commits++
 	l.stats.CommittedStep = e.series.Step
 	l.waitingSince, l.skips, l.toldOfStall = time.Time{}, 0, false
@@ -222,7 +234,13 @@ func (l *Ledger) held() []*entry {
 }
 
 // queue returns the open saves that are to commit, in the order in which they will.
-func (l *Ledger) queue() []*entry { return l.entries(order.Queue(saves(l.open), l.target())) }
+// It is empty while the last job's saves are ahead of them.
+func (l *Ledger) queue() []*entry {
+	if l.cat.Salvaging() {
+		return nil
+	}
+	return l.entries(order.Queue(saves(l.open), l.target()))
+}
 
 // head returns the save that is to commit next, or nil. It is the same save on every
 // rank that has got as far.

@@ -36,6 +36,8 @@ type Departure struct {
 	Rank   int   `json:"rank"`
 	Stored int64 `json:"stored"` // No later save can commit in this launch.
 	Held   int64 `json:"held"`   // No later save can commit even in a salvage.
+	// Salvaging says that it left before the last job's saves had been salvaged.
+	Salvaging bool `json:"salvaging,omitempty"`
 }
 
 // hearing is the part of the ledger that knows what the other ranks have said.
@@ -92,6 +94,9 @@ func (l *Ledger) Agenda(cat *catalog.Catalog) Agenda {
 	if asking {
 		a.Notes = append(a.Notes, Note{Asked: l.asked.seq})
 	}
+	if waited := l.now.Sub(l.waitingSince); l.cat.Salvaging() && waited > IdleInterval(l.cfg.World) {
+		a.Stalled = waited
+	}
 	e := l.head()
 	if e == nil || !cat.Pending(e.ID) {
 		return a
@@ -146,6 +151,8 @@ func (l *Ledger) Hear(notes map[string]Note, departures map[string]Departure) {
 	l.retire()
 	if e := l.head(); e != nil {
 		l.SetError(awaitingRanks, l.checkDepartures(e.ID))
+	} else if l.cat.Salvaging() {
+		l.SetError(awaitingRanks, l.checkSalvagers())
 	}
 }
 
@@ -184,7 +191,7 @@ func (l *Ledger) Confirm() (c Confirmation, known bool) {
 
 // Departure returns what this rank tells the others as it closes.
 func (l *Ledger) Departure() Departure {
-	d := Departure{Rank: l.cfg.Rank, Stored: l.cat.LastSettled(), Held: l.cat.LastSettled()}
+	d := Departure{Rank: l.cfg.Rank, Stored: l.cat.LastSettled(), Held: l.cat.LastSettled(), Salvaging: l.cat.Salvaging()}
 	for _, e := range l.open {
 		if e.sent || e.state == held || e.state == writing {
 			d.Held = e.ID.Seq

@@ -52,16 +52,18 @@ func (l *Ledger) ForWait(given format.ID) (Outcome, bool) {
 // ForClose returns the outcome of the last save that is not local-only. If that one cannot
 // commit, Close still waits for earlier ones that can. It also outlasts a stall, because
 // this may be the saves' last chance, unless the caller has been told of the stall and so
-// is closing because of it.
+// is closing because of it. A salvage in the background counts as an earlier save.
 func (l *Ledger) ForClose() (Outcome, bool) {
-	if l.lastForStore == nil {
-		return Outcome{}, true
-	}
 	var reason error
-	switch {
-	case l.toldOfStall && l.reached(l.blockedAt()):
+	if l.toldOfStall && l.reached(l.blockedAt()) {
 		reason = l.checkStall()
-	case !slices.ContainsFunc(l.queue(), func(e *entry) bool { return e.state != lost && l.checkCanCommit(e.ID) == nil }):
+	}
+	switch {
+	case l.cat.Salvaging():
+		return l.awaitSalvage(cmp.Or(reason, l.checkExpiry()))
+	case l.lastForStore == nil:
+		return Outcome{}, true
+	case reason == nil && !slices.ContainsFunc(l.queue(), func(e *entry) bool { return e.state != lost && l.checkCanCommit(e.ID) == nil }):
 		reason = l.checkCanCommit(l.lastForStore.ID)
 	}
 	return l.outcome(l.lastForStore.ID, cmp.Or(reason, l.checkExpiry()))
@@ -85,6 +87,9 @@ func (l *Ledger) ForRushed(id format.ID) (Outcome, bool) {
 // outcome returns what has become of a save. While the save is still queued, the wait is
 // over only if there is a reason to stop waiting.
 func (l *Ledger) outcome(id format.ID, reason error) (Outcome, bool) {
+	if l.isResumed(id) {
+		return l.resumedOutcome(reason)
+	}
 	ours, e := id.Generation == l.term.Generation, l.find(id)
 	// An earlier try may have landed and committed, with another state than the last try's.
 	ambiguous := l.last != nil && l.last.ID == id && l.last.varied && l.last.state != held && l.committed[id.Seq]
@@ -140,6 +145,9 @@ func (e *entry) lossIsFinalAt() time.Time {
 
 // checkDepartures fails if a rank that a save needs has closed.
 func (l *Ledger) checkDepartures(id format.ID) error {
+	if err := l.checkSalvagers(); err != nil {
+		return err
+	}
 	for _, d := range l.departures {
 		if id.Seq > d.Held {
 			return fmt.Errorf("%w: %w: rank %d has closed without making %s", fault.ErrAbandoned, fault.ErrPeer, d.Rank, id)
@@ -179,12 +187,13 @@ func (l *Ledger) checkExpiry() error {
 	return errStopExpired
 }
 
-// Idle reports whether none of this rank's saves is pending.
-func (l *Ledger) Idle() bool { return len(l.open) == 0 }
+// Idle reports whether no save of this rank's, or of the last job's, is pending.
+func (l *Ledger) Idle() bool { return len(l.open) == 0 && !l.cat.Salvaging() }
 
 // Uncommitted reports whether the last save that is not local-only has not been seen to commit.
+// The save that the job resumed from counts as one.
 func (l *Ledger) Uncommitted() bool {
-	return l.lastForStore != nil && !l.committed[l.lastForStore.ID.Seq]
+	return l.cat.Salvaging() || l.lastForStore != nil && !l.committed[l.lastForStore.ID.Seq]
 }
 
 // LocalOnly returns the pending local-only saves that this rank holds, and whether it has

@@ -28,6 +28,7 @@ type Task int
 const (
 	saving Task = iota
 	uploading
+	salvaging
 	Committing
 	Following
 	Exchanging
@@ -36,7 +37,7 @@ const (
 )
 
 func (t Task) String() string {
-	return [...]string{"save", "upload", "commit", "read the catalog", "exchange notes with the other ranks", "commit with every rank"}[t]
+	return [...]string{"save", "upload", "commit the last job's save", "commit", "read the catalog", "exchange notes with the other ranks", "commit with every rank"}[t]
 }
 
 type taskError struct {
@@ -154,6 +155,9 @@ func (l *Ledger) TakeLog() []slog.Record {
 type Stats struct {
 	Saves, Commits, Skipped  int64
 	LocalStep, CommittedStep int64
+	Protected                bool
+	ProtectedStep            int64
+	Unprotected              string
 	Bytes                    int64
 	Backlog                  int
 	BacklogBytes             int64
@@ -166,6 +170,8 @@ type Stats struct {
 // Stats returns the figures as they are now.
 func (l *Ledger) Stats() Stats {
 	s := l.stats
+	_, s.ProtectedStep, s.Protected = l.protected()
+	s.Unprotected = l.protection.Trouble
 	for _, e := range l.open {
 		if e.state == held && !e.LocalOnly {
 			s.Backlog++

@@ -30,8 +30,8 @@ func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
 		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
-			protected := user.MustCommit || user.ID == l.target() || user != e && (user == inFlight || user == held[len(held)-1])
-			return user.file == e.file && protected
+			stays := user.MustCommit || user.ID == l.target() || l.keptForPeers(user) || user != e && (user == inFlight || user == held[len(held)-1])
+			return user.file == e.file && stays
 		})
 	}
 	if inFlight != nil {
@@ -49,9 +49,15 @@ func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
 
 // Drop records that a spool file is about to be overwritten, which loses its saves.
 func (l *Ledger) Drop(file format.ID) {
+	if l.latest != nil && l.latest.file == file {
+		l.DropLatest()
+	}
 	for _, e := range l.held() {
 		if e.file == file {
 			l.lose(e, errDropped)
 		}
 	}
 }
+
+// DropLatest records that the shard of the latest checkpoint has been deleted from the spool.
+func (l *Ledger) DropLatest() { l.latest = nil }

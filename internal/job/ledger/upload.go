@@ -90,7 +90,7 @@ func (l *Ledger) EndUpload(u Upload, r UploadResult) (retry bool) {
 // Base returns the catalog from whose latest checkpoint a save may borrow chunks. It is
 // nil while an earlier save may yet commit, because that commit could prune the checkpoint.
 func (l *Ledger) Base(id format.ID) *catalog.Catalog {
-	if slices.ContainsFunc(l.open, func(e *entry) bool { return id.After(e.ID) && !e.LocalOnly && e.state != lost }) {
+	if l.cat.Salvaging() || slices.ContainsFunc(l.open, func(e *entry) bool { return id.After(e.ID) && !e.LocalOnly && e.state != lost }) {
 		return nil
 	}
 	return l.cat

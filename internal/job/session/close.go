@@ -121,6 +121,6 @@ func (s *Session) depart() {
 		pace.Position
 	}{drain.View(s.drainer, (*ledger.Ledger).Departure), position}
 	// Ranks that have come equally far use one name, so the board does not grow with the world.
-	name := fmt.Sprintf("%s/%d-%d-%d-%d", group.DeparturesDir, d.Stored, d.Held, d.Rounds, d.Answers)
+	name := fmt.Sprintf("%s/%d-%d-%t-%d-%d", group.DeparturesDir, d.Stored, d.Held, d.Salvaging, d.Rounds, d.Answers)
 	_ = group.Post(ctx, s.group, name, d) // If this fails, a rank that waits for this one times out.
 }

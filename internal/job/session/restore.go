@@ -10,6 +10,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -20,12 +21,15 @@ import (
 // Loader reads one checkpoint into the caller's state. It returns damage if it found the
 // checkpoint corrupt, which makes every rank fall back to an older one. An error fails the
 // restore on every rank.
-type Loader func(context.Context, format.Location, *catalog.Row) (*object.Damage, error)
+type Loader func(context.Context, fetch.Config, format.Location, *catalog.Row) (*object.Damage, error)
 
 // Restored says what a restore loaded.
 type Restored struct {
 	Row     *catalog.Row   // nil if the run has never had a checkpoint
 	Skipped []*catalog.Row // newer checkpoints that are damaged or archived
+	Pending bool           // Row is of the draft, which has not committed.
+	// Restarts counts the earlier jobs that have run since Row's own, and left nothing newer.
+	Restarts int
 }
 
 // Restore has every rank load the same checkpoint. Rank 0 names one, each rank loads it and
@@ -41,6 +45,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 		return Restored{}, err
 	}
 	defer release()
+	defer s.releaseRelay()
 	// After an error or a panic the buffers may be half filled, and must not become the
 	// latest checkpoint.
 	s.SetMaySave(false)
@@ -77,6 +82,7 @@ type choice struct {
 	Row      *catalog.Row `json:"row"`                // nil for a fresh run, or once all ranks have loaded
 	Damaged  *catalog.Row `json:"damaged,omitempty"`  // the last choice, if its damage is why there is another
 	Archived *catalog.Row `json:"archived,omitempty"` // a newer one that would have been chosen
+	IsDraft  bool         `json:"is_draft,omitempty"` // Row has not committed.
 }
 
 // vote is a rank's message that says how loading went. It succeeded unless Failure or Damage is set.
@@ -95,18 +101,18 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 
 	log := s.cfg.Logger
 	for attempt := 1; err == nil && next.Row != nil; attempt++ {
-		row := next.Row
+		chosen, row := next, next.Row
 		if a := next.Archived; a != nil && !slices.ContainsFunc(from.Skipped, func(r *catalog.Row) bool { return r.ID == a.ID }) {
 			from.Skipped = append(from.Skipped, a)
 			log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
 		}
-		from.Row = row
-		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), row, func() (*object.Damage, error) {
+		from.Row, from.Pending = row, chosen.IsDraft
+		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), chosen, func() (*object.Damage, error) {
 			// Each rank makes a few requests for the manifest and for rank 0's shard.
 			if err := cmp.Or(flushErr, wait.Stagger(ctx, 3*s.cfg.Rank, s.cfg.World)); err != nil {
 				return nil, err
 			}
-			return load(ctx, format.Location{Run: s.group.Term.Run, ID: row.ID}, row)
+			return load(ctx, s.fetchConfig(chosen.IsDraft), format.Location{Run: s.group.Term.Run, ID: row.ID}, row)
 		})
 		if next.Damaged != nil {
 			s.drainer.AwaitRefresh(ctx) // Otherwise this rank's next save could borrow from it.
@@ -115,8 +121,8 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 		}
 	}
 	if err == nil && from.Row != nil {
-		log.Info("restored", "id", from.Row.ID, "step", from.Row.Step)
-		s.noteAccess(ctx, from.Row)
+		from.Restarts = s.drainer.Catalog().JobsSince(from.Row.ID)
+		s.noteRestored(ctx, from)
 	}
 	return from, err
 }
@@ -140,13 +146,13 @@ func (s *Session) firstChoice(ctx context.Context, round string, flushErr error)
 
 // loadAndVote has this rank load a checkpoint, and returns what rank 0 makes of all the votes.
 // It votes in a deferred call, so that the other ranks hear of a panic before the panic goes on.
-func (s *Session) loadAndVote(ctx context.Context, round string, row *catalog.Row, load func() (*object.Damage, error)) (next choice, err error) {
-	own, limit, patience := vote{Tried: row.ID, Failure: fault.ToRemote(errPanicked)}, wait.Limit, PartingTime
+func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, load func() (*object.Damage, error)) (next choice, err error) {
+	own, limit, patience := vote{Tried: chosen.Row.ID, Failure: fault.ToRemote(errPanicked)}, wait.Limit, PartingTime
 	defer func() {
 		ctx, cancel := limit(ctx, patience)
 		defer cancel()
 		var voteErr error
-		next, voteErr = group.Agree(ctx, s.group, round, own, func(votes []vote) (choice, error) { return s.tally(ctx, row, votes) })
+		next, voteErr = group.Agree(ctx, s.group, round, own, func(votes []vote) (choice, error) { return s.tally(ctx, chosen, votes) })
 		err = cmp.Or(err, voteErr)
 	}()
 	damage, err := load()
@@ -158,7 +164,8 @@ func (s *Session) loadAndVote(ctx context.Context, round string, row *catalog.Ro
 }
 
 // tally runs on rank 0. It returns the zero choice if every rank has loaded the row.
-func (s *Session) tally(ctx context.Context, row *catalog.Row, votes []vote) (choice, error) {
+func (s *Session) tally(ctx context.Context, chosen choice, votes []vote) (choice, error) {
+	row := chosen.Row
 	var damages []vote
 	for rank, v := range votes {
 		if v.Failure != nil {
@@ -171,8 +178,11 @@ func (s *Session) tally(ctx context.Context, row *catalog.Row, votes []vote) (ch
 			damages = append(damages, v)
 		}
 	}
-	if damages == nil {
+	switch {
+	case damages == nil:
 		return choice{}, nil
+	case chosen.IsDraft:
+		return s.chooseAfterDraft(ctx, damages[0].Damage)
 	}
 	return s.choose(ctx, row, damages)
 }
@@ -189,8 +199,14 @@ func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote)
 		})
 		return err
 	})
-	if err != nil || len(cat.Rows) == 0 && last == nil {
+	if err != nil {
 		return choice{}, err
+	}
+	if draft := s.pendingDraft(cat); draft != nil {
+		return choice{Row: draft, IsDraft: true}, nil
+	}
+	if len(cat.Rows) == 0 && last == nil {
+		return choice{}, nil
 	}
 	var next choice
 	if last != nil {
@@ -205,6 +221,18 @@ func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote)
 	}
 	next.Row, err = cat.RequireLatest()
 	return next, err
+}
+
+func (s *Session) noteRestored(ctx context.Context, from Restored) {
+	log := s.cfg.Logger.With("id", from.Row.ID, "step", from.Row.Step)
+	log.Info("restored", "committed", !from.Pending)
+	const suspicious = 3
+	if from.Restarts >= suspicious {
+		log.Warn("several jobs have started from this checkpoint and saved nothing; if it is what crashes them, see `cairn rollback`", "jobs", from.Restarts)
+	}
+	if !from.Pending {
+		s.noteAccess(ctx, from.Row)
+	}
 }
 
 // noteAccess has rank 0 record a restore for retention's sake. The restore can do without that.

@@ -37,6 +37,8 @@ func (s *Session) Save(ctx context.Context, req Request) (format.ID, error) {
 	start := time.Now()
 	ctx, done := s.bind(ctx)
 	defer done()
+	resumeCopies := s.pauseCopies()
+	defer resumeCopies()
 	release, turnErr := s.takeTurn(ctx)
 	if turnErr == nil {
 		defer release()

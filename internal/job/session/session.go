@@ -12,6 +12,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/drain"
@@ -19,6 +20,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/job/pace"
 	"github.com/cairnckpt/cairn/internal/job/pulse"
+	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
@@ -34,6 +36,8 @@ type Config struct {
 	SpoolSaves    int
 	BlockWhenFull bool
 	CommitTimeout time.Duration
+	Fetch         fetch.Config // The session fills in where to read from, beside the store.
+	Peers         PeerConfig
 }
 
 // Buffers is the memory that saves reuse. It is slow to allocate, so it belongs to the job.
@@ -51,6 +55,8 @@ type Session struct {
 	pacer   *pace.Pacer
 	pulse   *pulse.Pulse
 	janitor *upkeep.Janitor // nil except on rank 0
+	draft   *salvage.Draft  // nil unless the job began before its salvage
+	peers
 
 	job        context.Context // ends if the job is aborted
 	life       context.Context // ends then too, or when the session closes
@@ -59,6 +65,7 @@ type Session struct {
 	turn       chan struct{} // held by Save, Restore and Close
 
 	mu        sync.Mutex
+	salvaged  salvage.Report
 	maySave   bool
 	restores  int   // how many calls to Restore there have been
 	lastCall  *call // the last call to Save
@@ -69,15 +76,25 @@ type Session struct {
 // goes on until the session is closed or ctx ends.
 func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
 	cat := joined.Catalog
-	s := &Session{cfg: cfg, pulse: joined.Pulse, job: ctx, turn: make(chan struct{}, 1), maySave: len(cat.Rows) == 0}
+	s := &Session{cfg: cfg, pulse: joined.Pulse, job: ctx, turn: make(chan struct{}, 1), salvaged: joined.Salvage, maySave: len(cat.Rows) == 0 && joined.Resumption == nil}
+	var resumed format.ID
+	if joined.Resumption != nil {
+		s.draft = joined.Resumption.Draft
+		resumed = s.draft.Row.ID
+	}
 	s.life, s.end = context.WithCancelCause(ctx)
 	s.group = group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World}
 	s.drainer = drain.Start(s.life, &s.background, drain.Config{
 		Group: s.group, Catalog: cat, Uploader: cfg.Uploader, Retain: upkeep.Retain(cfg.Policy), CommitTimeout: cfg.CommitTimeout, Logger: cfg.Logger,
+		Resumed: resumed, Peers: cfg.Peers.Port != nil,
 		Spool: drain.SpoolConfig{
 			Spool: cfg.Spool(cat.Run), Buffers: cfg.Buffers.Blocks, Saves: cfg.SpoolSaves, Block: cfg.BlockWhenFull, BlockLimit: cfg.DrainTimeout,
 		},
 	})
+	if joined.Resumption != nil {
+		s.background.Go(func() { s.finishSalvage(joined.Resumption) })
+	}
+	s.startPeers(joined)
 	s.pacer = pace.New(cfg.Rules, s.group)
 	s.background.Go(s.relayStops)
 	s.background.Go(s.limitStop)

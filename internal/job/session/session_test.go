@@ -12,6 +12,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
@@ -90,7 +91,9 @@ func TestOneConfigServesASessionForEachGeneration(t *testing.T) {
 		if _, err := save(t, second, 20); !errors.Is(err, fault.ErrNotRestored) {
 			t.Errorf("a save before the restore gave %v", err)
 		}
-		from, err := second.Restore(t.Context(), func(context.Context, format.Location, *catalog.Row) (*object.Damage, error) { return nil, nil })
+		from, err := second.Restore(t.Context(), func(context.Context, fetch.Config, format.Location, *catalog.Row) (*object.Damage, error) {
+			return nil, nil
+		})
 		if err != nil || from.Row.ID != saved {
 			t.Fatalf("restored %+v, %v; want %s", from.Row, err, saved)
 		}
@@ -119,7 +122,7 @@ func TestARestoreFallsBackPastDamage(t *testing.T) {
 	withEachDestination(t, func(t *testing.T, cfg Config) {
 		s := start(t, cfg)
 		older, newer := mustCommit(t, s, 10), mustCommit(t, s, 20)
-		from, err := s.Restore(t.Context(), func(_ context.Context, at format.Location, _ *catalog.Row) (*object.Damage, error) {
+		from, err := s.Restore(t.Context(), func(_ context.Context, _ fetch.Config, at format.Location, _ *catalog.Row) (*object.Damage, error) {
 			if at.ID == newer {
 				return &object.Damage{Save: newer, Name: at.Shard(0), Cause: fault.ErrCorrupt}, nil
 			}

@@ -30,13 +30,19 @@ func (c *Committer) openShards(ctx context.Context, save format.Location, world 
 	if missing := format.Missing(world, func(rank int) bool { return sizes[rank] > 0 }); missing != nil {
 		return nil, fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, save.ID, missing.Named())
 	}
+	return openAll(world, func(rank int) (*object.ShardReader, error) {
+		return object.OpenListed(ctx, c.Store, save, rank, sizes[rank])
+	})
+}
 
+// openAll opens each rank's shard and reads its info section, several at a time.
+func openAll(world int, open func(rank int) (*object.ShardReader, error)) ([]storedShard, error) {
 	shards := make([]storedShard, world)
-	var g errgroup.Group // with no context of its own, since the readers go on using ctx after Wait
+	var g errgroup.Group // with no context of its own, since the readers go on using theirs after Wait
 	g.SetLimit(object.Parallel)
 	for rank := range shards {
 		g.Go(func() error {
-			reader, err := object.OpenListed(ctx, c.Store, save, rank, sizes[rank])
+			reader, err := open(rank)
 			if err != nil {
 				return err
 			}

@@ -19,6 +19,10 @@
 //     commits the leftover, or turns to other holders or to the next leftover, and answers
 //     with the next task (planner.go). The last task has no save, and carries the [Report].
 //
+// A job that resumes fast calls [Salvager.Draft] between the last two steps (draft.go). That
+// describes the newest whole leftover, so that the ranks can load it from where it lies. The
+// last step then runs in the background.
+//
 // A leftover is passed over only if it is incomplete or is itself bad. Any other failure,
 // such as an outage or an unreadable disk, ends the salvage with an error. Every leftover
 // that is newer than the last commit is then still pending, and the next salvage finds it.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -35,35 +34,34 @@ type planner struct {
 func (p *planner) nextTask() Task {
 	for ; p.current < len(p.leftovers); p.current++ {
 		l := p.leftovers[p.current]
-		if l.world == 0 {
-			l.problem = errors.New("no sound shard of it is left")
-			continue
-		}
-		missing := l.missing()
-		if missing != nil {
-			l.problem = errors.Join(fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named()), l.problem)
-		}
-		if l.ID.After(p.floor) && (missing == nil || p.uploadIncomplete) {
+		if l.ID.After(p.floor) && !l.givenUp && (l.whyNotWhole() == nil || p.uploadIncomplete && l.world > 0) {
 			return p.taskFor(l)
 		}
 	}
+	return Task{Report: p.reportAbove(p.floor)}
+}
+
+// reportAbove returns the report of a salvage whose newest commit is the given one.
+func (p *planner) reportAbove(newest format.ID) Report {
+	report := p.report
 	for _, l := range p.leftovers {
-		if l.problem != nil && (l.MustCommit || l.ID.After(p.floor)) {
-			p.report.Left = append(p.report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(l.problem)))
+		problem := errors.Join(l.whyNotWhole(), l.problem)
+		if problem == nil && l.givenUp {
+			problem = errors.New("it was dropped from the spool for newer saves")
+		}
+		if problem != nil && (l.MustCommit || l.ID.After(newest)) {
+			report.Left = append(report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(problem)))
 		}
 	}
-	return Task{Report: p.report}
+	return report
 }
 
 // taskFor asks the first holder of each shard that the store lacks to upload it.
 func (p *planner) taskFor(l *leftover) Task {
-	task := Task{Save: l.ID}
-	for _, rank := range slices.Sorted(maps.Keys(l.spooled)) {
-		if files := l.spooled[rank]; len(files) > 0 && !l.stored[rank] {
-			task.Uploads = append(task.Uploads, files[0])
-			if p.planned != nil {
-				p.planned(files[0].size)
-			}
+	task := Task{Save: l.ID, MustCommit: l.MustCommit, Uploads: l.uploads()}
+	for _, file := range task.Uploads {
+		if p.planned != nil {
+			p.planned(file.size)
 		}
 	}
 	return task
@@ -111,7 +109,7 @@ func (p *planner) recordUploads(l *leftover, bad map[int]*fault.Remote) {
 			l.problem = errors.Join(l.problem, why)
 		} else if len(files) > 0 {
 			l.spooled[rank] = nil
-			l.stored[rank] = true
+			l.stored[rank] = max(l.stored[rank], 1)
 			p.report.Shards++
 		}
 	}

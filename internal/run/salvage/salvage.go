@@ -32,13 +32,17 @@ type Salvager struct {
 	Planned func(bytes int64)
 
 	planner planner // used only on rank 0
+	task    Task    // the one that Run is working on
+	// tried is set in the background. It is given the result of each try, and may replace it.
+	tried func(Task, error) error
 }
 
 // Task is rank 0's message that says what to upload next.
 type Task struct {
-	Save    format.ID      `json:"save,omitzero"` // zero once the salvage is over
-	Uploads []spooledShard `json:"sources,omitempty"`
-	Report  Report         `json:"report,omitzero"` // set once the salvage is over
+	Save       format.ID      `json:"save,omitzero"` // zero once the salvage is over
+	MustCommit bool           `json:"keep,omitempty"`
+	Uploads    []spooledShard `json:"sources,omitempty"`
+	Report     Report         `json:"report,omitzero"` // set once the salvage is over
 }
 
 // result is a rank's message that says how its part of a task went.
@@ -72,8 +76,9 @@ func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error)
 // Run is called on every rank, with the task that Plan returned on rank 0. It returns the
 // same report on all of them. After an error, only rank 0's says what had been done.
 func (s *Salvager) Run(ctx context.Context, task Task) (Report, error) {
-	conclude := func(results []result) (Task, error) { return s.planner.conclude(ctx, results) }
+	conclude := func(results []result) (Task, error) { return s.conclude(ctx, results) }
 	for n := 1; task.Save != (format.ID{}); n++ {
+		s.task = task
 		bad, failure := s.upload(ctx, task)
 		// A rank that has failed still votes, so that the others hear why.
 		next, err := group.Agree(ctx, s.Group, fmt.Sprintf("salvage-%d", n), result{bad, fault.ToRemote(failure)}, conclude)
@@ -88,11 +93,39 @@ func (s *Salvager) Run(ctx context.Context, task Task) (Report, error) {
 	return task.Report, nil
 }
 
+// RunInBackground is Run for a job that has resumed from a draft. It goes on trying through any
+// error that somebody may mend, and at the end rank 0 settles whatever has not committed. Tried
+// is told how each try ended, and returns that error or one that gives the file up.
+func (s *Salvager) RunInBackground(ctx context.Context, task Task, tried func(Task, error) error) (Report, error) {
+	s.tried, s.Group.Patience = tried, wait.Forever
+	return s.Run(ctx, task)
+}
+
+// conclude runs on rank 0, and ends a round.
+func (s *Salvager) conclude(ctx context.Context, results []result) (Task, error) {
+	next, err := s.planner.conclude(ctx, results)
+	if err != nil || next.Save != (format.ID{}) || s.tried == nil {
+		return next, err
+	}
+	return next, s.retry(ctx, func() error {
+		_, err := catalog.Update(ctx, s.Group.Store, func(c *catalog.Catalog) error {
+			if err := c.CheckReached(s.Group.Term.Run, s.planner.floor); err != nil {
+				return err
+			}
+			return c.Start(s.Group.Term)
+		})
+		return err
+	})
+}
+
 // retry calls try until it succeeds, for as long as its error may go away. It logs the first
 // such error.
 func (s *Salvager) retry(ctx context.Context, try func() error) error {
 	if s.Command {
 		return try()
+	}
+	if s.tried != nil {
+		return wait.Retry(ctx, wait.Forever, func() error { return s.tried(s.task, try()) })
 	}
 	warned := false
 	return wait.Retry(ctx, wait.Patiently, func() error {

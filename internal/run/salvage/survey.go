@@ -2,6 +2,8 @@ package salvage
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -25,14 +27,36 @@ type spooledShard struct {
 type leftover struct {
 	order.Save
 	world   int                    // the last job's, as the shards give it; zero if none can be read
-	stored  map[int]bool           // the ranks whose shards are in the store
+	stored  map[int]int64          // the sizes of its shards in the store, by rank; 1 if a size is not known
 	spooled map[int][]spooledShard // the files of each rank's shard; the first is tried next
-	problem error                  // why it has not committed
+	problem error                  // why its last try did not commit it
+	givenUp bool                   // The job has resumed from a draft that does not keep it.
 }
 
 // missing returns the ranks whose shards are neither in the store nor in a spool.
 func (l *leftover) missing() format.Ranks {
-	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] || len(l.spooled[rank]) > 0 })
+	return format.Missing(l.world, func(rank int) bool { return l.stored[rank] > 0 || len(l.spooled[rank]) > 0 })
+}
+
+// whyNotWhole returns nil if every shard is somewhere.
+func (l *leftover) whyNotWhole() error {
+	if l.world == 0 {
+		return errors.New("no sound shard of it is left")
+	}
+	if missing := l.missing(); missing != nil {
+		return fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named())
+	}
+	return nil
+}
+
+// uploads returns the first holder's file of each shard that the store lacks.
+func (l *leftover) uploads() (files []spooledShard) {
+	for _, rank := range slices.Sorted(maps.Keys(l.spooled)) {
+		if len(l.spooled[rank]) > 0 && l.stored[rank] == 0 {
+			files = append(files, l.spooled[rank][0])
+		}
+	}
+	return files
 }
 
 // leftoverSet collects leftovers by id.
@@ -41,7 +65,7 @@ type leftoverSet map[format.ID]*leftover
 // ensure returns the leftover of an id, and adds it if it is new.
 func (set leftoverSet) ensure(id format.ID) *leftover {
 	if set[id] == nil {
-		set[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]bool{}, spooled: map[int][]spooledShard{}}
+		set[id] = &leftover{Save: order.Save{ID: id}, stored: map[int]int64{}, spooled: map[int][]spooledShard{}}
 	}
 	return set[id]
 }
@@ -99,9 +123,7 @@ func (l *leftover) readStored(ctx context.Context, store tier.Store, save format
 	if err != nil {
 		return "", err
 	}
-	for rank, size := range sizes {
-		l.stored[rank] = size > 0
-	}
+	l.stored = sizes
 	var info format.Info
 	first, err := object.OpenFirst(ctx, store, save, sizes)
 	if err == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
@@ -28,13 +29,8 @@ func (s *Salvager) upload(ctx context.Context, task Task) (bad map[int]*fault.Re
 	return bad, nil
 }
 
-// uploadShard uploads a spooled shard as part of the given save. It tries this node's files
-// of the shard until one is not bad. There are several only if somebody has copied them here.
-func (s *Salvager) uploadShard(ctx context.Context, sh spooledShard, as format.ID) error {
-	files, err := s.Spool.Leftovers(s.Catalog)
-	if err != nil {
-		return err
-	}
+// uploadShard uploads a spooled shard as part of the given save.
+func (s *Salvager) uploadShard(ctx context.Context, sh spooledShard, as format.ID) (err error) {
 	// The shard may borrow from a checkpoint that this salvage has just committed. One that is
 	// owed borrows nothing, since the latest checkpoint is newer than it is.
 	var base *catalog.Catalog
@@ -44,12 +40,22 @@ func (s *Salvager) uploadShard(ctx context.Context, sh spooledShard, as format.I
 			return err
 		}
 	}
+	return s.withFile(sh, func(f spool.File) error { return s.Uploader.UploadSpooled(ctx, s.Spool, f, as, base) })
+}
+
+// withFile calls use on this node's files of a shard, until one is not bad. There are several
+// only if somebody has copied them here, or if nodes share a spool.
+func (s *Salvager) withFile(sh spooledShard, use func(spool.File) error) error {
+	files, err := s.Spool.Leftovers(s.Catalog)
+	if err != nil {
+		return err
+	}
 	err = fmt.Errorf("%w: the shard of rank %d has gone from the spool", fault.ErrIncomplete, sh.Rank)
 	for _, f := range files {
 		if f.ID != sh.File || f.Rank != sh.Rank {
 			continue
 		}
-		err = s.Uploader.UploadSpooled(ctx, s.Spool, f, as, base)
+		err = use(f)
 		if fault.Classify(err) != fault.BadSave {
 			break
 		}

@@ -74,6 +74,13 @@ func (r *Row) CheckRestorable() error {
 	return nil
 }
 
+// WithDamage returns a copy of the row that is damaged. It is for a save that was never listed.
+func (r *Row) WithDamage(problem string) Row {
+	damaged := *r
+	damaged.Damage = problem
+	return damaged
+}
+
 // Saves returns the saves whose objects the row needs, its own first.
 func (r *Row) Saves() []format.ID {
 	ids := []format.ID{r.ID}

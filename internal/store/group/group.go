@@ -46,6 +46,9 @@ func Dir(t catalog.Term) string {
 	return format.GroupDir(t.Run) + "/" + strconv.FormatInt(t.Generation, 10)
 }
 
+// DraftDir returns where the launch describes the save from which it resumes.
+func (g Group) DraftDir() format.DraftDir { return format.DraftDir(g.path("draft")) }
+
 // path returns a message's name in the store. It has the launch's token in it, because a
 // store that is reset from a copy gives a generation out again, perhaps while the job that
 // first had that generation is still running.

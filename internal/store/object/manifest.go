@@ -11,7 +11,11 @@ import (
 // ReadManifest reads a save's manifest, and checks that it is that save's. It reads again
 // before it reports damage.
 func ReadManifest(ctx context.Context, store tier.Store, save format.Location) (*format.Manifest, error) {
-	name := save.Path(format.ManifestFile)
+	return ReadManifestAt(ctx, store, save.Path(format.ManifestFile), save)
+}
+
+// ReadManifestAt is ReadManifest for an object of any name.
+func ReadManifestAt(ctx context.Context, store tier.Store, name string, save format.Location) (*format.Manifest, error) {
 	var m *format.Manifest
 	err := Reread(func() error {
 		data, err := ReadAll(ctx, store, name, limit.Manifest)
@@ -36,7 +40,12 @@ func ReadManifest(ctx context.Context, store tier.Store, save format.Location) (
 // ReadIndex reads the index of one of a manifest's shards from the store, and checks that
 // it is the shard that was committed.
 func ReadIndex(ctx context.Context, store tier.Store, m *format.Manifest, rank int) (*format.Index, error) {
-	r, err := OpenStored(ctx, store, m.Location, rank, m.Shards[rank].Size)
+	return ReadIndexAt(ctx, store, m.Shard(rank), m, rank)
+}
+
+// ReadIndexAt is ReadIndex for an object of any name.
+func ReadIndexAt(ctx context.Context, store tier.Store, name string, m *format.Manifest, rank int) (*format.Index, error) {
+	r, err := OpenAt(ctx, store, name, m.Location, rank, m.Shards[rank].Size)
 	if err != nil {
 		return nil, err
 	}

@@ -15,9 +15,14 @@ import (
 
 // OpenStored opens a shard in a store, given its size from a manifest. It reads again before
 // it reports damage. The reader uses ctx for its later reads too.
-func OpenStored(ctx context.Context, store tier.Store, save format.Location, rank int, size int64) (r *ShardReader, err error) {
+func OpenStored(ctx context.Context, store tier.Store, save format.Location, rank int, size int64) (*ShardReader, error) {
+	return OpenAt(ctx, store, save.Shard(rank), save, rank, size)
+}
+
+// OpenAt is OpenStored for an object of any name.
+func OpenAt(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size int64) (r *ShardReader, err error) {
 	err = Reread(func() (err error) {
-		r, err = openOnce(ctx, store, save, rank, size)
+		r, err = openOnce(ctx, store, name, save, rank, size)
 		return err
 	})
 	return r, err
@@ -34,7 +39,7 @@ func OpenListed(ctx context.Context, store tier.Store, save format.Location, ran
 			}
 			size = sizes[rank]
 		}
-		r, err = openOnce(ctx, store, save, rank, size)
+		r, err = openOnce(ctx, store, save.Shard(rank), save, rank, size)
 		size = 0
 		return err
 	})
@@ -60,8 +65,7 @@ func ConfirmShard(ctx context.Context, store tier.Store, save format.Location, r
 	}))
 }
 
-func openOnce(ctx context.Context, store tier.Store, save format.Location, rank int, size int64) (*ShardReader, error) {
-	name := save.Shard(rank)
+func openOnce(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size int64) (*ShardReader, error) {
 	return OpenShard(name, save, rank, size, func(p []byte, off int64) error {
 		return ReadAt(ctx, store, name, p, off)
 	})

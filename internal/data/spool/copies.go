@@ -1,0 +1,44 @@
+package spool
+
+import (
+	"context"
+
+	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/tier"
+)
+
+// Copies returns this rank's copies of other nodes' shards, oldest first.
+func (o *Owner) Copies() []File { return o.filesOf(copied) }
+
+// WriteCopy is [Owner.Write] for a shard that a rank on another node has saved. Retired is
+// zero or one of [Owner.Copies]. Only one call may run at a time.
+//
+// Copies give way to this rank's own saves. A sweep of the caches deletes them, and makes a
+// WriteCopy that is running give [tier.ErrNoSpace].
+func (o *Owner) WriteCopy(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	ended := make(chan struct{})
+	o.stopCopying.Store(new(func() {
+		cancel(tier.ErrNoSpace)
+		<-ended
+	}))
+	defer func() {
+		o.stopCopying.Store(nil)
+		cancel(nil)
+		close(ended)
+	}()
+	return o.write(ctx, File{feed.ID, feed.Rank, copied, o.own}, copying, feed, buffers, retired)
+}
+
+// RemoveCopy deletes one of [Owner.Copies].
+func (o *Owner) RemoveCopy(f File) error { return o.remove(f) }
+
+// interruptCopy ends the WriteCopy that is running, and reports whether there was one.
+func (o *Owner) interruptCopy() bool {
+	stop := o.stopCopying.Load()
+	if stop != nil {
+		(*stop)()
+	}
+	return stop != nil
+}
