@@ -175,3 +175,17 @@ func recordRuns(t *testing.T, into string) {
 		s.ok(os.RemoveAll(filepath.Join(root, "store", "catalog.record", "reserve")))
 	}
 }
+
+// Such a job leaves no signs of life, so silence says nothing about it.
+func TestAJobOfTheFirstReleaseIsNotCalledDead(t *testing.T) {
+	onSite(t, func(s *site) {
+		root := s.TempDir()
+		s.ok(os.CopyFS(root, os.DirFS("testdata/format-1/undrained/store")))
+		store, err := dir.Open(root, dir.Options{})
+		s.ok(err)
+		s.wantLiveness(store, isUnknown, isUnknown, isUnknown)
+		run, err := checkpoint.OpenRun(s.ctx, store, checkpoint.RunOptions{})
+		s.ok(err)
+		s.within(0, func() { s.is(run.Discard(s.ctx, checkpoint.DiscardOptions{}), checkpoint.ErrBusy, "--force") })
+	})
+}

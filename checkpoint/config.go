@@ -67,10 +67,13 @@ type Config struct {
 	LaunchID string
 
 	// Timeout is how long a rank waits for the others in Join, Restore and Due.
-	// The default is 5 minutes.
+	// In Restore it counts only time in which no rank moves any bytes. The default
+	// is 5 minutes. However long it is, a wait for a rank that has died ends within
+	// two minutes.
 	Timeout time.Duration
 	// DrainTimeout is how long Close waits for the last save to commit, and how
-	// long Join may take to salvage the last job's saves.
+	// long a salvage, or Restore's wait for the job's own saves, may go without any
+	// rank moving any bytes.
 	// The default is 15 minutes.
 	DrainTimeout time.Duration
 	// CommitTimeout is how long saves may go without any commit before Save and

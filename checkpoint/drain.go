@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -25,13 +26,14 @@ type Drained struct {
 // Run it on each node whose disk survived, and the last to finish makes the commit.
 // The next job's [Join] does the same by itself.
 //
-// Drain cannot tell whether the job is dead. Beside a live job it damages nothing, but a
-// commit abandons the older saves that the job was still to upload.
+// Beside a live job it damages nothing, but a commit abandons the older saves that the job
+// was still to upload. So it logs a warning if the job seems to be alive, and goes ahead.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	cat, err := r.loadForDrain(ctx)
 	if err != nil {
 		return Drained{}, err
 	}
+	r.warnIfLive(ctx, cat)
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	s := salvage.Salvager{
 		Group:    group.Group{Store: r.store, Term: cat.Term(), World: 1},
@@ -68,6 +70,16 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	return result, err
 }
 
+// warnIfLive does not wait to be sure, since a node that is being drained may be about to go.
+func (r *Run) warnIfLive(ctx context.Context, cat *catalog.Catalog) {
+	if !cat.Busy() {
+		return
+	}
+	if survey, err := pulse.Glance(ctx, r.lastLaunch(cat)); err == nil && survey.Job() == pulse.Live {
+		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
+	}
+}
+
 func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {
 	if r.spoolDir == "" {
 		return nil, errors.New("draining needs a Spool")
@@ -84,15 +96,15 @@ func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {
 
 // DiscardOptions are the settings of [Run.Discard].
 type DiscardOptions struct {
-	// Force goes ahead even if a job has started and not closed. If that job is alive, it is
-	// fenced and can commit nothing more.
+	// Force goes ahead at once, even if a job is alive. That job is fenced, and can commit
+	// nothing more.
 	Force bool
 }
 
 // Discard gives up every save that has not committed, in the store and in any
 // spool, so that the next job starts from the latest checkpoint. It is the way
-// past [ErrSalvage] when the cause cannot be mended. If a job may be running, it
-// gives [ErrBusy]. A job whose Join has failed does not count as running.
+// past [ErrSalvage] when the cause cannot be mended. It treats a job that has not
+// closed as [Run.Import] does, except that one which has not finished joining does not count.
 func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 	cat, err := r.loadForWrite(ctx)
 	if err != nil {
@@ -101,7 +113,14 @@ func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 	if cat.Generation == 0 {
 		return fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
+	how := catalog.Takeover{Force: opts.Force}
+	if cat.Phase == catalog.Running {
+		how, err = r.takeover(ctx, cat, opts.Force)
+		if err != nil {
+			return err
+		}
+	}
 	launch := catalog.ToolLaunch("")
-	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, catalog.Takeover{Force: opts.Force}) })
+	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, how) })
 	return err
 }

@@ -14,9 +14,11 @@ var (
 	// ErrTimeout means that ranks or the store did not answer in time. The
 	// message names the missing ranks.
 	ErrTimeout = fault.ErrTimeout
-	// ErrPeer means that the call failed because of another rank.
+	// ErrPeer means that the call failed because of another rank. If that rank seems
+	// dead, the error names it and its host, and matches [ErrTimeout] too.
 	ErrPeer = fault.ErrPeer
 	// ErrStalled means that saves are not committing: see [Config.CommitTimeout].
+	// Wait and Close also give it for a save that needs a rank which seems dead.
 	ErrStalled = fault.ErrStalled
 	// ErrAbandoned means that a save will never commit, though later ones may. Wait also
 	// gives it for a local-only save, which a restore, a stop or the next Join may yet commit.
@@ -59,6 +61,6 @@ var (
 	// ErrProtected means that a checkpoint is pinned, tagged or the latest. It
 	// is not [tier.ErrProtected], which is about a lease or a hold on one object.
 	ErrProtected = fault.ErrProtected
-	// ErrBusy means that a call would stop a job that may still be running.
+	// ErrBusy means that a call would stop a job that is alive, or cannot be shown to be dead.
 	ErrBusy = fault.ErrBusy
 )

@@ -15,14 +15,18 @@ type ImportOptions struct {
 	Step     int64
 	Metadata map[string]string
 	Metrics  map[string]float64
-	// Force goes ahead even if the last job has not closed. If that job is alive, it is
-	// fenced and can commit nothing more. Whatever it left uncommitted is abandoned.
+	// Force goes ahead at once, even if the last job is alive. That job is fenced, and can
+	// commit nothing more. Whatever it left uncommitted is abandoned.
 	Force bool
 }
 
 // Import commits a whole state as the run's latest checkpoint, without a job.
-// It streams in bounded memory, and prunes nothing. If a job may be running, it
-// gives [ErrBusy].
+// It streams in bounded memory, and prunes nothing.
+//
+// If the last job has not closed, Import first watches for its signs of life, for 5 to 75
+// seconds. At the first that it sees, it gives [ErrBusy], as it does for a job of the first
+// release, which leaves none. A dead job's uncommitted saves are kept: the next [Join] or
+// [Run.Drain] commits them, and lists them before the import.
 func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions) (Checkpoint, error) {
 	labels, err := newLabels(opts.Metadata, opts.Metrics, "")
 	if err != nil {

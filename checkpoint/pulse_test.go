@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/driver/dirstore"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/tier"
@@ -402,6 +403,39 @@ func TestAFrozenRankIsForgiven(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSignsOfLifeLeaveADirectoryWithTheirGeneration(t *testing.T) {
+	onSite(t, func(s *site) {
+		disk := memfs.New()
+		inDirectory := func(c *checkpoint.Config) { c.Store = dirstore.New(disk, "/store") }
+		m := s.launch(2, inDirectory)
+		time.Sleep(5*time.Minute + time.Second)
+		m.crash()
+		if files := containing(disk.Files(), "/1/"); len(files) != 7 {
+			s.Fatalf("the store has %v, want two seats, two beats, the roster, and the bulletin's two files", files)
+		}
+		m = s.launch(1, inDirectory)
+		m.commit(1)
+		m.close()
+		if left := containing(disk.Files(), "/1/"); len(left) > 0 {
+			s.Fatalf("the store still has %v", left)
+		}
+	})
+}
+
+func TestAFencedJobLeavesNoSignsOfLife(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.launch(2)
+		s.launch(1).commit(1)
+		settle()
+		s.watch(func(op memstore.Op) {
+			if strings.Contains(op.Name, "/1/") && (op.Kind == memstore.OpCreate || op.Kind == memstore.OpSwap) {
+				s.Errorf("it still writes %s", op.Name)
+			}
+		})
+		settle()
+	})
 }
 
 func TestSignsOfLifeDoNotPileUp(t *testing.T) {

@@ -14,7 +14,8 @@ type RunOptions struct {
 	// ReadOnly keeps the run from writing to the store. Reading takes no pin and
 	// records no access or damage, and calls that change the run give
 	// [tier.ErrDenied]. Without ReadOnly, reading tries those writes, and still works
-	// if the credentials do not allow them.
+	// if the credentials do not allow them. In either case, on a network file system
+	// [Run.Status] tries to make and remove an empty file, to read the server's clock.
 	ReadOnly bool
 	// Spool is this node's spool directory. Loads look there first, and
 	// [Run.Prefetch] and [Run.Drain] need it.

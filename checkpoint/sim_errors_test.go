@@ -97,6 +97,14 @@ func (r *simRank) checkDeadline(call string, start time.Time, limit time.Duratio
 	}
 }
 
+// orProgress returns the start of a call whose limit starts afresh whenever the job makes progress.
+func (r *simRank) orProgress(start time.Time) time.Time {
+	if moved := r.launch.moved.Load(); moved != nil && moved.After(start) {
+		return *moved
+	}
+	return start
+}
+
 // orGrace shortens the limit of a call to the end of this rank's Grace, if it
 // has been told to stop.
 func (r *simRank) orGrace(start time.Time, limit time.Duration) time.Duration {

@@ -86,6 +86,9 @@ func (c *simClient) dice(kind, name string) *simRand {
 func (c *simClient) connect(store *simStore) tier.Store {
 	return memstore.Tamper(store.objects, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
 		err := c.request(ctx, op, func() error { return store.apply(c, op, do) })
+		if err == nil && c.launch != nil && strings.HasSuffix(op.Name, ".shard") {
+			c.launch.moved.Store(new(time.Now()))
+		}
 		c.tracef("    %s: %s %s: %v", c.name, op.Kind, op.Name, err)
 		return err
 	}, c.garble)

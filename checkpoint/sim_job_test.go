@@ -51,7 +51,7 @@ func (r *simRank) run(stoppable bool) {
 	_, since := r.store.now()
 	start := time.Now()
 	job, err := checkpoint.Join(r.life, cfg)
-	r.checkDeadline("Join", start, 3*cfg.Timeout+cfg.DrainTimeout)
+	r.checkDeadline("Join", r.orProgress(start), 3*cfg.Timeout+cfg.DrainTimeout)
 	if !r.outcome("join", err) {
 		if len(l.ranks) == l.world || r.rank != l.ranks[l.world].rank { // a twin may lose its seat
 			l.breakUp()
@@ -157,7 +157,7 @@ func (r *simRank) restore(n, since int) (step int64, ok bool) {
 		return r.load(ctx, s, r.rank, l.world)
 	})
 	// It waits for its saves, for a choice, and for a vote on each that it tries.
-	r.checkDeadline("Restore", start, l.cfg.DrainTimeout+time.Duration(2+loads+len(from.Skipped))*l.cfg.Timeout)
+	r.checkDeadline("Restore", r.orProgress(start), l.cfg.DrainTimeout+time.Duration(2+loads+len(from.Skipped))*l.cfg.Timeout)
 	if !r.outcome("restore", err) {
 		return 0, false
 	}

@@ -20,7 +20,8 @@ type simLaunch struct {
 	number     int
 	store      *simStore
 	world      int
-	ranks      []*simRank // and any twin
+	ranks      []*simRank                // and any twin
+	moved      atomic.Pointer[time.Time] // when one of them last read or stored a shard
 	cfg        checkpoint.Config
 	grace      time.Duration
 	values     simValues

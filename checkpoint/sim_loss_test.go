@@ -144,17 +144,17 @@ func (l *simLaunch) countBacklog() {
 // hasLeftovers reports whether any whole save of this store is still unsettled.
 func (m *simStore) hasLeftovers() bool {
 	cat, _ := m.now()
-	return len(m.savesWhere(func(v *simSave) bool { return v.launch.store == m && !v.whole.IsZero() && v.ids[0].After(cat.Floor) })) > 0
+	return len(m.savesWhere(func(v *simSave) bool { return v.launch.store == m && !v.whole.IsZero() && !simSettled(cat, v.ids[0]) })) > 0
 }
 
-// checkLosses judges the whole saves over which a swap has raised the floor.
+// checkLosses judges the whole saves that a swap has settled.
 func (m *simStore) checkLosses(c *simClient, before *catalog.Catalog) {
 	if c.rollsBack != (simID{}) || c.forces {
 		return
 	}
 	for _, save := range m.savesWhere(func(v *simSave) bool {
 		id, ok := v.commonID()
-		return ok && v.launch.store == m && !v.whole.IsZero() && id.After(before.Floor) && !id.After(m.cat.Floor)
+		return ok && v.launch.store == m && !v.whole.IsZero() && !simSettled(before, id) && simSettled(m.cat, id)
 	}) {
 		id := save.ids[0]
 		if m.states[save.values.content(save.version)] {

@@ -110,7 +110,7 @@ func (m *simStore) isGarbage(name string) bool {
 		return generation < m.cat.Generation
 	}
 	id, _ := format.ParseID(path[2])
-	return !id.After(m.cat.Floor) && !slices.ContainsFunc(m.cat.Rows, func(row catalog.Row) bool {
+	return simSettled(m.cat, id) && !slices.ContainsFunc(m.cat.Rows, func(row catalog.Row) bool {
 		return row.ID == id || slices.Contains(m.reads[row.ID], name)
 	})
 }
@@ -119,6 +119,15 @@ func (m *simStore) isGarbage(name string) bool {
 // Those are deleted early when a store is full.
 func (m *simStore) makesRoom(name string) bool {
 	return m.cat.Phase == catalog.Closed && strings.HasPrefix(name, "group/")
+}
+
+// simOwed reports whether a tool has kept a dead job's save pending.
+func simOwed(cat *catalog.Catalog, id simID) bool {
+	return id.After(cat.Owed.After) && id.Generation < cat.Owed.Before
+}
+
+func simSettled(cat *catalog.Catalog, id simID) bool {
+	return !id.After(cat.Floor) && !simOwed(cat, id)
 }
 
 func simGood(row *catalog.Row) bool { return row.Damage == "" && !row.Rejected }
@@ -188,7 +197,7 @@ func (m *simStore) checkSwap(c *simClient) {
 			m.checkRemoval(c, row)
 		}
 	}
-	if after.Floor.After(before.Floor) {
+	if after.Floor.After(before.Floor) || after.Owed != before.Owed {
 		m.checkLosses(c, before)
 	}
 }
@@ -212,7 +221,7 @@ func (m *simStore) checkMove(c *simClient, was, row *catalog.Row) {
 }
 
 func (m *simStore) checkCommit(c *simClient, before *catalog.Catalog, row *catalog.Row) {
-	if _, again := m.reads[row.ID]; again || !row.ID.After(before.Floor) || row.ID.Generation < m.rolledBack {
+	if _, again := m.reads[row.ID]; again || simSettled(before, row.ID) || row.ID.Generation < m.rolledBack {
 		m.failf("%s committed %s, which was settled or rolled back: the floor was %s", c.name, row.ID, before.Floor)
 	}
 	m.commits = append(m.commits, time.Now())
@@ -222,8 +231,13 @@ func (m *simStore) checkCommit(c *simClient, before *catalog.Catalog, row *catal
 	}
 	if m != m.mirror {
 		m.checkLine(c, row, &save)
-		if save.isPinned() && !row.Pins.Has(save.opts.Pin) || simNewestGood(m.cat) != row.ID {
-			m.failf("%s lacks its pin or is not the latest", row.ID)
+		latest := row.ID
+		if imported := simNewestGood(before); simOwed(before, row.ID) && imported.After(row.ID) {
+			m.count("commit: owed")
+			latest = imported
+		}
+		if save.isPinned() && !row.Pins.Has(save.opts.Pin) || simNewestGood(m.cat) != latest {
+			m.failf("%s lacks its pin, or %s is not the latest", row.ID, latest)
 		}
 	}
 	if base, ok := m.badBase(before, row.ID, row.World, nil); ok {
@@ -250,7 +264,10 @@ func (m *simStore) noteListed(row *catalog.Row) {
 	if err != nil {
 		m.failf("%s committed and does not restore: %v", row.ID, err)
 	}
-	m.reads[row.ID], m.versions[row.ID], m.newest = reads, version, row.ID
+	m.reads[row.ID], m.versions[row.ID] = reads, version
+	if m.save(version).launch != nil { // An import overtakes no save.
+		m.newest = row.ID
+	}
 	m.states[m.save(version).values.content(version)] = true
 }
 

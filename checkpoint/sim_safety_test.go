@@ -14,7 +14,7 @@ var simEvents = []string{
 	"fault: brief denial", "fault: long denial", "fault: full store", "fault: out of descriptors", "fault: device",
 	"fault: hindered salvage", "fault: cancelled save", "fault: cancelled wait", "fault: lost catalog",
 	"flip: shard", "flip: manifest", "flip: catalog", "flip: message",
-	"commit", "commit: borrows", "commit: salvaged", "commit: drained", "commit: local-only", "commit: imported",
+	"commit", "commit: borrows", "commit: salvaged", "commit: drained", "commit: local-only", "commit: imported", "commit: owed",
 	"commit: binary", "commit: stream", "commit: device", "commit: second state of a step",
 	"row: removed", "row: rejected", "row: damaged", "row: cooled", "row: archived", "row: rehydrated",
 	"restore: fresh", "restore: resharded", "due: stop", "due: timed", "due: repeated",
@@ -61,6 +61,9 @@ func TestSimSafety(t *testing.T) {
 				o := &simOperator{sim: s, rng: s.rng.fork(), store: store}
 				o.archiveAndRehydrate()
 			}
+			if store.hasLeftovers() && s.rng.chance(0.3) {
+				d.importOver(store)
+			}
 			if store.hasLeftovers() && s.rng.chance(0.6) {
 				l := s.newLaunchOf(store, len(s.nodes))
 				l.hinderSalvage()
@@ -94,6 +97,17 @@ func (d *simDirector) hire(store *simStore) {
 	d.operators++
 	o := &simOperator{sim: d.sim, rng: d.rng.fork(), number: d.operators, store: store}
 	d.spawn(&d.staff, func() { o.work(ctx) })
+}
+
+// importOver has an import find a dead job's leftovers, which chance would seldom arrange.
+func (d *simDirector) importOver(store *simStore) {
+	d.operators++
+	o := &simOperator{sim: d.sim, rng: d.rng.fork(), number: d.operators, store: store}
+	for _, name := range []string{"import", simPick(o.rng, "drain", "prune", "import", "verify")} {
+		c := o.newClient(o.rng, "importer", store)
+		o.command(c, name)
+		c.kill()
+	}
 }
 
 // quiet returns when nothing is running, and no request is on its way.

@@ -47,7 +47,7 @@ type Stats struct {
 	CopiedBytes     int64 // of other nodes' shards, into this rank's spool
 	Retries         int64 // requests that the store repeated, for all its users
 
-	// Err is what is failing now, if anything. The job keeps trying.
+	// Err is what is failing now, if anything, such as a rank that seems dead. The job keeps trying.
 	Err error
 }
 

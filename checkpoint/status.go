@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/join"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/group"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -18,7 +19,7 @@ import (
 // Phase is how far a run's last launch has come.
 type Phase string
 
-// The phases. There are no heartbeats, so a job that died is still Running.
+// The phases. A job that has died stays in its phase: see [Liveness].
 const (
 	PhaseUnused  Phase = "unused" // nothing has ever been launched on the store
 	PhaseForming Phase = "forming"
@@ -26,16 +27,39 @@ const (
 	PhaseClosed  Phase = "closed"
 )
 
+// Liveness says whether a job or a rank is alive, by the signs of life that ranks leave in the store.
+type Liveness string
+
+// The values of Liveness.
+const (
+	// LivenessUnknown is for a launch that leaves no signs of life, such as an import or a job
+	// of the first release, and for a rank that has yet to leave one.
+	LivenessUnknown Liveness = "unknown"
+	// LivenessLive is for a rank that has been heard from in the last 75 seconds, and for a
+	// job that has such a rank.
+	LivenessLive Liveness = "live"
+	// LivenessDead is for a rank that has been silent for longer, and for a job that has not
+	// closed and has no rank left. A rank that is frozen, or cannot write to the store, looks
+	// the same until it is back.
+	LivenessDead Liveness = "dead"
+	// LivenessClosed is for a rank that has closed or aborted, and for a run in [PhaseClosed].
+	LivenessClosed Liveness = "closed"
+)
+
 // JobStatus is what the store shows of a run's last launch.
 type JobStatus struct {
 	Generation int64
 	Phase      Phase
+	Liveness   Liveness
 	Started    time.Time
 	Policy     retention.Policy
 	// LastCommit is the newest checkpoint, or nil.
 	LastCommit *Checkpoint
 	// Pending is the oldest save that is being uploaded, or zero.
 	Pending ID
+	// Owed says that an import or a copy has taken over from a dead job, whose uncommitted
+	// saves, if it left any, are waiting for the next [Join] or for [Run.Drain].
+	Owed bool
 	// Refusal is the reason why a save was last refused, if no save has committed since.
 	Refusal string
 	Ranks   []RankStatus
@@ -43,9 +67,13 @@ type JobStatus struct {
 
 // RankStatus is what the store shows of one rank.
 type RankStatus struct {
-	Rank   int
-	Joined bool
-	Host   string
+	Rank     int
+	Joined   bool
+	Host     string
+	Liveness Liveness
+	// Silence is the time since a live or a dead rank's last sign of life, by the store's
+	// clock. A live rank leaves one at least every 30 seconds.
+	Silence time.Duration
 	// Behind says that the others are waiting for this rank to join, or to upload its
 	// shard of the pending save.
 	Behind bool
@@ -55,14 +83,21 @@ type RankStatus struct {
 	ErrorTime time.Time
 }
 
-// Status says how far the last launch has come, and which of its ranks the others are
-// waiting for. It answers the question "why is nothing committing?".
+// Status says how far the last launch has come, whether it is alive, and which of its ranks
+// the others are waiting for. It answers the question "why is nothing committing?".
+//
+// If the store cannot tell the time (see [tier.Clock]), Status watches a job that has not
+// closed: for up to 10 seconds if its rank 0 is alive, and for 75 if the job is dead.
 func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	cat, err := catalog.Load(ctx, r.store)
 	if err != nil || cat.Generation == 0 {
-		return JobStatus{Phase: PhaseUnused}, err
+		return JobStatus{Phase: PhaseUnused, Liveness: LivenessUnknown}, err
 	}
 	status := JobStatus{Generation: cat.Generation, Phase: Phase(cat.Phase), Started: cat.Launch.Started, Policy: cat.Policy}
+	status.Liveness, status.Owed = LivenessUnknown, cat.Launch.Tool && cat.Owed != catalog.Owed{}
+	if cat.Phase == catalog.Closed {
+		status.Liveness = LivenessClosed
+	}
 	var last format.ID
 	if len(cat.Rows) > 0 {
 		last = cat.Rows[len(cat.Rows)-1].ID
@@ -80,7 +115,7 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 		return status, err
 	}
 	var stored map[int]int64
-	ids = slices.DeleteFunc(ids, cat.Settled)
+	ids = slices.DeleteFunc(ids, func(id format.ID) bool { return !cat.Pending(id) })
 	if len(ids) > 0 && cat.Phase != catalog.Forming {
 		status.Pending = ID(ids[0])
 		stored, err = object.ListShards(ctx, r.store, cat.Locate(ids[0]))
@@ -88,8 +123,35 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 			return status, err
 		}
 	}
-	status.Ranks, err = rankStatuses(ctx, group.Group{Store: r.store, Term: cat.Term(), World: cat.Launch.World}, stored)
+	status.Ranks, err = rankStatuses(ctx, r.lastLaunch(cat), stored)
+	if err == nil {
+		err = r.addLiveness(ctx, cat, &status)
+	}
 	return status, err
+}
+
+// lastLaunch returns the group of the last launch's ranks, as seen from outside.
+func (r *Run) lastLaunch(cat *catalog.Catalog) group.Group {
+	return group.Group{Store: r.store, Term: cat.Term(), World: cat.Launch.World}
+}
+
+func (r *Run) addLiveness(ctx context.Context, cat *catalog.Catalog, status *JobStatus) error {
+	if cat.Phase == catalog.Closed {
+		for rank := range status.Ranks {
+			status.Ranks[rank].Liveness = LivenessClosed
+		}
+		return nil
+	}
+	survey, err := pulse.Inspect(ctx, r.lastLaunch(cat), r.log)
+	if err != nil {
+		return err
+	}
+	status.Liveness = Liveness(survey.Job())
+	for rank := range status.Ranks {
+		liveness, silence := survey.Rank(rank)
+		status.Ranks[rank].Liveness, status.Ranks[rank].Silence = Liveness(liveness), silence
+	}
+	return nil
 }
 
 // rankStatuses reads each rank's seat and last error. Stored has the sizes of the pending

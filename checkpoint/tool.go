@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
@@ -21,13 +22,37 @@ type toolSave struct {
 	also func(*catalog.Catalog, format.ID)
 }
 
+// takeover says on what grounds a tool may begin a generation after that of cat. If a job has
+// not closed, it waits until it knows whether that job is alive.
+func (r *Run) takeover(ctx context.Context, cat *catalog.Catalog, force bool) (catalog.Takeover, error) {
+	if force || !cat.Busy() {
+		return catalog.Takeover{Force: force}, nil
+	}
+	liveness, err := pulse.Confirm(ctx, r.lastLaunch(cat), r.log)
+	switch {
+	case err != nil:
+		return catalog.Takeover{}, fmt.Errorf("%w, and whether it is alive could not be told: %w", ErrBusy, err)
+	case liveness == pulse.Live:
+		return catalog.Takeover{}, fmt.Errorf("%w: generation %d is alive. Stop it, or force this (--force), which stops it and gives up its uncommitted saves",
+			ErrBusy, cat.Generation)
+	case liveness == pulse.Dead:
+		return catalog.Takeover{Dead: cat.Term()}, nil
+	}
+	return catalog.Takeover{}, nil
+}
+
 // commitAsTool begins a generation, commits one checkpoint in it, and closes it.
 func (r *Run) commitAsTool(ctx context.Context, save toolSave) (Checkpoint, error) {
-	if _, err := r.loadForWrite(ctx); err != nil {
+	cat, err := r.loadForWrite(ctx)
+	if err != nil {
+		return Checkpoint{}, err
+	}
+	how, err := r.takeover(ctx, cat, save.force)
+	if err != nil {
 		return Checkpoint{}, err
 	}
 	launch := catalog.ToolLaunch(save.launchID)
-	cat, err := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, catalog.Takeover{Force: save.force}) })
+	cat, err = catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.BeginTool(launch, how) })
 	if err != nil {
 		return Checkpoint{}, err
 	}

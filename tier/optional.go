@@ -1,6 +1,9 @@
 package tier
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Class is an access tier: colder ones cost less to keep and more to read.
 type Class string
@@ -41,4 +44,12 @@ type Composer interface {
 type Retrier interface {
 	// Retries counts the requests repeated so far.
 	Retries() int64
+}
+
+// Clock is a [Store] that can tell the time.
+type Clock interface {
+	// Now returns the time, to within a second or two, by the clock that gives
+	// [Info.Modified]. It leaves nothing in the store. It gives
+	// [errors.ErrUnsupported] if this client has no way to read that clock.
+	Now(ctx context.Context) (time.Time, error)
 }

@@ -25,6 +25,7 @@ it again to resume.
 
 A copy becomes DST's latest, unless DST has checkpoints known to be later. To
 put it in place of a sound one that DST's own job saved takes --force.
+A job on DST that has not closed is treated as by cairn import.
 
 Between Blob accounts the service moves the bytes, if it can be authorised to
 read SRC; run cairn verify DST to check them. Otherwise they pass through this

@@ -21,7 +21,10 @@ func (a *app) discard() *cobra.Command {
 that the next job starts from the latest checkpoint. No checkpoint is touched.
 
 A job does not start while it cannot upload a save that the last job left. Use this
-only if the cause cannot be mended: the steps since the latest checkpoint are lost.`,
+only if the cause cannot be mended: the steps since the latest checkpoint are lost.
+
+If a job is alive, this is refused. Just after a crash it takes up to 75 seconds to
+be sure that none is.`,
 		Example: "  cairn discard az://ckpt/llama",
 	}, func(ctx context.Context, args []string) error {
 		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{})
@@ -45,6 +48,6 @@ only if the cause cannot be mended: the steps since the latest checkpoint are lo
 			}
 		})
 	})
-	cmd.Flags().BoolVar(&opts.Force, "force", false, "go ahead even if a job may be running, and stop it")
+	cmd.Flags().BoolVar(&opts.Force, "force", false, "go ahead at once even if a job is alive, and stop it")
 	return cmd
 }

@@ -23,7 +23,8 @@ func (a *app) drain() *cobra.Command {
 is then whole. Run it on each node whose disk survived: the last to finish
 commits, and the others succeed and say what is still missing.
 
-A restarted job does the same by itself, so this is for nodes that are about to go.`,
+A restarted job does the same by itself, so this is for nodes that are about to go.
+If the job seems to be alive, it warns and goes ahead.`,
 		Example: `  cairn drain --spool /mnt/nvme/spool az://ckpt/llama
   srun --ntasks-per-node 1 cairn drain --spool /mnt/nvme/spool az://ckpt/llama`,
 	}, func(ctx context.Context, args []string) error {

@@ -154,7 +154,7 @@ func addUploadFlags(cmd *cobra.Command, t *checkpoint.Transfer, force *bool) {
 	_ = cmd.RegisterFlagCompletionFunc("compress", // it fails only if there is no such flag
 		cobra.FixedCompletions([]string{"auto", "on", "off"}, cobra.ShellCompDirectiveNoFileComp))
 	addBandwidthFlag(cmd, t)
-	cmd.Flags().BoolVar(force, "force", false, "go ahead even if a job has not closed, and stop it if it is alive")
+	cmd.Flags().BoolVar(force, "force", false, "go ahead even if a job is alive: stop it, and give up its uncommitted saves")
 }
 
 func requireSpoolFlag(cmd *cobra.Command, opts *checkpoint.RunOptions) {

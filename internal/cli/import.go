@@ -23,8 +23,9 @@ func (a *app) importFiles() *cobra.Command {
 		Long: `Add safetensors to a store as its latest checkpoint, with their names, types,
 bits and metadata. PATH is a file, an index file or a Hugging Face directory.
 
-The store's other checkpoints stay. If a job may be running on it, the import is
-refused.`,
+The store's other checkpoints stay. If a job is alive on it, the import is refused.
+Just after a crash it takes up to 75 seconds to be sure that none is. What a dead job
+left in its spools is kept, for the next job or cairn drain to commit.`,
 		Example: `  cairn import model.safetensors /lustre/runs/finetune
   cairn import ./Llama-3.1-8B az://ckpt/finetune --step 1000 --compress on`,
 	}, func(ctx context.Context, args []string) error {

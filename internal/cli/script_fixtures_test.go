@@ -138,6 +138,19 @@ func train(ts *testscript.TestScript, args []string) {
 	}
 }
 
+// age makes the signs of life in $STORE an hour older.
+func age(ts *testscript.TestScript, _ []string) {
+	if a, ok := ts.Value(accountKey{}).(*account); ok {
+		a.clock.ahead.Add(int64(time.Hour))
+		return
+	}
+	beats, err := filepath.Glob(filepath.Join(ts.Getenv("STORE"), "group/*/*/*/beat*/*"))
+	ts.Check(err)
+	for _, beat := range beats {
+		ts.Check(os.Chtimes(beat, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+}
+
 const rehydration = time.Hour
 
 // clock is the Blob service's, which scripts can put forward.

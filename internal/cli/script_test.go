@@ -36,7 +36,7 @@ func TestDirectory(t *testing.T) {
 		runScripts(t, scripts, func(env *testscript.Env) error {
 			env.Setenv("STORE", filepath.Join(env.WorkDir, "store"))
 			env.Setenv("OTHER", filepath.Join(env.WorkDir, "other"))
-			return nil
+			return os.CopyFS(filepath.Join(env.WorkDir, "first-release"), os.DirFS("../../checkpoint/testdata/format-1/undrained/store"))
 		})
 	}
 }
@@ -83,7 +83,7 @@ func runScripts(t *testing.T, dir string, setup func(*testscript.Env) error) {
 			"cairn": positive(func(ts *testscript.TestScript, args []string) { cairn(ts, 0, args) }),
 			"exits": positive(exits), "json": positive(checkJSON), "fields": positive(checkFields),
 			"weights": positive(weights), "train": positive(train), "damage": positive(damage),
-			"blob": positive(blob), "private": private,
+			"blob": positive(blob), "private": private, "age": positive(age),
 		},
 	})
 }

@@ -27,8 +27,10 @@ func count(n int, noun string) string {
 }
 
 // age returns "3h5min ago". Clocks differ, so a time in the future is "just now".
-func age(t time.Time) string {
-	if since := time.Since(t); since >= time.Second {
+func age(t time.Time) string { return ago(time.Since(t)) }
+
+func ago(since time.Duration) string {
+	if since >= time.Second {
 		return units.FormatDuration(since) + " ago"
 	}
 	return "just now"

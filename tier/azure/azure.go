@@ -108,6 +108,7 @@ type store struct {
 var _ interface {
 	tier.Store
 	tier.Classer
+	tier.Clock
 	tier.Composer
 	tier.Retrier
 } = (*store)(nil)

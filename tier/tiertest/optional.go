@@ -3,6 +3,7 @@ package tiertest
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -52,6 +53,26 @@ func (s suite) classer() {
 	}
 	s.remove("object")
 	s.wantList("")
+}
+
+func (s suite) clock() {
+	clock, ok := s.store.(tier.Clock)
+	if !ok {
+		s.Skip("the store cannot tell the time")
+	}
+	s.create("first", nil)
+	now, err := clock.Now(s.Context())
+	if errors.Is(err, errors.ErrUnsupported) {
+		s.Skip("this client cannot read the store's clock")
+	}
+	s.wantErr("Now", err, nil)
+	s.create("second", nil)
+	const slack = 2 * time.Second
+	infos := s.list("")
+	first, second := infos["first"].Modified, infos["second"].Modified
+	if len(infos) != 2 || now.Before(first.Add(-slack)) || now.After(second.Add(slack)) {
+		s.Errorf("Now gives %s, between the creation of the objects %+v", now, infos)
+	}
 }
 
 func (s suite) composer() {

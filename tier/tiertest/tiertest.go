@@ -47,6 +47,7 @@ func Run(t *testing.T, newStore func(t *testing.T) tier.Store) {
 		{"Cancelled", suite.cancelled},
 		{"Close", suite.closing},
 		{"Classer", suite.classer},
+		{"Clock", suite.clock},
 		{"Composer", suite.composer},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(suite{t, newStore(t), newStore}) })

@@ -28,6 +28,18 @@ func inMemory(f *os.File) bool {
 	return unix.Fstatfs(int(f.Fd()), &stat) == nil && stat.Type == unix.TMPFS_MAGIC
 }
 
+func onLocalDisk(path string) bool {
+	var stat unix.Statfs_t
+	if unix.Statfs(path, &stat) != nil {
+		return false
+	}
+	switch uint32(stat.Type) { // Its type differs between architectures.
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC:
+		return true
+	}
+	return false
+}
+
 // stopReadAhead keeps the kernel from caching pages beyond the range that is read,
 // which dropCache would miss.
 func stopReadAhead(f *os.File) {

@@ -13,3 +13,5 @@ func dropCache(*os.File, int64, int64) {}
 func (*osFile) Reserve(int64) error { return nil }
 
 func (*osFile) TryLock(int64, int64) (func(), bool) { return func() {}, true }
+
+func onLocalDisk(string) bool { return false }

@@ -94,3 +94,9 @@ func IsDirect(f File) bool {
 	file, ok := f.(*osFile)
 	return ok && file.direct != nil
 }
+
+// IsLocal reports whether a path is known to be on one of this host's own disks.
+func IsLocal(fsys FS, path string) bool {
+	_, isOS := fsys.(OS)
+	return isOS && onLocalDisk(path)
+}

@@ -155,7 +155,7 @@ func TestDeadWritersLeaveNothingForGood(t *testing.T) {
 				t.Fatalf("killed after %d operations: List gives %q, %v", i, got, err)
 			}
 			if tr.title == "later swap" {
-				if must(t, update(s, name, "next")); strings.Count(fmt.Sprint(m.Files()), ".record/") != 3 {
+				if must(t, update(s, name, "next")); strings.Count(fmt.Sprint(m.Files()), ".record/") != 2 {
 					t.Fatalf("killed after %d operations: the next swap leaves %q", i, m.Files())
 				}
 			}

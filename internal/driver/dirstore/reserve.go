@@ -10,8 +10,9 @@ import (
 )
 
 // Objects are deleted only once a record no longer lists them, so freeing space
-// takes a swap, and a swap takes space. Each record therefore sets some aside in a
-// file whose contents mean nothing. Nothing depends on that file being there.
+// takes a swap, and a swap takes space. Each record in the root therefore sets some
+// aside in a file whose contents mean nothing. Nothing depends on that file being there.
+// Deeper records list nothing, and must not take the room that the others give up.
 const (
 	reserveFile = "reserve"
 	// reserveUnit rounds the size up, so that the file is seldom written again.
@@ -53,6 +54,9 @@ func roomFor(size int) int { return (size + size/4 + 2*reserveUnit) / reserveUni
 // disk has it. Just after the reserve was spent, it leaves the extra room free for
 // the caller's objects.
 func (s *Store) refillReserve(dir string, recordSize int, spent bool) {
+	if filepath.Dir(dir) != s.root {
+		return
+	}
 	least := roomFor(recordSize)
 	if !spent {
 		if err := s.growReserve(dir, least+reserveExtra); err == nil {

@@ -125,6 +125,7 @@ func (s *Server) BareURL(prefix string) string { return strings.TrimSuffix(s.url
 func (s *Server) Transport() *http.Transport { return s.client }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Date", httpTime(s.opts.Now()))
 	x := &exchange{server: s, w: w, r: r, query: r.URL.Query()}
 	rest, _ := strings.CutPrefix(r.URL.Path, "/"+Account+"/")
 	container, name, _ := strings.Cut(rest, "/")

@@ -49,6 +49,13 @@ func (s *Store) SetRehydration(d time.Duration) {
 	s.rehydration = d
 }
 
+// SetSkew sets how far the store's clock is ahead of its clients'.
+func (s *Store) SetSkew(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.skew = d
+}
+
 // SetLocation sets what String returns. At first that is "memory".
 func (s *Store) SetLocation(location string) {
 	s.mu.Lock()
@@ -63,6 +70,7 @@ func (s *Store) Clone() *Store {
 	defer s.mu.Unlock()
 	clone := New()
 	clone.location, clone.writes, clone.trackAccess, clone.rehydration = s.location, s.writes, s.trackAccess, s.rehydration
+	clone.skew = s.skew
 	for name, o := range s.objects {
 		clone.objects[name] = new(*o)
 	}

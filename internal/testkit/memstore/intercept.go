@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -41,8 +42,8 @@ type Hook func(ctx context.Context, op Op, do func(context.Context) error) error
 // Intercept returns one client's view of store, in which every request passes
 // through hook. Objects are buffered whole in both directions.
 //
-// The view is a [tier.Classer] and a [tier.Composer]; where store is not, these
-// give [errors.ErrUnsupported].
+// The view is a [tier.Classer], a [tier.Composer] and a [tier.Clock]; where store is
+// not, these give [errors.ErrUnsupported].
 func Intercept(store tier.Store, hook Hook) tier.Store {
 	return Tamper(store, hook, func(Op, []byte) {})
 }
@@ -184,6 +185,15 @@ func (v *view) SetClass(ctx context.Context, name string, class tier.Class) erro
 	return v.hook(ctx, Op{Kind: OpClass, Name: name}, func(ctx context.Context) error {
 		return classer.SetClass(ctx, name, class)
 	})
+}
+
+// Now passes through the hook as a listing, which is what it takes on Blob.
+func (v *view) Now(ctx context.Context) (time.Time, error) {
+	clock, ok := v.Store.(tier.Clock)
+	if !ok {
+		return time.Time{}, fmt.Errorf("the clock of %s: %w", v, errors.ErrUnsupported)
+	}
+	return call(ctx, v.hook, Op{Kind: OpList, Name: "clock"}, clock.Now)
 }
 
 // Compose calls pace for the whole copy before the hook runs. The hook may send the

@@ -24,8 +24,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Store is a [tier.Store], [tier.Classer] and [tier.Composer] in memory. As in
-// a flat blob container, a directory exists while something is below it.
+// Store is a [tier.Store], [tier.Classer], [tier.Composer] and [tier.Clock] in memory.
+// As in a flat blob container, a directory exists while something is below it.
 // Listings are sorted, so that seeded tests repeat.
 type Store struct {
 	mu          sync.Mutex
@@ -35,6 +35,7 @@ type Store struct {
 	writes      int
 	trackAccess bool
 	rehydration time.Duration
+	skew        time.Duration
 }
 
 type object struct {
@@ -245,7 +246,7 @@ func (*Store) Close() error { return nil }
 func (s *Store) put(name string, data []byte) tier.Version {
 	s.writes++
 	version, now := tier.Version(strconv.Itoa(s.writes)), time.Now()
-	s.objects[name] = &object{data: data, version: version, modified: now, accessed: now, class: tier.Hot}
+	s.objects[name] = &object{data: data, version: version, modified: now.Add(s.skew), accessed: now, class: tier.Hot}
 	for name != "" {
 		dir, child := split(name)
 		if s.dirs[dir] == nil {

@@ -67,3 +67,10 @@ func (s *Store) Compose(ctx context.Context, name string, src tier.Store, spans 
 		}
 	})
 }
+
+// Now implements [tier.Clock].
+func (s *Store) Now(ctx context.Context) (time.Time, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Now().Add(s.skew), ctx.Err()
+}
