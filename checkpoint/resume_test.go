@@ -86,6 +86,31 @@ func TestAJobResumesBeforeAnythingIsUploaded(t *testing.T) {
 	})
 }
 
+func TestTheSalvageLeavesTheLinkToRestore(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.crashWith(3, 1)
+		s.heal()
+		m := s.launch(3)
+		time.Sleep(2 * time.Second)
+		s.wantSteps()
+		m.resume(1)
+		time.Sleep(2 * time.Second)
+		s.wantSteps(1)
+		m.close()
+	})
+}
+
+func TestTheSalvageDoesNotWaitLongForRestore(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.crashWith(3, 1)
+		s.heal()
+		m := s.launch(3)
+		time.Sleep(10 * time.Second)
+		s.wantSteps(1)
+		m.close()
+	})
+}
+
 func TestCloseWaitsForTheSaveThatTheJobResumedFrom(t *testing.T) {
 	onFastSite(t, func(s *site) {
 		s.crashWith(2, 1)

@@ -23,6 +23,7 @@ const PartingTime = time.Second
 // if that save committed. Then it stops the background work, and tells the other ranks that
 // this one has gone. Call it once.
 func (s *Session) Close(ctx context.Context) error {
+	s.releaseSalvage()
 	release, err := s.takeTurn(ctx)
 	hasTurn := err == nil
 	switch {

@@ -46,6 +46,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	}
 	defer release()
 	defer s.releaseRelay()
+	defer s.releaseSalvage()
 	// After an error or a panic the buffers may be half filled, and must not become the
 	// latest checkpoint.
 	s.SetMaySave(false)

@@ -4,16 +4,25 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/job/join"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
-// finishSalvage is this rank's part in a salvage that Join has left to the background.
-func (s *Session) finishSalvage(r *join.Resumption) {
+// headStart is the longest that a salvage leaves the store's link to Restore. Otherwise each of a
+// restore's small requests, which come one after another, would queue behind the upload. There is a
+// limit because another rank's restore may be waiting for this rank's upload.
+const headStart = 5 * time.Second
+
+// finishSalvage is this rank's part in a salvage that Join has left to the background. It begins
+// once Restore has returned, something waits for a commit, or the head start is over.
+func (s *Session) finishSalvage(held context.Context, r *join.Resumption) {
+	_ = wait.Sleep(held, min(headStart, s.cfg.Timeout/4, s.cfg.DrainTimeout/4)) // An error only ends the wait.
 	report, err := s.drainer.Salvage(s.life, r.Salvager, r.First)
 	if err != nil { // The ledger has it, and so do the job's figures.
 		return
@@ -47,6 +56,7 @@ func (s *Session) fetchConfig(isDraft bool) fetch.Config {
 
 // awaitDraft returns nil once the draft has committed.
 func (s *Session) awaitDraft(ctx context.Context) error {
+	s.releaseSalvage()
 	ctx, cancel := s.pulse.Limit(ctx, s.cfg.DrainTimeout)
 	defer cancel()
 	return s.drainer.Wait(ctx, s.draft.Row.ID)

@@ -57,6 +57,7 @@ type Session struct {
 	janitor *upkeep.Janitor // nil except on rank 0
 	draft   *salvage.Draft  // nil unless the job began before its salvage
 	peers
+	releaseSalvage func() // ends the [headStart]
 
 	job        context.Context // ends if the job is aborted
 	life       context.Context // ends then too, or when the session closes
@@ -91,8 +92,10 @@ func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
 			Spool: cfg.Spool(cat.Run), Buffers: cfg.Buffers.Blocks, Saves: cfg.SpoolSaves, Block: cfg.BlockWhenFull, BlockLimit: cfg.DrainTimeout,
 		},
 	})
+	held, release := context.WithCancel(s.life)
+	s.releaseSalvage = release
 	if joined.Resumption != nil {
-		s.background.Go(func() { s.finishSalvage(joined.Resumption) })
+		s.background.Go(func() { s.finishSalvage(held, joined.Resumption) })
 	}
 	s.startPeers(joined)
 	s.pacer = pace.New(cfg.Rules, s.group)
@@ -127,6 +130,7 @@ func (s *Session) relayStops() {
 // limitStop tells the ledger how much time is left, once any rank is asked to stop.
 func (s *Session) limitStop() {
 	if deadline, err := s.pacer.AwaitStop(s.life); err == nil {
+		s.releaseSalvage()
 		left := max(time.Until(deadline), pace.LeastTime(s.cfg.World))
 		s.drainer.Update(func(l *ledger.Ledger) { l.Stop(left) })
 	}
@@ -180,6 +184,7 @@ func (s *Session) takeTurn(ctx context.Context) (release func(), err error) {
 
 // Wait returns nil once a save has committed, and otherwise says why it has not.
 func (s *Session) Wait(ctx context.Context, id format.ID) error {
+	s.releaseSalvage()
 	ctx, done := s.bind(ctx)
 	defer done()
 	ctx, unwatch := s.pulse.Until(ctx, s.drainer.CheckCanCommit)
