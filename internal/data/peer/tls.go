@@ -48,7 +48,7 @@ func Listen(ctx context.Context, where string, log *slog.Logger) (Port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; give an interface or an address of this node, and no port if several ranks run on it", err)
 	}
-	return &tlsPort{listener: listener, certificate: certificate, log: log}, nil
+	return &tlsPort{listener: wrapListener(ctx, listener), certificate: certificate, log: log}, nil
 }
 
 // newCertificate has no name and no dates, since peers know it by its fingerprint alone.
