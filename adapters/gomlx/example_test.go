@@ -26,7 +26,7 @@ func Example() {
 	trained := model.NewStore()
 	trained.VariableWithValue("/dense/weights", []float32{1, 2, 3})
 	trained.SetParam("/seed", int64(42))
-	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store})
+	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store, FastResume: true})
 	check(err)
 	_, err = gomlx.Save(ctx, job, 100, trained, nil, checkpoint.SaveOptions{})
 	check(err)

@@ -42,7 +42,7 @@ func run(ctx context.Context, path, tensor, location string, steps int64) (err e
 	if err != nil {
 		return err
 	}
-	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store})
+	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store, FastResume: true})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 #   - a managed identity that is Storage Blob Data Contributor on the container,
 #     with a federated credential for system:serviceaccount:default:cairn-train;
 #   - a node pool whose local NVMe is mounted at /mnt/nvme;
+#   - no network policy that keeps the pods from reaching each other;
 #   - an image with examples/train at /train, and CA certificates.
 # Replace CLIENT_ID, IMAGE, POOL and ACCOUNT.
 apiVersion: v1
@@ -38,6 +39,13 @@ spec:
       terminationGracePeriodSeconds: 60 # more than Schedule.Grace
       nodeSelector:
         kubernetes.azure.com/agentpool: POOL
+      topologySpreadConstraints: # pods on one node cannot protect each other
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              batch.kubernetes.io/job-name: cairn-train
       containers:
         - name: train
           image: IMAGE
@@ -45,6 +53,7 @@ spec:
           args:
             - -store=https://ACCOUNT.blob.core.windows.net/ckpt/run1
             - -spool=/spool
+            - -peers=1
             - -steps=1000000
             - -step-time=100ms
             - -every=600
@@ -56,6 +65,14 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
+            - name: CAIRN_NODE # a pod's host name does not say which node it is on
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: CAIRN_PEER_ADDR
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
           volumeMounts:
             - name: spool
               mountPath: /spool

@@ -18,7 +18,10 @@
 set -euo pipefail
 
 # The spool has no job id in its path, so the next job can salvage from it.
+# Each save is also copied to the other node, so losing one costs only the last few steps.
+# Set CAIRN_PEER_ADDR to the fast interface, such as ib0, if that is not a node's first.
 srun --kill-on-bad-exit=1 ./train \
 	-store "${STORE:?set STORE to a Blob URL or a shared directory}" \
 	-spool "/mnt/nvme/$USER/cairn" \
+	-peers 1 -peer-addr "${CAIRN_PEER_ADDR:-}" \
 	-steps 1000000 -step-time 100ms -every 600 -local-every 100

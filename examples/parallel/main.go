@@ -56,7 +56,7 @@ func run(ctx context.Context, location string, l layout, last int64) (from int64
 	}()
 	err = l.each(func(n int) (err error) {
 		ranks[n] = newRank(l, n)
-		jobs[n], err = checkpoint.Join(ctx, checkpoint.Config{Store: store, Rank: n, World: l.world(), CheckReplicas: true})
+		jobs[n], err = checkpoint.Join(ctx, checkpoint.Config{Store: store, FastResume: true, Rank: n, World: l.world(), CheckReplicas: true})
 		if err != nil {
 			return err
 		}

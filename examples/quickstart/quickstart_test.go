@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -28,6 +29,14 @@ func TestQuickstart(t *testing.T) {
 		output, err := cmd.CombinedOutput()
 		if text := string(output); err != nil || !strings.Contains(text, "OK: ") || strings.Contains(text, "sig=") {
 			t.Fatalf("want success and no signature, got %v:\n%s", err, text)
+		}
+		for _, source := range []string{
+			`rank 2 read 0 bytes from its spool, [1-9]\d* from peers and 0 from the store; not committed yet`,
+			`and [1-9]\d* from the store; already committed`,
+		} {
+			if !regexp.MustCompile(source).Match(output) {
+				t.Errorf("no restore matches %q:\n%s", source, output)
+			}
 		}
 		if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 			t.Errorf("left behind: %v, %v", left, err)

@@ -69,7 +69,7 @@ func TestFailureToStartIsNeverAFreshRun(t *testing.T) {
 
 func TestBadFlags(t *testing.T) {
 	c := onDirectory(t)
-	for _, flag := range []string{"-store=", "-steps=0", "-every=-1", "-keep=-1", "-timeout=0", "-unknown", "stray"} {
+	for _, flag := range []string{"-store=", "-steps=0", "-every=-1", "-keep=-1", "-timeout=0", "-peers=3", "-unknown", "stray"} {
 		job := c.launch(1, flag)
 		if status := exitStatus(job.Wait()); status != 2 {
 			t.Errorf("%s: status %d, want 2:\n%s", flag, status, job.Output())

@@ -48,6 +48,7 @@ func TestMain(m *testing.M) {
 var (
 	began     = regexp.MustCompile(`(?m)^(?:fresh run|resumed from step (\d+))$`)
 	committed = regexp.MustCompile(`(?m)^rank \d+ step (\d+) committed$`)
+	protected = regexp.MustCompile(`(?m)^rank \d+ step (\d+) protected$`)
 	ended     = regexp.MustCompile(`(?m)^rank \d+ step (\d+) digest [0-9a-f]+$`)
 )
 
@@ -89,12 +90,16 @@ func (c cluster) loseSpools() { c.must(os.RemoveAll(c.disks)) }
 
 // args is a rank's command line. Later flags override earlier ones.
 func (c cluster) args(rank int, flags ...string) []string {
-	return append([]string{"-store", c.store, "-spool", c.spool(rank), "-timeout=30s"}, flags...)
+	return append([]string{"-store", c.store, "-spool", c.spool(rank), "-peer-addr=127.0.0.1", "-timeout=30s"}, flags...)
 }
 
 func (c cluster) launch(world int, flags ...string) procs.Job {
 	c.Helper()
-	job, err := procs.Launch(world, func(rank int) *exec.Cmd { return exec.Command(binary, c.args(rank, flags...)...) })
+	job, err := procs.Launch(world, func(rank int) *exec.Cmd {
+		cmd := exec.Command(binary, c.args(rank, flags...)...)
+		cmd.Env = append(os.Environ(), fmt.Sprint("CAIRN_NODE=node-", rank))
+		return cmd
+	})
 	c.must(err)
 	c.Cleanup(job.Kill)
 	return job

@@ -10,8 +10,16 @@
 //
 //	fresh run                            or "resumed from step 120"
 //	rank 0 step 20 local, loss 0.4213    in the spool; "uploaded" without one
+//	rank 0 step 20 protected             with -peers: it would survive the loss of a node
 //	rank 0 step 20 committed             every rank's part is in the store
 //	rank 0 step 200 digest 5f1c...       of its part of the state, at the end
+//
+// A rank that resumes also says how many bytes it read from its spool, from peers and
+// from the store, and whether that save has committed yet.
+//
+// With -peers 1, each save is copied to another node. The ranks listen on loopback unless
+// -peer-addr says otherwise. To try it on one machine, give each rank its own -spool and
+// its own CAIRN_NODE.
 //
 // Without -step-time it can save faster than the store commits. Cairn then skips
 // some saves, and warns of it, rather than stall training.

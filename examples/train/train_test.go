@@ -37,7 +37,8 @@ func TestLearnsAndSavesTheLastStepOnce(t *testing.T) {
 		}
 
 		again := c.finish(1, flags...)
-		if want := fmt.Sprintf("resumed from step %d\n%s\n", last, ended.FindString(output)); again != want {
+		const sources = "rank 0 read 7680 bytes from its spool, 0 from peers and 0 from the store; already committed"
+		if want := fmt.Sprintf("resumed from step %d\n%s\n%s\n", last, sources, ended.FindString(output)); again != want {
 			t.Errorf("resuming a finished run printed:\n%swant:\n%s", again, want)
 		}
 		if got := c.checkpoints(); !slices.Equal(got, want) {
@@ -76,6 +77,15 @@ func TestSalvageWithSpoolsIntact(t *testing.T) {
 		}
 		c.checkDigests(output, 4, 2000)
 	})
+}
+
+func TestOneNodeWithPeersTrainsOnAndSaysItIsUnprotected(t *testing.T) {
+	c := onDirectory(t)
+	output := c.finish(1, "-peers=1", "-steps=40", "-every=0", "-local-every=10", "-step-time=5ms")
+	if !strings.Contains(output, "rank 0 is unprotected: ") || slices.Contains(steps(protected, output), 10) {
+		t.Errorf("want a warning, and no local-only save protected:\n%s", output)
+	}
+	c.checkDigests(output, 1, 40)
 }
 
 func TestSecondLaunchFencesTheFirst(t *testing.T) {

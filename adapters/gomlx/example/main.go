@@ -48,10 +48,11 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 		return err
 	}
 	job, err := checkpoint.Join(ctx, checkpoint.Config{
-		Store:    store,
-		Spool:    spool,
-		Keep:     retention.Policy{Last: 3},
-		Schedule: checkpoint.Schedule{EverySteps: every, Signals: []os.Signal{syscall.SIGTERM}},
+		Store:      store,
+		Spool:      spool,
+		FastResume: true,
+		Keep:       retention.Policy{Last: 3},
+		Schedule:   checkpoint.Schedule{EverySteps: every, Signals: []os.Signal{syscall.SIGTERM}},
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -10,9 +11,9 @@ import (
 )
 
 type options struct {
-	store, spool             string
+	store, spool, peerAddr   string
 	steps, every, localEvery int64
-	keep                     int
+	keep, peers              int
 	stepTime, timeout        time.Duration
 }
 
@@ -26,6 +27,9 @@ func Main(args []string) int {
 	flags.Int64Var(&opts.every, "every", 20, "steps between saves to the store; 0 for none")
 	flags.Int64Var(&opts.localEvery, "local-every", 0, "steps between saves that stay in the spool; 0 for none")
 	flags.IntVar(&opts.keep, "keep", 3, "checkpoints to keep; 0 for all")
+	flags.IntVar(&opts.peers, "peers", 0, "copies of each save to keep on other nodes: 0, 1 or 2; CAIRN_NODE names the node")
+	flags.StringVar(&opts.peerAddr, "peer-addr", cmp.Or(os.Getenv("CAIRN_PEER_ADDR"), "127.0.0.1"),
+		"the interface, IP `address` or CIDR on which to serve peers; empty for the first that is not loopback")
 	flags.DurationVar(&opts.stepTime, "step-time", 0, "the least time that a step takes")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "how long to wait for the other ranks and the store")
 	_ = flags.Parse(args) // it exits on an error
@@ -54,6 +58,10 @@ func (o options) check(rest []string) error {
 		return errors.New("-every, -local-every, -keep and -step-time cannot be negative")
 	case o.localEvery > 0 && o.spool == "":
 		return errors.New("-local-every needs -spool")
+	case o.peers < 0 || o.peers > 2:
+		return errors.New("-peers must be 0, 1 or 2")
+	case o.peers > 0 && o.spool == "":
+		return errors.New("-peers needs -spool")
 	}
 	return nil
 }

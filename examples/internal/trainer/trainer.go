@@ -23,9 +23,11 @@ func run(ctx context.Context, opts options) error {
 		return err
 	}
 	job, err := checkpoint.Join(ctx, checkpoint.Config{ // rank and world size come from the launcher
-		Store: store,
-		Spool: opts.spool,
-		Keep:  retention.Policy{Last: opts.keep},
+		Store:      store,
+		Spool:      opts.spool,
+		FastResume: true,
+		Peers:      checkpoint.Peers{Copies: opts.peers, Addr: opts.peerAddr},
+		Keep:       retention.Policy{Last: opts.keep},
 		Schedule: checkpoint.Schedule{
 			EverySteps:      opts.every,
 			LocalEverySteps: opts.localEvery,
@@ -50,10 +52,12 @@ func run(ctx context.Context, opts options) error {
 
 type trainer struct {
 	options
-	job     *checkpoint.Job
-	model   *model.Model
-	step    int64 // the last one taken
-	commits int64 // reported so far
+	job         *checkpoint.Job
+	model       *model.Model
+	step        int64  // the last one taken
+	commits     int64  // reported so far
+	protected   int64  // the last step reported so
+	unprotected string // the last reason reported
 }
 
 func (t *trainer) train(ctx context.Context) error {
@@ -64,7 +68,7 @@ func (t *trainer) train(ctx context.Context) error {
 	}
 	if found {
 		t.step = from.Step
-		fmt.Println("resumed from step", t.step)
+		t.reportResume(from)
 	} else {
 		fmt.Println("fresh run")
 	}
@@ -88,12 +92,24 @@ func (t *trainer) train(ctx context.Context) error {
 			}
 			t.reportSave(loss)
 		}
+		t.reportProtection()
 		t.reportCommit()
 		if due.Stop {
 			break
 		}
 	}
 	return nil
+}
+
+// reportResume says where the state came from, and whether the store has it yet.
+func (t *trainer) reportResume(from checkpoint.Restored) {
+	status := "already committed"
+	if from.Pending {
+		status = "not committed yet"
+	}
+	fmt.Println("resumed from step", from.Step)
+	fmt.Printf("rank %d read %d bytes from its spool, %d from peers and %d from the store; %s\n",
+		t.job.Rank(), from.SpoolBytes, from.PeerBytes, from.StoreBytes, status)
 }
 
 // reportSave announces a save that survives a crash of this process.
@@ -103,6 +119,23 @@ func (t *trainer) reportSave(loss float64) {
 		where = "uploaded"
 	}
 	fmt.Printf("rank %d step %d %s, loss %.4f\n", t.job.Rank(), t.step, where, loss)
+}
+
+// reportProtection announces the newest save that survives the loss of one node, or why
+// the peers cannot see to that.
+func (t *trainer) reportProtection() {
+	if t.peers == 0 {
+		return
+	}
+	stats := t.job.Stats()
+	if stats.Protected && stats.ProtectedStep > t.protected {
+		t.protected = stats.ProtectedStep
+		fmt.Printf("rank %d step %d protected\n", t.job.Rank(), t.protected)
+	}
+	if stats.Unprotected != "" && stats.Unprotected != t.unprotected {
+		fmt.Printf("rank %d is unprotected: %s\n", t.job.Rank(), stats.Unprotected)
+	}
+	t.unprotected = stats.Unprotected
 }
 
 // reportCommit announces the newest save that survives the loss of every node.
