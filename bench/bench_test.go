@@ -40,7 +40,7 @@ func TestEveryGroupRuns(t *testing.T) {
 	for _, target := range r.Targets {
 		judged[target.Group] = true
 		needsPeer := false
-		for _, word := range []string{"peer", "DCP", "Orbax", "rclone"} {
+		for _, word := range []string{"fastest peer", "DCP", "Orbax", "rclone"} {
 			needsPeer = needsPeer || strings.Contains(target.Name, word)
 		}
 		if needsPeer != (target.Verdict == notMeasured) {
@@ -75,5 +75,19 @@ func TestCheckFailsOnAMiss(t *testing.T) {
 	args := []string{"-only", "finetune", "-size", "1MiB", "-check", "-dir", t.TempDir(), "-tmpfs", t.TempDir()}
 	if err := run(t.Context(), args, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), "missed") {
 		t.Errorf("got %v, want missed targets", err)
+	}
+}
+
+func TestARankNoticesTheStateOfAnotherStep(t *testing.T) {
+	var r cairnRank
+	r.start(placement{setup: setup{Size: 1 << 20}})
+	r.step, r.cursor = 7, 7
+	r.flip()
+	if err := r.check(); err != nil {
+		t.Fatal(err)
+	}
+	r.step, r.cursor = 8, 8
+	if r.check() == nil {
+		t.Error("the tensors of step 7 passed for those of step 8")
 	}
 }

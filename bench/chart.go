@@ -12,8 +12,7 @@ import (
 func (r *report) chart() []byte {
 	const width, height, panelHeight = 880, 440, 200
 	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13">`+"\n", width, height)
-	fmt.Fprintf(&svg, `<rect width="%d" height="%d" fill="#ffffff"/>`+"\n", width, height)
+	openSVG(&svg, width, height)
 	for i, p := range []struct{ title, group, kind string }{
 		{"Save and fsync, disk", "disk", "save"},
 		{"Stall of a background save", "disk", "stall"},
@@ -26,6 +25,11 @@ func (r *report) chart() []byte {
 	}
 	fmt.Fprintf(&svg, `<text x="16" y="%d" fill="#555555">Medians for %v of state; shorter is better. %s.</text>`+"\n</svg>\n", height-14, byteCount(r.Bytes), r.Machine)
 	return svg.Bytes()
+}
+
+func openSVG(svg *bytes.Buffer, width, height int) {
+	fmt.Fprintf(svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13">`+"\n", width, height)
+	fmt.Fprintf(svg, `<rect width="%d" height="%d" fill="#ffffff"/>`+"\n", width, height)
 }
 
 type bar struct {

@@ -9,15 +9,21 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 )
 
 // roleVariable makes this program a child of the benchmark.
 const roleVariable = "CAIRN_BENCH_ROLE"
 
+// addrVariable gives a child the IP address to listen on.
+const addrVariable = "CAIRN_BENCH_ADDR"
+
 const (
-	serverRole = "server"
-	scaleRole  = "scale"
-	memoryRole = "memory"
+	serverRole   = "server"
+	scaleRole    = "scale"
+	memoryRole   = "memory"
+	rankRole     = "rank"
+	isolatedRole = "isolated"
 )
 
 func playRole(ctx context.Context, role string) error {
@@ -28,6 +34,10 @@ func playRole(ctx context.Context, role string) error {
 		return simulateScale(ctx)
 	case memoryRole:
 		return answer(func(q footprintRequest) (footprint, error) { return measureFootprint(ctx, q) })
+	case rankRole:
+		return serveRank(ctx)
+	case isolatedRole:
+		return runIsolated(ctx)
 	}
 	return fmt.Errorf("%s is set to the unknown role %q: unset it", roleVariable, role)
 }
@@ -71,14 +81,23 @@ func startChild[Q, A any](cmd *exec.Cmd) (*child[Q, A], error) {
 	return c, cmd.Start()
 }
 
-// startRole runs this program again.
-func startRole[Q, A any](ctx context.Context, role string) (*child[Q, A], error) {
+// roleCommand runs this program again, under the wrapper if there is one.
+func roleCommand(ctx context.Context, role string, wrapper ...string) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, self)
+	args := slices.Concat(wrapper, []string{self})
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), roleVariable+"="+role)
+	return cmd, nil
+}
+
+func startRole[Q, A any](ctx context.Context, role string) (*child[Q, A], error) {
+	cmd, err := roleCommand(ctx, role)
+	if err != nil {
+		return nil, err
+	}
 	return startChild[Q, A](cmd)
 }
 
@@ -100,6 +119,11 @@ func (c *child[Q, A]) ask(q Q) (a A, err error) {
 		err = fmt.Errorf("%s did not answer: %w", c.cmd.Path, err)
 	}
 	return a, err
+}
+
+// kill ends the process as kill -9 does. It may be called during ask.
+func (c *child[Q, A]) kill() {
+	_ = c.cmd.Process.Kill() // It may have ended already.
 }
 
 // Close waits for the process, and says why if it failed.

@@ -45,6 +45,7 @@ func groups() []group {
 		{"scale", (*bench).scale},
 		{"memory", (*bench).memory},
 		{"growth", (*bench).growth},
+		{"recovery", (*bench).recovery},
 	}
 }
 
@@ -55,8 +56,10 @@ type settings struct {
 	dir, tmpfs, peers      string
 	store, sample          string
 	only                   []string
-	json, check            bool
+	json, check, netns     bool
 	chartFile, profileFile string
+	seriesChartFile        string
+	seed                   uint64
 }
 
 // fullSize is the size of state at which the targets are stated. Workloads of
@@ -113,6 +116,9 @@ func parse(args []string, stderr io.Writer) (settings, error) {
 	f.StringVar(&s.store, "store", "", "the `URL` of a real store for the link, cpu and auto groups")
 	f.StringVar(&s.sample, "sample", "", "a safetensors `file` for the codec group (default: generated state)")
 	f.StringVar(&s.chartFile, "chart", "", "draw the disk and tmpfs groups in this SVG `file`")
+	f.StringVar(&s.seriesChartFile, "series-chart", "", "draw the recovery group's series of failures in this SVG `file`")
+	f.Uint64Var(&s.seed, "seed", 1, "of the recovery group's series of failures")
+	f.BoolVar(&s.netns, "netns", false, "give each host of the recovery group a network namespace, and shape its link with tc")
 	f.StringVar(&s.profileFile, "cpuprofile", "", "write a CPU profile of this process to a `file`")
 	f.BoolVar(&s.json, "json", false, "print the results as JSON")
 	f.BoolVar(&s.check, "check", false, "fail if a target is missed")
@@ -134,14 +140,24 @@ func parse(args []string, stderr io.Writer) (settings, error) {
 	if f.NArg() > 0 || s.size < 1<<20 || s.linkRate < 1 || s.ranks < 1 || s.ranks > 64 || s.rounds < 1 || s.world < 16 {
 		return s, errors.New("give only flags, with a -size of at least 1MiB, 1 to 64 -ranks, a -world of at least 16, and -rounds and -cap above zero")
 	}
+	if s.netns && s.store != "" {
+		return s, errors.New("no -store can be reached from the namespaces of -netns")
+	}
 	return s, nil
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err error) {
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	s, err := parse(args, stderr)
 	if err != nil {
 		return err
 	}
+	if s.netns {
+		return isolate(ctx, args, stdout, stderr)
+	}
+	return measure(ctx, s, stdout, stderr)
+}
+
+func measure(ctx context.Context, s settings, stdout, stderr io.Writer) (err error) {
 	if s.profileFile != "" {
 		f, err := os.Create(s.profileFile)
 		if err == nil {
@@ -176,6 +192,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	}
 	if s.chartFile != "" {
 		err = errors.Join(err, os.WriteFile(s.chartFile, r.chart(), 0o666))
+	}
+	if s.seriesChartFile != "" {
+		err = errors.Join(err, os.WriteFile(s.seriesChartFile, r.seriesChart(), 0o666))
 	}
 	if n := r.count(missed); s.check && n > 0 {
 		err = errors.Join(err, fmt.Errorf("%d of %d targets were missed", n, len(r.Targets)))

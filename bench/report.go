@@ -22,6 +22,7 @@ type report struct {
 	Ranks   int       `json:"ranks"`
 	Figures []*figure `json:"figures"`
 	Targets []target  `json:"targets"`
+	Series  *series   `json:"series,omitempty"`
 
 	group     string // that is running
 	warmingUp bool
@@ -78,8 +79,12 @@ func (r *report) record(name, unit string, sample float64) {
 		r.Figures = append(r.Figures, f)
 	}
 	f.Samples = append(f.Samples, sample)
-	sorted := slices.Sorted(slices.Values(f.Samples))
-	f.Median = (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	f.Median = medianOf(f.Samples)
+}
+
+func medianOf(samples []float64) float64 {
+	sorted := slices.Sorted(slices.Values(samples))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 // median returns NaN for a figure that was not measured. Whatever is worked out from
@@ -87,6 +92,14 @@ func (r *report) record(name, unit string, sample float64) {
 func (r *report) median(name string) float64 {
 	if f := r.find(r.group, name); f != nil {
 		return f.Median
+	}
+	return math.NaN()
+}
+
+// highest returns a figure's highest sample, or NaN.
+func (r *report) highest(name string) float64 {
+	if f := r.find(r.group, name); f != nil {
+		return slices.Max(f.Samples)
 	}
 	return math.NaN()
 }

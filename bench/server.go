@@ -7,6 +7,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net/url"
+	"os"
 	"path"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ type conditions struct {
 	// Stall is how long one read in 50 hangs: by turns before its reply, and
 	// in the middle of it.
 	Stall time.Duration
+	// Disconnect drops the connections that are open now.
+	Disconnect bool
 }
 
 type serverState struct {
@@ -33,7 +36,7 @@ type serverState struct {
 // serveBlobs is a process of its own, so that the benchmark's CPU time and
 // memory are the client's.
 func serveBlobs() error {
-	server, err := blobfake.Start(blobfake.Options{})
+	server, err := blobfake.Start(blobfake.Options{Host: os.Getenv(addrVariable)})
 	if err != nil {
 		return err
 	}
@@ -41,6 +44,9 @@ func serveBlobs() error {
 	return answer(func(c conditions) (serverState, error) {
 		const every = 50
 		phase := mathrand.IntN(2 * every)
+		if c.Disconnect {
+			server.Disconnect()
+		}
 		server.SetLink(c.Link)
 		server.Inject(func(r blobfake.Request) blobfake.Fault {
 			switch nth := (r.Nth + phase) % (2 * every); {

@@ -115,13 +115,16 @@ func fillAdam(weight, master, m, v []byte, normal *[1 << 12]float32, source *ran
 
 // step stands for training: it redraws the low mantissa bits of every value, so
 // that no chunk is as it was and the distribution stays.
-func (m model) step() {
+func (m model) step() { m.flip(rand.Uint64()) }
+
+// flip is a step that the seed decides, and that a second call undoes.
+func (m model) flip(seed uint64) {
 	parallel(len(m), func(i int) {
 		mask := uint64(0x0000ffff_0000ffff)
 		if m[i].DType == shard.BF16 {
 			mask = 0x000f000f_000f000f
 		}
-		noise := rand.Uint64()
+		noise := rand.NewPCG(seed, uint64(i)).Uint64()
 		for data := m[i].data; len(data) >= 8; data = data[8:] {
 			noise += 0x9e3779b97f4a7c15
 			binary.LittleEndian.PutUint64(data, binary.LittleEndian.Uint64(data)^(noise^noise>>29)&mask)

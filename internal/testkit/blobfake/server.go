@@ -37,6 +37,7 @@ type Options struct {
 	EmptyPages     bool          // an empty page comes before every other
 	TLS            bool          // serve https; see [Server.Transport]
 	Token          string        // the bearer token to accept, if any
+	Host           string        // the IP address to listen on; 127.0.0.1 by default
 	Link           Link
 	Now            func() time.Time // for the times of blobs; time.Now by default
 }
@@ -45,6 +46,7 @@ type Options struct {
 type Server struct {
 	opts   Options
 	http   *http.Server
+	web    *httptest.Server
 	url    string // of the container
 	secret string
 	client *http.Transport
@@ -64,14 +66,14 @@ type Server struct {
 	closed  bool
 }
 
-// Start serves an empty container on a free loopback port.
+// Start serves an empty container on a free port.
 func Start(opts Options) (*Server, error) {
 	opts.MaxBlocks = cmp.Or(opts.MaxBlocks, 50_000)
 	opts.PageSize = cmp.Or(opts.PageSize, 5000)
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(opts.Host, "127.0.0.1"), "0"))
 	if err != nil {
 		return nil, err
 	}
@@ -94,9 +96,12 @@ func Start(opts Options) (*Server, error) {
 	} else {
 		web.Start()
 	}
-	s.url = web.URL + "/" + Account + "/" + Container
+	s.web, s.url = web, web.URL+"/"+Account+"/"+Container
 	return s, nil
 }
+
+// Disconnect drops every connection, with whatever it had yet to deliver, and goes on serving.
+func (s *Server) Disconnect() { s.web.CloseClientConnections() }
 
 // Close drops every connection and waits for the handlers to end.
 func (s *Server) Close() {
