@@ -19,6 +19,7 @@ var simErrors = []struct {
 	name string
 	err  error
 }{
+	{"unprotected", checkpoint.ErrUnprotected},
 	{"fenced", checkpoint.ErrFenced}, {"stalled", checkpoint.ErrStalled}, {"timeout", checkpoint.ErrTimeout},
 	{"abandoned", checkpoint.ErrAbandoned}, {"peer", checkpoint.ErrPeer}, {"spool full", checkpoint.ErrSpoolFull},
 	{"not found", checkpoint.ErrNotFound}, {"gone", checkpoint.ErrGone}, {"protected", checkpoint.ErrProtected},

@@ -220,6 +220,7 @@ func (l *simLaunch) addFaults() {
 		r.uploadTime += rng.between(0, simPick(rng, l.latency, 10*l.latency))
 	}
 	l.addSpells()
+	l.addPeerFaults()
 	if rng.chance(0.25) {
 		l.failSave(rng.IntN(len(l.steps)))
 	}

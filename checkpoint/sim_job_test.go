@@ -21,6 +21,7 @@ type simRank struct {
 	node    *simNode
 	stopAt  int // the step at which it is told to stop, if not 0
 	stopped time.Time
+	lies    float64 // the share of its replies to peers in which a bit flips
 
 	disk     *memfs.FS
 	wipes    int64
@@ -47,6 +48,7 @@ func (r *simRank) run(stoppable bool) {
 	view, disk, wipes := r.node.attach(r.simClient, r.watchSpool)
 	r.disk, r.wipes = disk, wipes
 	cfg.SetSeams(view, simChunk, simBlock)
+	r.joinNetwork(&cfg)
 
 	_, since := r.store.now()
 	start := time.Now()
@@ -163,7 +165,10 @@ func (r *simRank) restore(n, since int) (step int64, ok bool) {
 	}
 	l.agree("restore", n, fmt.Sprint(from.ID, found))
 	passedArchive := len(from.Skipped) > 0 && r.store.hasArchived()
+	r.countSources(from)
 	switch {
+	case from.Pending:
+		r.checkPending(from)
 	case !r.store.wasLatest(simID(from.ID), since) && r.rank == 0 && !passedArchive || found != (from.ID != checkpoint.ID{}):
 		r.failf("%s restored %s (found: %t), which was not the latest", r.name, from.ID, found)
 	case found && !r.store.hasListed(simID(from.ID), simVersion(from.Checkpoint)):

@@ -31,6 +31,8 @@ type simLaunch struct {
 	flaky      bool      // any request may go wrong
 	healthy    time.Time // when the faults that pass have passed
 	healing    bool      // its only fault is one failed save
+	partition  simSpell  // in which one node cannot reach the others
+	cutOff     *simNode
 	generation atomic.Int64
 	began      time.Time // when it took its generation; the store's lock guards it
 
@@ -101,6 +103,7 @@ func (s *sim) newLaunchOf(store *simStore, world int) *simLaunch {
 	if rng.chance(0.7) {
 		l.cfg.Spool, l.cfg.Schedule.LocalEverySteps = simSpool, rng.Int64N(2)
 	}
+	l.chooseRecovery()
 	for range 2 + rng.IntN(6) {
 		l.steps = append(l.steps, l.newStep())
 	}

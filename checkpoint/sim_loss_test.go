@@ -19,10 +19,11 @@ type simSave struct {
 	opts    checkpoint.SaveOptions
 
 	// The sim's lock guards the rest.
-	ids     [simMostRanks]simID    // the last that each rank was given
-	holders [simMostRanks]*simRank // that were told that it is synced
-	whole   time.Time              // when the last of them was
-	skipped bool                   // by a rank whose spool was full
+	ids       [simMostRanks]simID    // the last that each rank was given
+	holders   [simMostRanks]*simRank // that were told that it is synced
+	whole     time.Time              // when the last of them was
+	protected time.Time              // when WaitProtected first succeeded
+	skipped   bool                   // by a rank whose spool was full
 }
 
 // commonID returns the save's id, if every rank was given the same.
@@ -156,26 +157,35 @@ func (m *simStore) checkLosses(c *simClient, before *catalog.Catalog) {
 		id, ok := v.commonID()
 		return ok && v.launch.store == m && !v.whole.IsZero() && !simSettled(before, id) && simSettled(m.cat, id)
 	}) {
-		id := save.ids[0]
-		if m.states[save.values.content(save.version)] {
-			if c.launch != nil && c.launch != save.launch && m.isWithinReach(c, &save) {
-				m.count("salvage: required")
-			}
-			continue
+		overtaken, inReach := m.newest.After(save.ids[0]), m.isWithinReach(c, &save)
+		protected := save.isProtectedFrom(c.launch)
+		switch {
+		case m.givenUp[save.ids[0]]:
+		case m.states[save.values.content(save.version)] && c.launch != nil && c.launch != save.launch && inReach:
+			m.count("salvage: required")
+		case inReach && (save.mustBeKept() || !overtaken && !save.skipped) || protected && !overtaken:
+			m.suspectLoss(c, before, &save, overtaken)
 		}
-		_, badBase := m.badBase(before, id, save.world, m.retired)
-		overtaken := m.newest.After(id)
-		if badBase || len(m.rotten) > 0 || !m.isWithinReach(c, &save) || !save.mustBeKept() && (overtaken || save.skipped) {
-			continue
+		if protected && !inReach {
+			m.count("salvage: required of the copies")
 		}
-		loss := describeSimLoss(c, &save, overtaken)
-		m.tracef("SUSPECT: %s", loss)
-		m.checkLater(func() {
-			if !save.launch.repeated[save.step] {
-				m.failf("%s", loss)
-			}
-		})
 	}
+}
+
+// suspectLoss fails the simulation for a save that a swap has given up, unless it has
+// committed or has an excuse.
+func (m *simStore) suspectLoss(c *simClient, before *catalog.Catalog, save *simSave, overtaken bool) {
+	_, badBase := m.badBase(before, save.ids[0], save.world, m.retired)
+	if badBase || len(m.rotten) > 0 || m.states[save.values.content(save.version)] {
+		return
+	}
+	loss := describeSimLoss(c, save, overtaken)
+	m.tracef("SUSPECT: %s", loss)
+	m.checkLater(func() {
+		if !save.launch.repeated[save.step] {
+			m.failf("%s", loss)
+		}
+	})
 }
 
 // isWithinReach reports whether a client could have had every shard of a save.

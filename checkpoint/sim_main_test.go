@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
+	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/retention"
 )
 
@@ -48,6 +49,7 @@ type sim struct {
 	mirror    *simStore   // what operators copy checkpoints to
 	stores    []*simStore // the run's own, and then any fork of it
 	nodes     []*simNode
+	net       memnet.Network
 	launches  int
 	operators int
 	rotted    atomic.Bool // in any store
@@ -69,7 +71,8 @@ func newSim(t *testing.T, seed int) *sim {
 	s.keep = simPick(s.rng, retention.Policy{}, retention.Policy{Last: 1}, retention.Policy{Last: 1}, retention.Policy{Last: 2, EverySteps: 4})
 	s.latency, s.mayRot = s.rng.between(5*time.Millisecond, 50*time.Millisecond), s.rng.chance(0.2)
 	s.stores, s.mirror = []*simStore{s.newStore("original")}, s.newStore("mirror")
-	for range 1 + s.rng.IntN(3) {
+	s.net.Intercept(simCarry)
+	for range simPick(s.rng, 1, 2, 2, 3, 3, 4) {
 		n := &simNode{sim: s}
 		n.mount(memfs.New())
 		s.nodes = append(s.nodes, n)

@@ -41,9 +41,11 @@ type simStore struct {
 	newest     simID                  // of those
 	latest     []simID                // after each swap
 	commits    []time.Time
-	line       map[*simLaunch]int // the launches whose saves may commit, and how many have
-	inherited  map[*simLaunch]int // that line as it was when this store was copied
-	rolledBack int64              // the generation that the last rollback began
+	line       map[*simLaunch]int   // the launches whose saves may commit, and how many have
+	inherited  map[*simLaunch]int   // that line as it was when this store was copied
+	rolledBack int64                // the generation that the last rollback began
+	drafts     map[*simLaunch]simID // the save from which each launch resumed before its commit
+	givenUp    map[simID]bool       // as a launch resumed
 	rotten     map[simID]bool
 	retired    map[simID]bool // checkpoints that have been damaged or archived at some time
 	archived   bool           // anything, ever
@@ -63,7 +65,7 @@ func (s *sim) newStore(location string) *simStore {
 	return &simStore{
 		sim: s, objects: objects, location: location, cat: &catalog.Catalog{}, latest: []simID{{}},
 		created: map[string]simCreation{}, reads: map[simID][]string{}, versions: map[simID]int{}, states: map[simContent]bool{},
-		line: map[*simLaunch]int{}, rotten: map[simID]bool{}, retired: map[simID]bool{},
+		line: map[*simLaunch]int{}, drafts: map[*simLaunch]simID{}, givenUp: map[simID]bool{}, rotten: map[simID]bool{}, retired: map[simID]bool{},
 	}
 }
 
@@ -196,6 +198,10 @@ func (m *simStore) checkSwap(c *simClient) {
 		if row := &before.Rows[i]; after.Row(row.ID) == nil {
 			m.checkRemoval(c, row)
 		}
+	}
+	if before.Phase == catalog.Forming && after.Phase == catalog.Running && after.Floor.Generation < after.Generation {
+		m.drafts[c.launch] = after.Skip.Spared[len(after.Skip.Spared)-1]
+		m.checkResume(c, before)
 	}
 	if after.Floor.After(before.Floor) || after.Owed != before.Owed {
 		m.checkLosses(c, before)

@@ -24,7 +24,9 @@ var simEvents = []string{
 	"save: twice with a new state", "save: twice with new objects", "save: fenced",
 	"store: forked", "store: copied beside a live launch", "store: forks ran at once", "store: reset", "store: repaired",
 	"spool: dropped a waiting save", "wait: ok", "wait: abandoned", "close: ok", "copy: ok", "read: ok",
-	"salvage: required", "skipped: required", "healing: required",
+	"fault: partition", "fault: lying peer", "protect: ok", "protect: unprotected", "resume", "resume: again before the commit",
+	"restore: before the commit", "restore: from peers", "restore: from peers before the commit", "restore: from the store before the commit",
+	"salvage: required", "salvage: required of the copies", "skipped: required", "healing: required",
 }
 
 // TestSimSafety has launches crash, overlap and lose their disks beside an

@@ -62,6 +62,8 @@ func (r *simRank) saveStep(i int, step int64, localOnly bool) bool {
 	r.checkBudget()
 	if !r.mustSucceed && call.id != (simID{}) && r.rng.chance(0.1) {
 		r.wait(call)
+	} else if !r.mustSucceed && call.id != (simID{}) && r.launch.cfg.Peers.Copies > 0 && r.rng.chance(0.3) {
+		r.waitProtected(call)
 	}
 	return true
 }

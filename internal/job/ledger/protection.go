@@ -67,7 +67,7 @@ func (l *Ledger) Offers() (offers []Offer, made int64) {
 // Keeps reports whether this rank keeps an offered shard, and its copies of other ranks' shards
 // of that save, however full the spool is.
 func (l *Ledger) Keeps(o Offer) bool {
-	return o == l.protection.Protected || o == l.protection.Target || o.MustCommit && l.cat.Pending(l.id(o.Seq))
+	return o == l.protection.Protected || o == l.protection.Target || o.MustCommit
 }
 
 func (l *Ledger) keptForPeers(e *entry) bool {
