@@ -346,3 +346,20 @@ func TestARollbackOverrulesTheResumedSave(t *testing.T) {
 		s.launch(2).restore(1)
 	})
 }
+
+func TestAJobThatCrashedBeforeItsFirstSaveHasLostNothing(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.history(2, 1)
+		for _, lost := range []bool{false, true} {
+			m := s.launch(2)
+			settle()
+			m.crash()
+			if lost {
+				s.loseDisks()
+			}
+			if loss := s.launch(2).jobs[1].Stats().LastLoss; (loss != "") != lost {
+				s.Errorf("with the disks lost (%t), the last loss is %q", lost, loss)
+			}
+		}
+	})
+}

@@ -109,6 +109,10 @@ func (r *simRank) train(since int, stop chan<- struct{}) bool {
 			r.count("due: timed")
 		}
 		ok = !due.Save || r.saveStep(i, step, due.LocalOnly)
+		if i == l.dieAfter {
+			r.dieSoon()
+			return false
+		}
 		if due.Stop {
 			r.count("due: stop")
 			l.countBacklog()

@@ -32,6 +32,7 @@ type simLaunch struct {
 	healthy    time.Time // when the faults that pass have passed
 	healing    bool      // its only fault is one failed save
 	partition  simSpell  // in which one node cannot reach the others
+	dieAfter   int       // the step after which the first rank to get there kills them all, if not 0
 	cutOff     *simNode
 	generation atomic.Int64
 	began      time.Time // when it took its generation; the store's lock guards it

@@ -42,6 +42,39 @@ func (l *simLaunch) addPeerFaults() {
 	}
 }
 
+// crashBeforeCommit makes a launch resume fast on every node, upload too slowly to commit much,
+// and die after a few steps, often with one of its nodes.
+func (l *simLaunch) crashBeforeCommit() {
+	rng := l.rng
+	l.cfg.Spool, l.cfg.FastResume, l.cfg.Schedule.LocalEverySteps = simSpool, true, rng.Int64N(2)
+	if rng.chance(0.7) {
+		l.cfg.Peers.Copies, l.cfg.SpoolSaves = simPick(rng, 1, 1, 2), 5
+	}
+	first := rng.IntN(len(l.nodes)) * rng.IntN(2)
+	for i, r := range l.ranks {
+		r.node, r.stopAt = l.nodes[(first+i)%len(l.nodes)], 0
+		r.uploadTime = rng.between(20*l.latency, 90*l.latency)
+	}
+	l.dieAfter = 1 + rng.IntN(len(l.steps))
+	if rng.chance(0.3) {
+		l.addFaults()
+	} else {
+		l.addPeerFaults()
+	}
+}
+
+// dieSoon kills the whole launch in a moment, and may take this rank's node with it.
+func (r *simRank) dieSoon() {
+	simSleep(r.life, r.rng.between(0, 4*r.latency))
+	r.tracef("%s: takes its launch down", r.name)
+	for _, other := range r.launch.ranks {
+		other.kill()
+	}
+	if r.rng.chance(0.5) {
+		r.node.fail(r.rng, r.rng.chance(0.8))
+	}
+}
+
 // simCarry is the network between ranks.
 func simCarry(ctx context.Context, t memnet.Traffic) error {
 	caller, callee := t.Caller.(*simRank), t.Callee.(*simRank)

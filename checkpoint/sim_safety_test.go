@@ -54,6 +54,9 @@ func TestSimSafety(t *testing.T) {
 			s.loseCatalog()
 			d.hireOperators()
 			d.launchSome(0, 1)
+		case plot < 0.44:
+			d.crashLoop = true
+			d.launchSome(2, 3)
 		default:
 			d.launchSome(0, 2)
 		}
@@ -83,6 +86,7 @@ type simDirector struct {
 	*sim
 	started    []*simLaunch
 	overlapped bool
+	crashLoop  bool // every launch dies before it has committed much
 	staff      sync.WaitGroup
 	dismissals []context.CancelFunc
 }
@@ -130,6 +134,9 @@ func (d *simDirector) launchSome(least, most int) {
 // launch starts a launch with faults, and may return while it is still running.
 func (d *simDirector) launch() {
 	l := d.newLaunch(simPick(d.rng, d.stores...))
+	if d.crashLoop && d.rng.chance(0.7) {
+		l = d.newLaunchOf(l.store, len(d.nodes))
+	}
 	for _, other := range d.started {
 		if other.over.Err() != nil {
 			continue
@@ -146,6 +153,8 @@ func (d *simDirector) launch() {
 	}
 	d.started = append(d.started, l)
 	switch theme := d.rng.Float64(); {
+	case d.crashLoop || theme > 0.95:
+		l.crashBeforeCommit()
 	case theme < 0.08:
 		l.denyWhilePacing()
 	case theme < 0.18:
@@ -155,7 +164,7 @@ func (d *simDirector) launch() {
 		l.addFaults()
 	}
 	l.start()
-	if d.rng.chance(0.3) {
+	if d.rng.chance(0.3) && !d.crashLoop {
 		simSleep(l.over, d.rng.between(0, 3*time.Second))
 	} else {
 		<-l.over.Done()

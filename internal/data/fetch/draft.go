@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/format/codec"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -80,7 +80,7 @@ func (f *Fetcher) excerptSource(ctx context.Context, rank int) *excerptSource {
 		return nil
 	}
 	s := &excerptSource{Fetcher: f, name: f.Draft.Dir.Excerpt(rank)}
-	s.index = sync.OnceValues(func() (*format.Index, error) { return object.ReadIndexAt(ctx, f.Store, s.name, f.Manifest, rank) })
+	s.index = wait.Once(func() (*format.Index, error) { return object.ReadIndexAt(ctx, f.Store, s.name, f.Manifest, rank) })
 	return s
 }
 

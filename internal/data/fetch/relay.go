@@ -53,7 +53,7 @@ func (r *Relay) fetcherOf(ctx context.Context, save format.ID) (_ *Fetcher, err 
 }
 
 func (r *Relay) answer(ctx context.Context, reply *peer.Reply, q relayQuery) error {
-	frames := &frameWriter{reply: reply}
+	frames := &frameWriter{turn: make(chan struct{}, 1), reply: reply}
 	ctx, cancel := context.WithCancel(ctx)
 	var reassuring sync.WaitGroup
 	defer reassuring.Wait()
@@ -89,13 +89,13 @@ func (r *Relay) answer(ctx context.Context, reply *peer.Reply, q relayQuery) err
 
 // frameWriter writes the frames that [relayQuery] describes, from several goroutines.
 type frameWriter struct {
-	mu    sync.Mutex
+	turn  chan struct{} // a lock that is held while the caller is slow to read
 	reply *peer.Reply
 }
 
 func (w *frameWriter) write(number uint32, plain []byte) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.turn <- struct{}{}
+	defer func() { <-w.turn }()
 	if err := binary.Write(w.reply, binary.LittleEndian, number); err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@ package fetch
 import (
 	"context"
 	"errors"
-	"sync"
 
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
 )
 
@@ -57,7 +57,7 @@ func (s sources) read(ctx context.Context, req request) error {
 // must close the reader.
 func (f *Fetcher) openShard(ctx context.Context, rank int, mode cacheMode) (*shardReader, error) {
 	r := &shardReader{Fetcher: f}
-	storedIndex := sync.OnceValues(func() (*format.Index, error) { return f.StoredIndex(ctx, rank) })
+	storedIndex := wait.Once(func() (*format.Index, error) { return f.StoredIndex(ctx, rank) })
 
 	// A shard that is not stored yet has an excerpt, which gives its index.
 	index, excerpt := storedIndex, f.excerptSource(ctx, rank)

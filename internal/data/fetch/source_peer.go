@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/format"
 )
@@ -33,7 +33,7 @@ func (f *Fetcher) peerSources(ctx context.Context, x *format.Index) sources {
 			}
 			return sh, err
 		}
-		list = append(list, &peerSource{Fetcher: f, holder: holder, open: sync.OnceValues(open)})
+		list = append(list, &peerSource{Fetcher: f, holder: holder, open: wait.Once(open)})
 	}
 	return list
 }

@@ -1,6 +1,8 @@
 package spool
 
 import (
+	"slices"
+
 	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -27,6 +29,18 @@ func (s *Spool) Leftovers(cat *catalog.Catalog) ([]File, error) {
 		}
 	}
 	return files, nil
+}
+
+// KnowsLastLaunch reports whether the catalog's last pending launch used this spool, and has not
+// left the catalog behind. It may have saved nothing.
+func (s *Spool) KnowsLastLaunch(cat *catalog.Catalog) bool {
+	launches := cat.PendingLaunches()
+	if len(launches) == 0 {
+		return false
+	}
+	last := launches[len(launches)-1]
+	dirs, _ := s.list(func(o origin) bool { return o != origin{} && o.launch == last.Token }) // Leftovers reports a failure.
+	return slices.ContainsFunc(dirs, func(d directory) bool { return !d.passed(last.Floor) })
 }
 
 // mayBeFrom reports whether a term may have written its shards to the directory of an origin.

@@ -23,7 +23,8 @@ type follower struct {
 // a save, and otherwise just often enough to notice a fence.
 func (d *Drainer) follow(ctx context.Context) {
 	g := d.cfg.Group
-	f := follower{Drainer: d, catalog: catalog.Follower{Store: g.Store}, notes: newExchange(d), floor: d.cfg.Catalog.Floor}
+	f := follower{Drainer: d, catalog: catalog.Follower{Store: g.Store}, notes: newExchange(d)}
+	f.raiseFloor(d.cfg.Catalog) // The mark shows the next job that this one used the spool, even if it saves nothing.
 	eager, idle := wait.PollBackoff(g.World), ledger.IdleInterval(g.World)
 	for delay := idle; ; {
 		select {

@@ -67,8 +67,10 @@ type Seat struct {
 	Process  uuid.UUID         `json:"token"` // is random, and tells two processes with one rank apart
 	Host     string            `json:"host"`
 	Holdings []salvage.Holding `json:"holdings,omitempty"`
-	Peering  *Peering          `json:"peering,omitempty"`
-	Failure  *fault.Remote     `json:"failure,omitempty"` // why its spool cannot be read
+	// SpoolKnown says that the last job used its spool.
+	SpoolKnown bool          `json:"spool_known,omitempty"`
+	Peering    *Peering      `json:"peering,omitempty"`
+	Failure    *fault.Remote `json:"failure,omitempty"` // why its spool cannot be read
 }
 
 const rosterName = "roster"
@@ -136,6 +138,9 @@ func (m *Member) seat(ctx context.Context, cat *catalog.Catalog) Seat {
 		seat.Holdings, err = salvage.Holdings(m.Spool(cat.Run), cat)
 		return err
 	}))
+	if s := m.Spool(cat.Run); s != nil {
+		seat.SpoolKnown = s.KnowsLastLaunch(cat)
+	}
 	seat.Peering = m.peering(cat, seat)
 	return seat
 }

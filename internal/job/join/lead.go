@@ -83,6 +83,7 @@ func (m *Member) plan(ctx context.Context, salvager *salvage.Salvager, seats []S
 	holdings := make([][]salvage.Holding, len(seats))
 	for rank, s := range seats {
 		r.Processes, holdings[rank] = append(r.Processes, s.Process), s.Holdings
+		salvager.SpoolKnown = salvager.SpoolKnown || s.SpoolKnown
 		if s.Failure != nil && err == nil {
 			err = fmt.Errorf("rank %d: %w", rank, s.Failure)
 		}

@@ -28,6 +28,8 @@ type Salvager struct {
 	// node may have the rest. Those shards borrow nothing, since another node may commit
 	// meanwhile. It retries nothing, since a command can be run again.
 	Command bool
+	// SpoolKnown says that some rank's spool is one that the last job used.
+	SpoolKnown bool
 	// Planned, if it is set, is told of the bytes of state that are about to be uploaded.
 	Planned func(bytes int64)
 
@@ -64,7 +66,7 @@ func (s *Salvager) Plan(ctx context.Context, holdings [][]Holding) (Task, error)
 		planned:          s.Planned,
 		uploadIncomplete: s.Command,
 		floor:            cat.SalvageFloor(),
-		report:           Report{Unseen: undrained && len(slices.Concat(holdings...)) == 0},
+		report:           Report{Unseen: undrained && !s.SpoolKnown && len(slices.Concat(holdings...)) == 0},
 	}
 	err := s.retry(ctx, func() (err error) {
 		s.planner.leftovers, err = survey(ctx, s.Group.Store, cat, holdings)
