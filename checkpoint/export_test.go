@@ -13,6 +13,9 @@ func (c *Config) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 // SetPort replaces the network between ranks.
 func (c *Config) SetPort(port peer.Port) { c.seams.port = port }
 
+// Port returns what SetPort was given.
+func (c *Config) Port() peer.Port { return c.seams.port }
+
 // SetSeams is as for a Config.
 func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 	o.seams = seams{fs: fsys, chunkSize: chunkSize, blockSize: blockSize}

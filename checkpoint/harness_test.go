@@ -115,7 +115,7 @@ func (s *site) join(rank, world int, edits ...func(*checkpoint.Config)) (*checkp
 	}
 	if cfg.Peers.Copies > 0 {
 		cfg.Peers.Node = cmp.Or(cfg.Peers.Node, fmt.Sprint("node of rank ", slices.Index(s.disks, s.disks[rank])))
-		cfg.SetPort(s.net.Listen(rank))
+		cfg.SetPort(cmp.Or(cfg.Port(), s.net.Listen(rank)))
 	}
 	job, err := checkpoint.Join(s.ctx, cfg)
 	if err == nil {

@@ -556,3 +556,25 @@ func TestARanksLoadDoesNotGrowWithTheWorld(t *testing.T) {
 		})
 	}
 }
+
+func TestStatusShowsTheProtectedStepAndTheResumedSave(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		status := func() checkpoint.JobStatus {
+			settle()
+			status, err := s.run().Status(s.ctx)
+			s.ok(err)
+			return status
+		}
+		m := s.launch(2)
+		m.protect(7, localOnly)
+		if got := status(); !got.Protected || got.ProtectedStep != 7 || got.Unprotected != "" || got.Salvaging {
+			s.Errorf("the status is %+v", got)
+		}
+		m.crash()
+		s.keepNodes(0)
+		id := s.launch(1).resume(7)[0].ID
+		if got := status(); got.Protected || !strings.Contains(got.Unprotected, "one node") || !got.Salvaging || got.Pending != id || got.Ranks[0].Behind {
+			s.Errorf("the status is %+v", got)
+		}
+	})
+}

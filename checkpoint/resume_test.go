@@ -363,3 +363,26 @@ func TestAJobThatCrashedBeforeItsFirstSaveHasLostNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestARankThatDiesDuringTheSalvageIsNamed(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.crashWith(3, 1)
+		m := s.launch(3, patient)
+		id := m.resume(1)[0].ID
+		m.jobs[1].Crash()
+		s.heal()
+		s.within(namedWithin, func() {
+			s.isDeath(m.jobs[0].Wait(s.ctx, id), 1)
+			s.isDeath(m.jobs[2].Close(), 1)
+		})
+	})
+}
+
+func TestARestoreWaitsForASlowSalvageWhileItMoves(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.crashWith(2, 1)
+		s.heal()
+		s.disks[0], s.disks[1] = s.disks[1], s.disks[0]
+		s.launch(2, limits(10*time.Second), capped(1)).restore(1)
+	})
+}

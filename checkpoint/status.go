@@ -57,6 +57,15 @@ type JobStatus struct {
 	LastCommit *Checkpoint
 	// Pending is the oldest save that is being uploaded, or zero.
 	Pending ID
+	// Salvaging says that the job has resumed from Pending, which is a save of an earlier job,
+	// and commits that before any of its own: see [Config.FastResume].
+	Salvaging bool
+	// ProtectedStep, Protected and Unprotected are as in rank 0's [Stats], as of up to 10 seconds
+	// before its last sign of life. Until it has told, and once it has closed, they go by the
+	// latest checkpoint.
+	ProtectedStep int64
+	Protected     bool
+	Unprotected   string
 	// Owed says that an import or a copy has taken over from a dead job, whose uncommitted
 	// saves, if it left any, are waiting for the next [Join] or for [Run.Drain].
 	Owed bool
@@ -106,8 +115,8 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	if cat.Refusal.ID.After(last) {
 		status.Refusal = cat.Refusal.Reason
 	}
-	if cat.Launch.Tool {
-		return status, nil
+	if err := r.addProtection(ctx, cat, &status); err != nil || cat.Launch.Tool {
+		return status, err
 	}
 
 	ids, err := catalog.ListSaves(ctx, r.store, cat.Run)
@@ -116,7 +125,10 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	}
 	var stored map[int]int64
 	ids = slices.DeleteFunc(ids, func(id format.ID) bool { return !cat.Pending(id) })
-	if len(ids) > 0 && cat.Phase != catalog.Forming {
+	status.Salvaging = cat.Salvaging()
+	if spared := cat.Skip.Spared; status.Salvaging && len(spared) > 0 {
+		status.Pending = ID(spared[len(spared)-1]) // Its shards are those of another job's ranks.
+	} else if len(ids) > 0 && cat.Phase != catalog.Forming {
 		status.Pending = ID(ids[0])
 		stored, err = object.ListShards(ctx, r.store, cat.Locate(ids[0]))
 		if err != nil {
@@ -133,6 +145,24 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 // lastLaunch returns the group of the last launch's ranks, as seen from outside.
 func (r *Run) lastLaunch(cat *catalog.Catalog) group.Group {
 	return group.Group{Store: r.store, Term: cat.Term(), World: cat.Launch.World}
+}
+
+func (r *Run) addProtection(ctx context.Context, cat *catalog.Catalog, status *JobStatus) error {
+	if latest := cat.Latest(); latest != nil {
+		status.ProtectedStep, status.Protected = latest.Step, true
+	}
+	if !cat.Busy() {
+		return nil
+	}
+	bulletin, _, err := r.lastLaunch(cat).LoadBulletin(ctx, "")
+	if err != nil || bulletin == nil {
+		return err
+	}
+	status.Unprotected = bulletin.Protection.Unprotected
+	if step := bulletin.Protection.Step; step != nil {
+		status.ProtectedStep, status.Protected = *step, true
+	}
+	return nil
 }
 
 func (r *Run) addLiveness(ctx context.Context, cat *catalog.Catalog, status *JobStatus) error {

@@ -14,17 +14,20 @@ import (
 )
 
 type statusJSON struct {
-	Generation int64               `json:"generation"`
-	Phase      checkpoint.Phase    `json:"phase"`
-	Liveness   checkpoint.Liveness `json:"liveness"`
-	Started    *time.Time          `json:"started"`
-	Policy     retention.Policy    `json:"policy"`
-	LastCommit *checkpointJSON     `json:"last_commit"`
-	Pending    *checkpoint.ID      `json:"pending"`
-	Owed       bool                `json:"owed"`
-	Refusal    string              `json:"refusal"`
-	Ranks      []rankJSON          `json:"ranks"`
-	Diagnosis  string              `json:"diagnosis"`
+	Generation    int64               `json:"generation"`
+	Phase         checkpoint.Phase    `json:"phase"`
+	Liveness      checkpoint.Liveness `json:"liveness"`
+	Started       *time.Time          `json:"started"`
+	Policy        retention.Policy    `json:"policy"`
+	LastCommit    *checkpointJSON     `json:"last_commit"`
+	Pending       *checkpoint.ID      `json:"pending"`
+	Salvaging     bool                `json:"salvaging"`
+	ProtectedStep *int64              `json:"protected_step"`
+	Unprotected   string              `json:"unprotected"`
+	Owed          bool                `json:"owed"`
+	Refusal       string              `json:"refusal"`
+	Ranks         []rankJSON          `json:"ranks"`
+	Diagnosis     string              `json:"diagnosis"`
 }
 
 type rankJSON struct {
@@ -42,8 +45,8 @@ func (a *app) status() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use:   "status STORE",
 		Short: "Say why nothing is committing",
-		Long: `Show the last launch, whether it is alive, its last commit and the ranks that are
-behind, and say what the next commit is waiting for.
+		Long: `Show the last launch, whether it is alive, its last commit, the step that peers
+protect and the ranks that are behind, and say what the next commit is waiting for.
 
 It goes by the store alone, and needs only to read it. A rank counts as dead once it
 has left no sign of life there for 75 seconds, and a job once no rank is left. A job
@@ -74,6 +77,7 @@ failing, or have died while others live; --json has all.`,
 func newStatusJSON(s checkpoint.JobStatus) statusJSON {
 	doc := statusJSON{
 		Generation: s.Generation, Phase: s.Phase, Liveness: s.Liveness, Started: timeOrNull(s.Started), Policy: s.Policy, Owed: s.Owed, Refusal: s.Refusal, Diagnosis: diagnose(s),
+		Salvaging: s.Salvaging, Unprotected: s.Unprotected,
 		Ranks: convertAll(s.Ranks, func(r checkpoint.RankStatus) rankJSON {
 			return rankJSON{r.Rank, r.Joined, r.Host, r.Behind, r.Error, timeOrNull(r.ErrorTime), r.Liveness, r.Silence.Round(time.Second).Seconds()}
 		}),
@@ -83,6 +87,9 @@ func newStatusJSON(s checkpoint.JobStatus) statusJSON {
 	}
 	if s.Pending != (checkpoint.ID{}) {
 		doc.Pending = &s.Pending
+	}
+	if s.Protected {
+		doc.ProtectedStep = &s.ProtectedStep
 	}
 	return doc
 }
@@ -101,6 +108,12 @@ func statusFields(s checkpoint.JobStatus) *table {
 	t.add("Last commit", last)
 	if s.Pending != (checkpoint.ID{}) {
 		t.add("Pending", s.Pending.String())
+	}
+	if s.Protected && (s.LastCommit == nil || s.ProtectedStep != s.LastCommit.Step) {
+		t.add("Protected", fmt.Sprintf("step %d would survive the loss of a node", s.ProtectedStep))
+	}
+	if s.Unprotected != "" {
+		t.add("Unprotected", s.Unprotected)
 	}
 	t.add("Policy", s.Policy.String())
 	return t
@@ -163,6 +176,8 @@ func diagnoseDead(s checkpoint.JobStatus) string {
 		return fmt.Sprintf("The job died waiting for %s to join. Start it again, with the same store, world size and launch id on every rank.", behind.Named())
 	case s.Phase == checkpoint.PhaseForming:
 		return "The job died as it started. Start it again."
+	case s.Salvaging:
+		return fmt.Sprintf("The job died before save %s, from which it resumed, had committed. Restart the job on the same nodes, or %s.", s.Pending, drain)
 	case s.Pending == checkpoint.ID{}:
 		return "The job is dead, and the store has no part of a later save. Restart the job: it salvages any that is still in the spools."
 	case len(behind) > 0:
@@ -186,6 +201,8 @@ func diagnoseLive(s checkpoint.JobStatus) string {
 		return "The last save was refused. Mend how the trainer describes its state: " + s.Refusal
 	case len(closed) > 0:
 		return fmt.Sprintf("The job is ending: %s closed, so no later save can commit.", closed.Named())
+	case s.Salvaging:
+		return fmt.Sprintf("The job has resumed from save %s of an earlier job, and is uploading that before any of its own.", s.Pending)
 	case s.Pending == checkpoint.ID{}:
 		return "No upload has finished since the last commit. The job is between saves, or still uploading."
 	case len(behind) > 0:

@@ -49,7 +49,7 @@ func TestOnlyCodesCrossBetweenRanks(t *testing.T) {
 
 // Codes are stored, so this list only grows.
 func TestCodesAreStable(t *testing.T) {
-	const want = "busy gone not-found peer salvage stalled timeout archived denied immutable no-space permission protected spool-full unusable " +
+	const want = "busy gone not-found peer salvage stalled timeout unprotected archived denied immutable no-space permission protected spool-full unusable " +
 		"abandoned corrupt incomplete refused bad-name closed fenced invalid lost-catalog mismatch newer-format not-restored"
 	var got []string
 	for _, k := range kinds() {

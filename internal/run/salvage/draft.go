@@ -86,9 +86,8 @@ func (s *Salvager) Draft(ctx context.Context, task Task) (*Draft, error) {
 		draft, err := s.makeDraft(ctx, all)
 		if err != nil && ctx.Err() == nil {
 			s.Logger.Warn("cannot resume from the last job's save where it lies; uploading it first", "id", task.Save, "because", err)
-			return nil, nil
 		}
-		return draft, err
+		return draft, context.Cause(ctx)
 	})
 }
 
