@@ -134,7 +134,7 @@ func FuzzPeerRequests(f *testing.F) {
 
 // FuzzPeerReplies answers a rank's requests with anything. It must still restore the right state.
 func FuzzPeerReplies(f *testing.F) {
-	for i, reply := range []string{"900", "chunks", "\xff\xff\xff\xff\x00\x00\x00\x00chunk", "", `{"serial":5,"target":{"seq":1,"step":2,"call":1}}`} {
+	for i, reply := range []string{"900", "chunks", "\xff\xff\xff\xff\x00\x00\x00\x00chunk", "", `{"serial":5,"next":{"seq":1,"step":2,"call":1}}`} {
 		f.Add(uint8(i), []byte(reply))
 	}
 	f.Fuzz(func(t *testing.T, name uint8, reply []byte) {

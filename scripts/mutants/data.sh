@@ -56,3 +56,19 @@ package=./internal/data/fetch rule sink-error-is-not-damage TestAnErrorOfTheCall
 	'return sinkError{err}' 'return err'
 package=./internal/data/fetch rule every-source-is-verified TestASourceInTheListIsAskedBeforeTheStore internal/data/fetch/sink.go \
 	'err := c.Verify(plain); err != nil' 'err := c.Verify(plain); false'
+
+# Fast resume and peers.
+rule leftover-outlasts-a-full-disk TestAFullDiskNeverCostsTheResumedSave internal/data/spool/sweep.go \
+	'return Needed // this job is salvaging' 'return Cached // this job is salvaging'
+rule copies-are-leftovers TestASaveSurvivesTheLossOfAnyNodeWithNothingUploaded internal/data/spool/leftovers.go \
+	'f.kind.isWhole()' 'f.kind == whole'
+rule copy-is-verified TestACopyIsVerifiedBeforeItCounts internal/data/spool/feed.go \
+	'c.Verify(buf[:c.Plain]); err != nil' 'c.Verify(buf[:c.Plain]); err != nil && false'
+rule one-download-a-job TestEachByteLeavesTheStoreOnce internal/data/fetch/source_relay.go \
+	'!elsewhere || len(shared) == 0' '!elsewhere || true'
+rule relay-serves-only-the-latest TestAMemberReachesOnlyTheShardsOfItsRun internal/job/session/peers.go \
+	'latest == nil || latest.ID != id' 'latest == nil'
+package=./internal/data/peer rule strangers-are-turned-away TestAClientThatHasNoSeatGetsNothing internal/data/peer/tls.go \
+	'return seated' 'return seated || true'
+package=./internal/data/peer rule impostors-are-not-asked TestARankTalksOnlyToTheKeyInTheSeat internal/data/peer/tls.go \
+	'return key == members[rank].Key' 'return true'

@@ -118,3 +118,31 @@ package=./internal/job/pace rule failed-round-looks-for-departures TestARoundTha
 	'roundErr != nil && !departed' '_ = departed; roundErr != nil'
 package=./internal/job/pace rule departure-may-come-late TestADepartureMayArriveAfterTheRoundThatItFailed internal/job/pace/pace.go \
 	'sparePolls := 2' 'sparePolls := 0'
+
+# Fast resume and peers.
+mutate own-saves-wait-for-the-salvage internal/job/ledger/ledger.go \
+	'	if l.cat.Salvaging() {
+		return nil' \
+	'	if false {
+		return nil' \
+	'the whole (pinned|milestone) save|the whole .*save .* was not salvaged'
+mutate protected-means-copied internal/job/protect/copy.go \
+	'return len(p.uncopied(h.id(o))) > 0' \
+	'return false' \
+	'was not salvaged'
+rule protected-save-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/ledger/room.go \
+	'|| l.keptForPeers(user) ' ''
+rule protected-copy-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/protect/copy.go \
+	'return h.id(o) == f.ID }):' 'return false }):'
+rule pins-are-copied TestAPinnedSaveIsCopiedEvenIfItIsNotTheNewest internal/job/ledger/protection.go \
+	'|| o.MustCommit' ''
+rule offers-name-their-call TestShardsOfDifferentCallsAreNotProtected internal/job/ledger/protection.go \
+	'Step: e.series.Step, ' ''
+rule bad-shard-is-shunned TestACorruptShardDoesNotKeepLaterSavesUnprotected internal/job/protect/copy.go \
+	'!shunned || o == last(h.offered)' '!shunned || true'
+rule close-waits-for-the-salvage TestCloseWaitsForTheSaveThatTheJobResumedFrom internal/job/ledger/outcome.go \
+	'case l.cat.Salvaging():' 'case false:'
+rule resumed-job-must-restore TestAJobResumesBeforeAnythingIsUploaded internal/job/session/session.go \
+	' && joined.Resumption == nil}' '}'
+rule failed-resume-is-not-fresh TestAFailedResumeIsNeverAFreshRun internal/job/session/resume.go \
+	'err == nil && next.Row == nil' 'false'

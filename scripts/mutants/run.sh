@@ -72,3 +72,9 @@ package=./internal/run/salvage rule only-a-bad-save-is-passed-over TestAFailureO
 	'if fault.Classify(err) == fault.BadSave {' 'if err != nil {'
 package=./internal/run/upkeep rule manifest-goes-first TestShardsStayUntilTheirManifestHasGone internal/run/upkeep/collect.go \
 	'manifest); err != nil' 'manifest); false'
+
+# Fast resume.
+rule resume-keeps-pins TestAJobThatCrashesFasterThanItUploadsKeepsItsPinsAndItsDisks internal/run/salvage/draft.go \
+	'l.MustCommit || len(kept) < spares' 'len(kept) < spares'
+rule draft-is-checked TestASaveThatDoesNotFitTogetherIsNotResumedFrom internal/run/commit/draft.go \
+	'err = c.checkFit(ctx, shards, false)' 'c.layout, err = mergeLayouts(ctx, shards)'

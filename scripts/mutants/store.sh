@@ -54,3 +54,11 @@ package=./internal/store/catalog rule abandoned-saves-are-not-spared TestProtoco
 	'return !c.Pending(id) })' 'return false })'
 package=./internal/store/catalog rule late-move-results-are-ignored TestProtocol internal/store/catalog/protocol.go \
 	' || !was.Moved.Equal(row.Moved)' ''
+
+# Fast resume.
+rule pending-launches-are-remembered TestACrashBeforeTheResumedSaveCommitsFindsItAgain internal/store/catalog/protocol.go \
+	' && c.Ancestors[0].Generation < c.SalvageFloor().Generation' ''
+mutate every-pending-launch-is-salvaged internal/store/catalog/lineage.go \
+	'return a.Generation < oldest }' \
+	'return a.Generation != oldest }' \
+	'was not salvaged'

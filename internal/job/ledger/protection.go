@@ -27,7 +27,7 @@ type Offer struct {
 // Protection is what the ranks have agreed on. A zero Offer stands for none.
 type Protection struct {
 	Protected Offer `json:"protected,omitzero"` // the newest save of which every shard has its copies
-	Target    Offer `json:"target,omitzero"`    // the save to copy now
+	Next      Offer `json:"next,omitzero"`      // the save to copy now
 	Newest    int64 `json:"newest,omitempty"`   // the newest save that every rank offers
 	Made      int64 `json:"made,omitempty"`     // Every rank has finished its calls up to this save.
 	// Trouble says why saves are not being copied, if they are not.
@@ -67,7 +67,7 @@ func (l *Ledger) Offers() (offers []Offer, made int64) {
 // Keeps reports whether this rank keeps an offered shard, and its copies of other ranks' shards
 // of that save, however full the spool is.
 func (l *Ledger) Keeps(o Offer) bool {
-	return o == l.protection.Protected || o == l.protection.Target || o.MustCommit
+	return o == l.protection.Protected || o == l.protection.Next || o.MustCommit
 }
 
 func (l *Ledger) keptForPeers(e *entry) bool {

@@ -25,7 +25,7 @@ const shunTime = 30 * time.Second
 type holdings struct {
 	offered, kept []ledger.Offer
 	made          int64
-	target        ledger.Offer // zero unless this rank offers it
+	next          ledger.Offer // zero unless this rank offers it
 	generation    int64
 }
 
@@ -36,8 +36,8 @@ func holdingsOf(l *ledger.Ledger) holdings {
 	}
 	h.offered, h.made = l.Offers()
 	h.kept = slices.DeleteFunc(slices.Clone(h.offered), func(o ledger.Offer) bool { return !l.Keeps(o) })
-	if target := l.Protection().Target; slices.Contains(h.offered, target) {
-		h.target = target
+	if next := l.Protection().Next; slices.Contains(h.offered, next) {
+		h.next = next
 	}
 	return h
 }
@@ -69,18 +69,18 @@ func (p *Protector) ownReport() report {
 	return r
 }
 
-// copyLoop pulls the wards' shards of whichever save is the target.
+// copyLoop pulls the wards' shards of whichever save is to be copied next.
 func (p *Protector) copyLoop(ctx context.Context) {
 	backoff, level := retries(), slog.LevelInfo
 	p.repeat(ctx, func() {
 		h := drain.View(p.cfg.Drainer, holdingsOf)
-		wards := p.uncopied(h.id(h.target))
-		if h.target == (ledger.Offer{}) || len(wards) == 0 {
+		wards := p.uncopied(h.id(h.next))
+		if h.next == (ledger.Offer{}) || len(wards) == 0 {
 			p.endTry(ctx, copying, nil, &backoff)
 			return
 		}
 		wanted, done := p.cfg.Drainer.While(ctx, func(l *ledger.Ledger) error {
-			if holdingsOf(l).target != h.target {
+			if holdingsOf(l).next != h.next {
 				return context.Canceled
 			}
 			return nil
@@ -92,21 +92,21 @@ func (p *Protector) copyLoop(ctx context.Context) {
 		case err == nil:
 			// The first rate is logged for all to see, since a wrong interface shows only in that.
 			rate := int64(float64(size) / max(time.Since(began), time.Microsecond).Seconds())
-			p.cfg.Logger.Log(ctx, level, "copied a shard from a peer", "id", h.id(h.target), "peer", ward, "bytes", size, "rate", units.FormatBytes(rate)+"/s")
+			p.cfg.Logger.Log(ctx, level, "copied a shard from a peer", "id", h.id(h.next), "peer", ward, "bytes", size, "rate", units.FormatBytes(rate)+"/s")
 			level = slog.LevelDebug
 			p.changed.Notify()
 		case wanted.Err() == nil:
 			err = fmt.Errorf("rank %d cannot copy the shard of %s: %w", p.cfg.Mesh.Rank, ward, err)
-			p.update(func() { p.shunned[h.target.Seq] = time.Now() })
+			p.update(func() { p.shunned[h.next.Seq] = time.Now() })
 		}
 		p.endTry(wanted, copying, err, &backoff)
 	})
 }
 
-// copyShard writes a ward's shard of the target to this rank's spool, verifying it on the way,
+// copyShard writes a ward's shard of the next save to this rank's spool, verifying it on the way,
 // and returns its size.
 func (p *Protector) copyShard(ctx context.Context, h holdings, ward int) (int64, error) {
-	shard, err := p.cfg.Mesh.OpenShard(ctx, ward, h.id(h.target), ward, format.Sum{})
+	shard, err := p.cfg.Mesh.OpenShard(ctx, ward, h.id(h.next), ward, format.Sum{})
 	if err != nil {
 		return 0, err
 	}

@@ -113,7 +113,7 @@ func (p *Protector) reportLoop(ctx context.Context) {
 
 func (p *Protector) judge(all report) {
 	was := p.lastVerdict()
-	if now := decide(all, was.Target); now != was.Protection {
+	if now := decide(all, was.Next); now != was.Protection {
 		p.update(func() { p.verdict = verdict{now, was.Serial + 1} })
 	}
 }

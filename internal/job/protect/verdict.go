@@ -42,19 +42,19 @@ type verdict struct {
 
 // decide returns what follows from the whole job's report, given the save that is being copied.
 //
-// The ranks stay with a target until it is secured, or else saves that come faster than they
+// The ranks stay with that save until it is secured, or else saves that come faster than they
 // can be copied would each be dropped for the next. Then they take the saves that must commit,
 // in order, and then the newest.
-func decide(all report, target ledger.Offer) ledger.Protection {
+func decide(all report, begun ledger.Offer) ledger.Protection {
 	p := ledger.Protection{Protected: last(all.Secured), Newest: last(all.Offered).Seq, Made: all.Made, Trouble: all.Trouble}
 	wanted := slices.DeleteFunc(slices.Clone(all.Offered), func(o ledger.Offer) bool {
 		return slices.Contains(all.Secured, o) || o.Seq < p.Protected.Seq && !o.MustCommit
 	})
-	p.Target = last(wanted)
-	if slices.Contains(wanted, target) {
-		p.Target = target
+	p.Next = last(wanted)
+	if slices.Contains(wanted, begun) {
+		p.Next = begun
 	} else if i := slices.IndexFunc(wanted, func(o ledger.Offer) bool { return o.MustCommit }); i >= 0 {
-		p.Target = wanted[i]
+		p.Next = wanted[i]
 	}
 	return p
 }
