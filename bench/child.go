@@ -121,11 +121,6 @@ func (c *child[Q, A]) ask(q Q) (a A, err error) {
 	return a, err
 }
 
-// kill ends the process as kill -9 does. It may be called during ask.
-func (c *child[Q, A]) kill() {
-	_ = c.cmd.Process.Kill() // It may have ended already.
-}
-
 // Close waits for the process, and says why if it failed.
 func (c *child[Q, A]) Close() error {
 	if err := errors.Join(c.in.Close(), c.cmd.Wait()); err != nil {

@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 )
 
@@ -53,14 +55,19 @@ func drawProgress(svg *bytes.Buffer, failures []failure, histories []*history) {
 		fmt.Fprintf(svg, `<path d="M%.0f %gV%g" stroke="#d0d7de" stroke-dasharray="3 3"/>`, x(f.At), top-6, bottom)
 		fmt.Fprintf(svg, `<text x="%.0f" y="%g" text-anchor="middle" font-size="11" fill="#555555">%s</text>`+"\n", x(f.At), top-10, label)
 	}
+	var labelled []float64
 	for _, h := range histories {
 		var points []string
 		for _, p := range h.Progress {
 			points = append(points, fmt.Sprintf("%.1f,%.1f", x(p[0]), y(p[1])))
 		}
-		last := h.Progress[len(h.Progress)-1]
+		label := y(h.Progress[len(h.Progress)-1][1]) + 4
+		for slices.ContainsFunc(labelled, func(other float64) bool { return math.Abs(label-other) < 15 }) {
+			label++
+		}
+		labelled = append(labelled, label)
 		fmt.Fprintf(svg, `<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, strings.Join(points, " "), colourOf(h))
-		fmt.Fprintf(svg, `<text x="%g" y="%.0f" fill="%s">%s</text>`+"\n", left+wide+8, y(last[1])+4, colourOf(h), h.Contender)
+		fmt.Fprintf(svg, `<text x="%g" y="%.0f" fill="%s">%s</text>`+"\n", left+wide+8, label, colourOf(h), h.Contender)
 	}
 }
 

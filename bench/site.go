@@ -20,8 +20,16 @@ const hosts = 4
 // A process is one rank of a job, be it Cairn's or DCP's.
 type process interface {
 	ask(order) (outcome, error)
+	// kill ends the process as kill -9 does. It may be called during ask.
 	kill()
 	Close() error
+}
+
+// cairnProcess is a child that runs [serveRank].
+type cairnProcess struct{ *child[order, outcome] }
+
+func (p cairnProcess) kill() {
+	_ = p.cmd.Process.Kill() // It may have ended already.
 }
 
 // A site is four hosts, a store, and the links between them. It runs one job, launch after launch.
@@ -129,7 +137,8 @@ func (s *site) startProcess(ctx context.Context, host int) (process, error) {
 	}
 	// Cairn speaks plain HTTP beyond loopback only to an emulator that is named.
 	cmd.Env = append(cmd.Env, fmt.Sprintf("AZURE_STORAGE_ENDPOINT=http://%s/%s", s.store.Host, blobfake.Account), "NO_PROXY=*")
-	return startChild[order, outcome](cmd)
+	c, err := startChild[order, outcome](cmd)
+	return cairnProcess{c}, err
 }
 
 // outcomes are the answers to one order, by rank.
