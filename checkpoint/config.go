@@ -25,8 +25,8 @@ type Config struct {
 	// runs may share. Without one, Save writes straight to the store.
 	Spool string
 	// SpoolSaves is how many of its saves a rank may have in the spool: at
-	// least 3, and by default 4. With Peers it is at least 5, which is then the
-	// default. When the store falls further behind, waiting saves are skipped, the
+	// least 3, and by default 4. With Peers, both numbers are higher
+	// by 2. When the store falls further behind, waiting saves are skipped, the
 	// same ones on every rank.
 	SpoolSaves int
 	// BlockWhenFull makes Save wait, for up to DrainTimeout, when the spool is full
@@ -108,7 +108,7 @@ func (c Config) withDefaults() (Config, error) {
 		return c, err
 	}
 	if c.Peers.Copies > 0 {
-		c.SpoolSaves = cmp.Or(c.SpoolSaves, 5)
+		c.SpoolSaves = cmp.Or(c.SpoolSaves, 6)
 	}
 	c.SpoolSaves = cmp.Or(c.SpoolSaves, 4)
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)

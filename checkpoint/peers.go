@@ -76,7 +76,7 @@ func (j *Job) listenForPeers(ctx context.Context, cfg *session.Config) (err erro
 
 // WaitProtected returns nil once a save, or a later one, would survive the loss of any one
 // node: it has committed, or every rank's shard of it is synced on another node too. It need
-// not be called on every rank, or at all.
+// not be called on every rank, or at all, but a rank that has closed copies nothing more.
 //
 // If peers cannot protect the save, WaitProtected is [Job.Wait]. For a save that is then
 // local-only or abandoned, the error matches [ErrUnprotected] too, and says why.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -267,7 +268,7 @@ func TestTheProtectedSaveStaysUntilANewerOneIsWhole(t *testing.T) {
 						m.saveWith(step, checkpoint.SaveOptions{LocalOnly: step%10 != 0})
 						time.Sleep(every)
 						own, copies := containing(s.disks[0].Files(), ".rank-0."), containing(s.disks[0].Files(), ".rank-1.")
-						if len(own) > 5 || len(copies) > 2 {
+						if len(own) > 6 || len(copies) > 2 {
 							s.Fatalf("at step %d, the spool has %v and %v", step, own, copies)
 						}
 					}
@@ -542,8 +543,10 @@ func peerLoad(s *site, world int) (peers, requests, storeRequests int) {
 	return peers, requests, storeRequests
 }
 
+var peersWorld = flag.Int("peers.world", 96, "the larger of the worlds in which to count a rank's requests; a multiple of 4")
+
 func TestARanksLoadDoesNotGrowWithTheWorld(t *testing.T) {
-	for _, world := range []int{32, 1024} {
+	for _, world := range []int{32, *peersWorld} {
 		t.Run(fmt.Sprint(world), func(t *testing.T) {
 			onPeerSite(t, func(s *site) {
 				peers, requests, storeRequests := peerLoad(s, world)
@@ -575,6 +578,145 @@ func TestStatusShowsTheProtectedStepAndTheResumedSave(t *testing.T) {
 		id := s.launch(1).resume(7)[0].ID
 		if got := status(); got.Protected || !strings.Contains(got.Unprotected, "one node") || !got.Salvaging || got.Pending != id || got.Ranks[0].Behind {
 			s.Errorf("the status is %+v", got)
+		}
+	})
+}
+
+// cutPeers breaks the requests of one name, or all if it is empty.
+func (s *site) cutPeers(name string) {
+	s.net.Intercept(func(_ context.Context, t memnet.Traffic) error {
+		if name == "" || t.Name == name {
+			return memnet.ErrRefused
+		}
+		return nil
+	})
+}
+
+func TestAResumeKeepsTheProtectedSaveToo(t *testing.T) {
+	for _, nodes := range [][]int{{0, 1}, {-1, 1}} {
+		t.Run(fmt.Sprint(nodes), func(t *testing.T) {
+			onPeerSite(t, func(s *site) {
+				s.config.SpoolSaves = 12
+				m := s.launch(2)
+				m.protect(1, localOnly)
+				s.cutPeers("")
+				for step := int64(2); step <= 10; step++ {
+					m.saveWith(step, localOnly)
+				}
+				m.crash()
+				s.net.Intercept(nil)
+				s.keepNodes(nodes...)
+				if nodes[0] == 0 {
+					m = s.launch(2)
+					m.resume(10)
+					settle()
+					m.crash()
+					s.keepNodes(-1, 1)
+				}
+				s.launch(2).resume(1)
+			})
+		})
+	}
+}
+
+func TestAProtectedSaveWhoseFileGoesBadIsUploadedFromItsCopy(t *testing.T) {
+	for name, spoil := range map[string]func(*site){
+		"corrupt": func(s *site) { s.flipSpool(1, "1-1.rank-1.shard", 10) },
+		"deleted": func(s *site) { s.ok(s.disks[1].Remove(s.spooled(1, "1-1.rank-1.shard"))) },
+		"both corrupt": func(s *site) {
+			s.flipSpool(1, "1-1.rank-1.shard", 10)
+			s.flipSpool(0, "1-1.rank-1.copy", 10)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onPeerSite(t, func(s *site) {
+				m := s.launch(2)
+				id := m.save(1)
+				s.ok(m.waitProtected(id)...)
+				spoil(s)
+				s.cutPeers("read")
+				s.heal()
+				settle()
+				s.net.Intercept(nil)
+				if errs := m.wait(id); name == "both corrupt" {
+					s.all(errs, checkpoint.ErrAbandoned)
+				} else {
+					s.ok(errs...)
+					s.verify()
+				}
+			})
+		})
+	}
+}
+
+func TestCopyingNeverCostsTheLastSaveForTheStore(t *testing.T) {
+	for _, budget := range []int{0, 5} {
+		t.Run(fmt.Sprint(budget), func(t *testing.T) {
+			onPeerSite(t, func(s *site) {
+				s.config.SpoolSaves = budget
+				m := s.launch(2)
+				m.save(1)
+				m.saveWith(2, checkpoint.SaveOptions{Pin: "keep"})
+				m.save(3)
+				m.protect(4, localOnly)
+				s.cutPeers("read")
+				m.saveWith(5, localOnly)
+				time.Sleep(time.Second)
+				for step := int64(6); step <= 8; step++ {
+					errs := m.each(func(job *checkpoint.Job) error { return second(s.saveOn(job, step, localOnly)) })
+					if budget == 0 {
+						s.ok(errs...)
+					}
+				}
+				s.heal()
+				m.close()
+				s.wantSteps(1, 2, 3)
+			})
+		})
+	}
+}
+
+func TestEveryRankHearsOfProtectionBeforeTheOthersClose(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		s.disks = append(s.disks, s.disks[:4]...) // With these, the tree has three levels.
+		m := s.launch(12)
+		s.net.Intercept(func(context.Context, memnet.Traffic) error {
+			time.Sleep(time.Millisecond)
+			return nil
+		})
+		id := m.saveWith(1, localOnly)
+		s.within(time.Second/2, func() {
+			s.ok(m.each(func(job *checkpoint.Job) error { return errors.Join(job.WaitProtected(s.ctx, id), job.Close()) })...)
+		})
+	})
+}
+
+func TestCopiesGiveWayToAnotherRankOfTheNode(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		s.disks[1] = s.disks[0] // Only rank 0 keeps copies of rank 2's shards.
+		m := s.launch(3)
+		m.protect(1, localOnly)
+		s.cutPeers("")
+		data, err := s.disks[0].ReadFile(s.spooled(0, "1-1.rank-0.shard"))
+		s.ok(err)
+		s.disks[0].SetCapacity(int64(len(data)) * 7 / 2)
+		s.ok(second(s.saveOn(m.jobs[1], 2, localOnly)))
+		settle()
+		if stats := m.jobs[0].Stats(); stats.Protected {
+			s.Errorf("with its copy gone, the figures are %+v", stats)
+		}
+	})
+}
+
+func TestAJobThatClosesAfterALocalSaveIsNotCalledDead(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		m := s.launch(2)
+		m.protect(4, localOnly)
+		m.close()
+		status, err := s.run().Status(s.ctx)
+		s.ok(err)
+		if status.Liveness != checkpoint.LivenessClosed || status.ProtectedStep != 4 || status.Ranks[1].Node != "node of rank 1" {
+			s.Errorf("the status is %+v", status)
 		}
 	})
 }

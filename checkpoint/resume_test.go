@@ -386,3 +386,22 @@ func TestARestoreWaitsForASlowSalvageWhileItMoves(t *testing.T) {
 		s.launch(2, limits(10*time.Second), capped(1)).restore(1)
 	})
 }
+
+func TestASalvageThatKeepsCommittingIsNotStalled(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.fail(errOutage, isUpload)
+		m := s.launch(2)
+		for step := int64(1); step <= 3; step++ {
+			m.saveWith(step, checkpoint.SaveOptions{Pin: "keep"})
+		}
+		m.crash()
+		s.intercept(func(ctx context.Context, rank int, op memstore.Op, do func(context.Context) error) error {
+			if isUpload(rank, op) {
+				simSleep(ctx, 12*time.Minute)
+			}
+			return do(ctx)
+		})
+		m = s.launch(2)
+		s.ok(m.wait(m.resume(3)[0].ID)...)
+	})
+}

@@ -22,7 +22,7 @@ func (m *simStore) copyTo(location string) *simStore {
 		sim: m.sim, objects: objects, location: location, cat: m.cat, latest: slices.Clone(m.latest), newest: m.newest,
 		created: maps.Clone(m.created), reads: maps.Clone(m.reads), versions: maps.Clone(m.versions), states: maps.Clone(m.states),
 		line: maps.Clone(m.line), inherited: maps.Clone(m.line), rolledBack: m.rolledBack,
-		drafts: map[*simLaunch]simID{}, givenUp: maps.Clone(m.givenUp),
+		drafts: map[*simLaunch]simID{}, resumes: slices.Clone(m.resumes),
 		rotten: maps.Clone(m.rotten), retired: maps.Clone(m.retired), archived: m.archived, thawed: m.thawed,
 	}
 }
@@ -151,5 +151,5 @@ func (m *simStore) checkRepair(c *simClient) {
 		m.reads[row.ID] = append(m.reads[row.ID], reads[row.ID]...)
 	}
 	// What the earlier launches left in their spools was given up with the catalog.
-	m.lost, m.line, m.givenUp = nil, map[*simLaunch]int{}, map[simID]bool{}
+	m.lost, m.line, m.resumes = nil, map[*simLaunch]int{}, nil
 }

@@ -160,7 +160,7 @@ func (m *simStore) checkLosses(c *simClient, before *catalog.Catalog) {
 		overtaken, inReach := m.newest.After(save.ids[0]), m.isWithinReach(c, &save)
 		protected := save.isProtectedFrom(c.launch)
 		switch {
-		case m.givenUp[save.ids[0]]:
+		case m.wasGivenUp(save.ids[0]):
 		case m.states[save.values.content(save.version)] && c.launch != nil && c.launch != save.launch && inReach:
 			m.count("salvage: required")
 		case inReach && (save.mustBeKept() || !overtaken && !save.skipped) || protected && !overtaken:

@@ -45,7 +45,7 @@ type simStore struct {
 	inherited  map[*simLaunch]int   // that line as it was when this store was copied
 	rolledBack int64                // the generation that the last rollback began
 	drafts     map[*simLaunch]simID // the save from which each launch resumed before its commit
-	givenUp    map[simID]bool       // as a launch resumed
+	resumes    []catalog.Skip       // what each launch that resumed gave up, and what it kept
 	rotten     map[simID]bool
 	retired    map[simID]bool // checkpoints that have been damaged or archived at some time
 	archived   bool           // anything, ever
@@ -65,7 +65,7 @@ func (s *sim) newStore(location string) *simStore {
 	return &simStore{
 		sim: s, objects: objects, location: location, cat: &catalog.Catalog{}, latest: []simID{{}},
 		created: map[string]simCreation{}, reads: map[simID][]string{}, versions: map[simID]int{}, states: map[simContent]bool{},
-		line: map[*simLaunch]int{}, drafts: map[*simLaunch]simID{}, givenUp: map[simID]bool{}, rotten: map[simID]bool{}, retired: map[simID]bool{},
+		line: map[*simLaunch]int{}, drafts: map[*simLaunch]simID{}, rotten: map[simID]bool{}, retired: map[simID]bool{},
 	}
 }
 

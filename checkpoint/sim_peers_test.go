@@ -140,7 +140,8 @@ func (m *simStore) checkResume(c *simClient, before *catalog.Catalog) {
 	}
 	for _, save := range m.savesWhere(func(v *simSave) bool {
 		id, ok := v.commonID()
-		return ok && v.launch.store == m && !v.whole.IsZero() && id.After(before.Floor) && id.Generation < m.cat.Generation && !slices.Contains(kept, id)
+		return ok && v.launch.store == m && !v.whole.IsZero() && id.After(before.Floor) && id.Generation < m.cat.Generation &&
+			!slices.Contains(kept, id) && !m.wasGivenUp(id)
 	}) {
 		id := save.ids[0]
 		newer := len(slices.DeleteFunc(slices.Clone(kept), func(k simID) bool { return !k.After(id) }))
@@ -148,8 +149,13 @@ func (m *simStore) checkResume(c *simClient, before *catalog.Catalog) {
 		if m.isWithinReach(c, &save) && !spare || save.isProtectedFrom(c.launch) && newer == 0 {
 			m.suspectLoss(c, before, &save, false)
 		}
-		m.givenUp[id] = true
 	}
+	m.resumes = append(m.resumes, m.cat.Skip)
+}
+
+// wasGivenUp reports whether a launch has resumed without keeping a save. It was judged then.
+func (m *simStore) wasGivenUp(id simID) bool {
+	return slices.ContainsFunc(m.resumes, func(r catalog.Skip) bool { return !id.After(r.Through) && !slices.Contains(r.Spared, id) })
 }
 
 // checkPending judges a restore of a save that had not committed.

@@ -42,7 +42,8 @@ const (
 	// closed and has no rank left. A rank that is frozen, or cannot write to the store, looks
 	// the same until it is back.
 	LivenessDead Liveness = "dead"
-	// LivenessClosed is for a rank that has closed or aborted, and for a run in [PhaseClosed].
+	// LivenessClosed is for a rank that has closed or aborted, and for a job whose ranks all
+	// have. Such a job is in [PhaseClosed] unless it has left saves in the spools.
 	LivenessClosed Liveness = "closed"
 )
 
@@ -79,6 +80,7 @@ type RankStatus struct {
 	Rank     int
 	Joined   bool
 	Host     string
+	Node     string // its failure domain, if it has [Peers]
 	Liveness Liveness
 	// Silence is the time since a live or a dead rank's last sign of life, by the store's
 	// clock. A live rank leaves one at least every 30 seconds.
@@ -181,6 +183,9 @@ func (r *Run) addLiveness(ctx context.Context, cat *catalog.Catalog, status *Job
 		liveness, silence := survey.Rank(rank)
 		status.Ranks[rank].Liveness, status.Ranks[rank].Silence = Liveness(liveness), silence
 	}
+	if !slices.ContainsFunc(status.Ranks, func(r RankStatus) bool { return r.Liveness != LivenessClosed }) {
+		status.Liveness = LivenessClosed
+	}
 	return nil
 }
 
@@ -204,6 +209,9 @@ func rankStatuses(ctx context.Context, g group.Group, stored map[int]int64) ([]R
 			}
 			report, err := reportOf(rank)
 			ranks[rank] = RankStatus{Rank: rank, Joined: joined, Host: seat.Host, Behind: !joined || stored != nil && stored[rank] == 0}
+			if seat.Peering != nil {
+				ranks[rank].Node = seat.Peering.Node
+			}
 			if report.Error != "" {
 				ranks[rank].Error = report.Error
 				ranks[rank].ErrorTime = report.Time

@@ -39,6 +39,7 @@ type rankJSON struct {
 	ErrorTime *time.Time          `json:"error_time"`
 	Liveness  checkpoint.Liveness `json:"liveness"`
 	Silence   float64             `json:"silence_seconds"`
+	Node      string              `json:"node"`
 }
 
 func (a *app) status() *cobra.Command {
@@ -79,7 +80,7 @@ func newStatusJSON(s checkpoint.JobStatus) statusJSON {
 		Generation: s.Generation, Phase: s.Phase, Liveness: s.Liveness, Started: timeOrNull(s.Started), Policy: s.Policy, Owed: s.Owed, Refusal: s.Refusal, Diagnosis: diagnose(s),
 		Salvaging: s.Salvaging, Unprotected: s.Unprotected,
 		Ranks: convertAll(s.Ranks, func(r checkpoint.RankStatus) rankJSON {
-			return rankJSON{r.Rank, r.Joined, r.Host, r.Behind, r.Error, timeOrNull(r.ErrorTime), r.Liveness, r.Silence.Round(time.Second).Seconds()}
+			return rankJSON{r.Rank, r.Joined, r.Host, r.Behind, r.Error, timeOrNull(r.ErrorTime), r.Liveness, r.Silence.Round(time.Second).Seconds(), r.Node}
 		}),
 	}
 	if s.LastCommit != nil {
@@ -110,7 +111,7 @@ func statusFields(s checkpoint.JobStatus) *table {
 		t.add("Pending", s.Pending.String())
 	}
 	if s.Protected && (s.LastCommit == nil || s.ProtectedStep != s.LastCommit.Step) {
-		t.add("Protected", fmt.Sprintf("step %d would survive the loss of a node", s.ProtectedStep))
+		t.add("Protected", fmt.Sprintf("step %d, at least, would survive the loss of a node", s.ProtectedStep))
 	}
 	if s.Unprotected != "" {
 		t.add("Unprotected", s.Unprotected)
@@ -137,10 +138,18 @@ func rankTable(s checkpoint.JobStatus) *table {
 			liveness += ", heard " + ago(r.Silence)
 		}
 		if len(s.Ranks) <= showAll || r.Behind || r.Error != "" || r.Liveness == checkpoint.LivenessDead && s.Liveness == checkpoint.LivenessLive {
-			t.add(decimal(r.Rank), r.Host, state, liveness, trouble)
+			t.add(decimal(r.Rank), whereIs(r), state, liveness, trouble)
 		}
 	}
 	return t
+}
+
+// whereIs names a rank's host, and its failure domain if that is something else.
+func whereIs(r checkpoint.RankStatus) string {
+	if r.Node == "" || r.Node == r.Host {
+		return r.Host
+	}
+	return r.Host + " in " + r.Node
 }
 
 // diagnose says what the next commit is waiting for, and what to do about it.
@@ -157,6 +166,8 @@ func diagnose(s checkpoint.JobStatus) string {
 		return "An import or a copy is under way, or was interrupted. If it was, run it again."
 	case s.Phase == checkpoint.PhaseForming && len(failingRanks(s)) > 0 && len(behindRanks(s)) == 0:
 		return "The job could not commit a save that the last one left. Mend the cause and start it again, or run `cairn discard` to give that save up. " + firstError(s.Ranks)
+	case s.Liveness == checkpoint.LivenessClosed:
+		return "No job is running. The last one ended with saves in the spools that had not committed. The next job salvages them, and so does `cairn drain` on each node."
 	case s.Liveness == checkpoint.LivenessDead:
 		return diagnoseDead(s)
 	case len(dead) > 0:

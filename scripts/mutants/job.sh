@@ -130,12 +130,12 @@ mutate protected-means-copied internal/job/protect/copy.go \
 	'return len(p.uncopied(h.id(o))) > 0' \
 	'return false' \
 	'was not salvaged'
-rule protected-save-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/ledger/room.go \
-	'|| l.keptForPeers(user) ' ''
+rule protected-save-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/ledger/protection.go \
+	'return ok && l.Keeps(o)' 'return ok && l.Keeps(o) && false'
 rule protected-copy-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/protect/copy.go \
 	'return h.id(o) == f.ID }):' 'return false }):'
 rule pins-are-copied TestAPinnedSaveIsCopiedEvenIfItIsNotTheNewest internal/job/ledger/protection.go \
-	'|| o.MustCommit' ''
+	'Next || o.MustCommit' 'Next'
 rule offers-name-their-call TestShardsOfDifferentCallsAreNotProtected internal/job/ledger/protection.go \
 	'Step: e.series.Step, ' ''
 rule bad-shard-is-shunned TestACorruptShardDoesNotKeepLaterSavesUnprotected internal/job/protect/copy.go \

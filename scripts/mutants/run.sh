@@ -76,5 +76,7 @@ package=./internal/run/upkeep rule manifest-goes-first TestShardsStayUntilTheirM
 # Fast resume.
 rule resume-keeps-pins TestAJobThatCrashesFasterThanItUploadsKeepsItsPinsAndItsDisks internal/run/salvage/draft.go \
 	'l.MustCommit || len(kept) < spares' 'len(kept) < spares'
+rule resume-keeps-the-protected TestAResumeKeepsTheProtectedSaveToo internal/run/salvage/draft.go \
+	'i == protected' 'i == protected && false'
 rule draft-is-checked TestASaveThatDoesNotFitTogetherIsNotResumedFrom internal/run/commit/draft.go \
 	'err = c.checkFit(ctx, shards, false)' 'c.layout, err = mergeLayouts(ctx, shards)'

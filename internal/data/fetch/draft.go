@@ -38,7 +38,8 @@ func (f *Fetcher) storedManifest(ctx context.Context, rank int) (*format.Manifes
 	lapsed := func(why string) error {
 		return object.ReadError(f.Manifest.ID, f.Manifest.Shard(rank), fmt.Errorf("%w: %s", fault.ErrCorrupt, why))
 	}
-	f.warnOnce(waitingForCommit{}, "this rank needs bytes that only another node has, so it waits for their upload; with Peers, nodes read from each other", "shard", rank)
+	f.warnOnce(waitingForCommit{}, "this rank needs bytes that neither its own node nor a peer has supplied, so it waits for their upload",
+		"shard", rank, "peers", f.Peers != nil)
 	err := f.Draft.AwaitCommit(ctx)
 	if errors.Is(err, fault.ErrAbandoned) {
 		return nil, lapsed("no sound copy of it could be read, and the save has been given up")

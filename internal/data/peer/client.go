@@ -29,6 +29,9 @@ const (
 // ErrStalled means that a peer has sent nothing for too long.
 var ErrStalled = fmt.Errorf("it has sent nothing for %s", stallLimit)
 
+// ErrAbsent means that a peer does not have what it was asked for.
+var ErrAbsent = errors.New("it has no such shard")
+
 // link is what a rank knows of one peer.
 type link struct {
 	slots     chan struct{}             // has an element for each call to Stream that is open
@@ -80,7 +83,7 @@ func (m *Mesh) Stream(ctx context.Context, rank int, name string, query any) (io
 }
 
 // send makes a request, and calls done once it has failed or its reply has been closed. Its
-// errors match none of Cairn's, since what a peer says is no evidence about a save.
+// errors match none of package fault's, since what a peer says is no evidence about a save.
 func (m *Mesh) send(ctx context.Context, rank int, name string, query any, done func(stalled bool)) (io.ReadCloser, error) {
 	b := &watchedBody{done: done}
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
@@ -94,7 +97,11 @@ func (m *Mesh) send(ctx context.Context, rank int, name string, query any, done 
 	b.body = resp.Body
 	if resp.StatusCode != http.StatusOK {
 		why, _ := io.ReadAll(io.LimitReader(b, 500)) // The status says enough by itself.
-		return nil, errors.Join(fmt.Errorf("it answers %d %q", resp.StatusCode, strings.TrimSpace(string(why))), b.Close())
+		err = fmt.Errorf("it answers %d %q", resp.StatusCode, strings.TrimSpace(string(why)))
+		if resp.StatusCode == http.StatusNotFound {
+			err = fmt.Errorf("%w: %w", ErrAbsent, err)
+		}
+		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }

@@ -1,9 +1,6 @@
 package peer
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/cairnckpt/cairn/internal/format"
 )
 
@@ -38,13 +35,6 @@ func NewDirectory(members []Contact, copies int, shards []map[format.ID][]int) D
 				d.Holders[s.save] = map[int][]int{}
 			}
 			d.Holders[s.save][s.rank] = append(d.Holders[s.save][s.rank], list[s.rank%len(list)])
-		}
-	}
-	// A restore wants the latest checkpoint, which is the oldest here, or one of the newest.
-	const newest = 6
-	if ids := slices.SortedFunc(maps.Keys(d.Holders), format.ID.Compare); len(ids) > newest {
-		for _, id := range ids[1 : len(ids)-newest] {
-			delete(d.Holders, id)
 		}
 	}
 	return d

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
@@ -30,6 +31,15 @@ func (r *Reply) Write(p []byte) (int, error) {
 	r.begun = true
 	r.extendDeadline()
 	return r.ResponseWriter.Write(p)
+}
+
+// Send writes a whole reply, and returns once it has left this process.
+func (r *Reply) Send(body []byte) error {
+	r.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	if _, err := r.Write(body); err != nil {
+		return err
+	}
+	return r.Flush()
 }
 
 // Flush sends what has been written so far.
@@ -69,7 +79,7 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, ErrBadRequest):
 		return http.StatusBadRequest
-	case errors.Is(err, fs.ErrNotExist):
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, fault.ErrCorrupt):
 		return http.StatusNotFound
 	}
 	return http.StatusInternalServerError

@@ -19,7 +19,7 @@ type shardQuery struct {
 	Save format.ID `json:"save"`
 	Rank int       `json:"rank"`
 	// Content tells the shard from one of the same id that a copy of the run has made. If it
-	// is zero, the shard is the one that the answering rank has written in this launch.
+	// is zero, the shard is one of this launch: the answering rank's own, or its copy of a ward's.
 	Content format.Sum `json:"content,omitzero"`
 	Offset  int64      `json:"offset,omitempty"`
 	Length  int64      `json:"length,omitempty"`
@@ -31,7 +31,7 @@ func ServeShards(m *Mesh, owner *spool.Owner) {
 	buffers := pool.New(piece, memory)
 	open := func(q shardQuery) (*spool.Shard, error) {
 		if q.Content == (format.Sum{}) {
-			return owner.OpenShard(owner.File(q.Save))
+			return owner.OpenShard(owner.FileOf(q.Save, q.Rank))
 		}
 		return owner.FindShard(q.Save, q.Rank, q.Content)
 	}
@@ -69,7 +69,7 @@ type Shard struct {
 }
 
 // OpenShard reads the index of a shard that another rank holds. If content is zero, the shard
-// is the holder's own, of a save of this launch.
+// is of a save of this launch, and is the holder's own or its ward's.
 func (m *Mesh) OpenShard(ctx context.Context, holder int, save format.ID, rank int, content format.Sum) (*Shard, error) {
 	s := &Shard{mesh: m, holder: holder, query: shardQuery{Save: save, Rank: rank, Content: content}}
 	body, err := m.Stream(ctx, holder, "size", s.query)

@@ -2,19 +2,44 @@ package spool
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/tier"
 )
 
 // Copies returns this rank's copies of other nodes' shards, oldest first.
 func (o *Owner) Copies() []File { return o.filesOf(copied) }
 
+// FileOf names what this rank would have of a shard of its own launch: the shard, or a copy.
+func (o *Owner) FileOf(id format.ID, rank int) File {
+	if rank == o.rank {
+		return o.File(id)
+	}
+	return File{id, rank, copied, o.own}
+}
+
+// RecountCopies forgets the copies that are no longer on the disk, as when another rank of
+// the node has needed their room. If the disk cannot be read, it forgets none.
+func (o *Owner) RecountCopies() {
+	had := o.Copies()
+	if len(had) == 0 {
+		return
+	}
+	d, err := o.readDir(o.own)
+	for _, f := range had {
+		if err == nil && !slices.Contains(d.files, f) {
+			o.forget(f)
+		}
+	}
+}
+
 // WriteCopy is [Owner.Write] for a shard that a rank on another node has saved. Retired is
 // zero or one of [Owner.Copies]. Only one call may run at a time.
 //
-// Copies give way to this rank's own saves. A sweep of the caches deletes them, and makes a
+// Copies give way to the node's own saves. A sweep of the caches deletes them, and makes a
 // WriteCopy that is running give [tier.ErrNoSpace].
 func (o *Owner) WriteCopy(ctx context.Context, feed *pack.Feed, buffers *pool.Pool, retired File) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -28,7 +53,7 @@ func (o *Owner) WriteCopy(ctx context.Context, feed *pack.Feed, buffers *pool.Po
 		cancel(nil)
 		close(ended)
 	}()
-	return o.write(ctx, File{feed.ID, feed.Rank, copied, o.own}, copying, feed, buffers, retired)
+	return o.write(ctx, o.FileOf(feed.ID, feed.Rank), copying, feed, buffers, retired)
 }
 
 // RemoveCopy deletes one of [Owner.Copies].

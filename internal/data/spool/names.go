@@ -39,6 +39,9 @@ type File struct {
 	origin
 }
 
+// IsCopy reports whether the file was pulled from another node.
+func (f File) IsCopy() bool { return f.kind == copied }
+
 func (s *Spool) dirPath(o origin) string {
 	if o == (origin{}) {
 		return filepath.Join(s.root, s.run.String())

@@ -67,6 +67,9 @@ func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 		if slices.Contains(o.filesOf(f.kind), f) {
 			return o.Hold(f, v)
 		}
+		if f.kind == copied {
+			return Cached
+		}
 		return Needed // it is another rank's, or is still being written
 	case f.kind == cached:
 		if !v.Catalog.Settled(f.ID) || v.isLatest(f.ID) {

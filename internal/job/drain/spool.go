@@ -11,6 +11,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
@@ -25,6 +26,9 @@ type SpoolConfig struct {
 	// Block has a write wait for room, for at most BlockLimit, when every file must stay.
 	Block      bool
 	BlockLimit time.Duration
+	// UseCopy gives use a feed of a peer's copy of this rank's file. If there is no sound
+	// one, the error is a [fault.BadSave]. It is needed only if saves are ever protected.
+	UseCopy func(ctx context.Context, file format.ID, use func(*pack.Feed) error) error
 }
 
 // spoolDestination writes shards to the spool, and uploads them in the background.
@@ -165,8 +169,27 @@ func (s *spoolDestination) upload(ctx context.Context, u ledger.Upload) ledger.U
 	defer done()
 	uploader := s.d.cfg.Uploader
 	err := uploader.UploadSpooled(ctx, s.Spool, s.owner.File(u.File), u.ID, s.d.base(u.ID))
+	if errors.Is(err, spool.ErrUnreadable) && View(s.d, func(l *ledger.Ledger) bool { return l.Copied(u) }) {
+		err = s.uploadCopy(ctx, u, err)
+	}
 	bytes, _ := uploader.Progress()
 	return ledger.UploadResult{Bytes: bytes, Err: err, Unreadable: errors.Is(err, spool.ErrUnreadable), Cancelled: err != nil && ctx.Err() != nil}
+}
+
+// uploadCopy stores a peer's copy in place of a file that has failed with the given error.
+func (s *spoolDestination) uploadCopy(ctx context.Context, u ledger.Upload, fileErr error) error {
+	err := s.UseCopy(ctx, u.File, func(feed *pack.Feed) error {
+		feed.ID = u.ID
+		return s.d.cfg.Uploader.Upload(ctx, feed, s.d.base(u.ID))
+	})
+	switch {
+	case err == nil:
+		s.d.cfg.Logger.Warn("a file in the spool is bad, so its copy on a peer was uploaded", "id", u.ID, "error", fileErr)
+		return nil
+	case fault.Classify(err) == fault.BadSave:
+		return fileErr
+	}
+	return fmt.Errorf("%w, and uploading its copy from a peer failed: %w", spool.ErrUnreadable, err)
 }
 
 // sweepLoop deletes what earlier generations and restores left in the spool: at the start,

@@ -59,7 +59,7 @@ func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
 	r, planErr := m.plan(arrival, salvager, seats)
 	var directory *peer.Directory
 	if r.WhyNoPeers == "" {
-		directory, err = postDirectory(arrival, g, seats)
+		directory, err = postDirectory(arrival, g, cat, seats, salvager.Kept())
 	}
 	if m.World > 1 && err == nil {
 		err = group.Post(arrival, g, rosterName, r)

@@ -3,6 +3,7 @@ package join
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/data/peer"
@@ -52,11 +53,13 @@ func whyNoPeers(seats []Seat) string {
 	return ""
 }
 
-// postDirectory tells the ranks of each other. Rank 0's number of copies counts.
-func postDirectory(ctx context.Context, g group.Group, seats []Seat) (*peer.Directory, error) {
+// postDirectory tells the ranks of each other. Rank 0's number of copies counts. Of the
+// pending saves it lists only the given ones, since every rank has to read it.
+func postDirectory(ctx context.Context, g group.Group, cat *catalog.Catalog, seats []Seat, wanted []format.ID) (*peer.Directory, error) {
 	members, shards := make([]peer.Contact, len(seats)), make([]map[format.ID][]int, len(seats))
 	for rank, s := range seats {
 		members[rank], shards[rank] = s.Peering.Contact, s.Peering.Shards
+		maps.DeleteFunc(shards[rank], func(id format.ID, _ []int) bool { return cat.Pending(id) && !slices.Contains(wanted, id) })
 	}
 	d := peer.NewDirectory(members, seats[0].Peering.Copies, shards)
 	return &d, group.Post(ctx, g, directoryName, d)

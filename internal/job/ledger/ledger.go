@@ -87,6 +87,7 @@ type entry struct {
 	call int64 // the shard's place in its series, or 0 if that is not known
 
 	given  bool // The caller has been given the save's present id.
+	copied bool // The save has been protected, so a peer has had a copy of the shard.
 	varied bool // The save has been tried with states that may differ.
 
 	state  state

@@ -75,11 +75,11 @@ func (l *Ledger) keptForPeers(e *entry) bool {
 	return ok && l.Keeps(o)
 }
 
-// Protection returns what was last given to Protect.
+// Protection returns what was last given to SetProtection.
 func (l *Ledger) Protection() Protection { return l.protection }
 
-// Protect takes in what the ranks have agreed on.
-func (l *Ledger) Protect(p Protection) {
+// SetProtection takes in what the ranks have agreed on.
+func (l *Ledger) SetProtection(p Protection) {
 	switch was := l.protection.Trouble; {
 	case was == "" && p.Trouble != "":
 		l.log(slog.LevelWarn, "saves are not protected against the loss of a node until they commit", "because", p.Trouble)
@@ -87,7 +87,15 @@ func (l *Ledger) Protect(p Protection) {
 		l.log(slog.LevelInfo, "saves are being copied to peers again")
 	}
 	l.protection = p
+	for _, e := range l.open { // The saves that must commit are copied before any later one.
+		if o, ok := e.offer(); ok && (o == p.Protected || o.MustCommit && o.Seq < p.Protected.Seq) {
+			e.copied = true
+		}
+	}
 }
+
+// Copied reports whether a peer may have a copy of an upload's file.
+func (l *Ledger) Copied(u Upload) bool { return u.entry.copied }
 
 // protected returns the newest save that would survive the loss of a node, and its step.
 func (l *Ledger) protected() (id format.ID, step int64, found bool) {

@@ -25,11 +25,13 @@ func (l *Ledger) Files() []format.ID {
 // also has the shard of the latest checkpoint, and the zero id chooses that one. It
 // reports false if every file must stay.
 func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
-	held, inFlight := l.held(), l.inFlight()
+	// A local-only save that is kept for peers is extra to those among which the choice is made.
+	all, inFlight := l.held(), l.inFlight()
+	held := slices.DeleteFunc(slices.Clone(all), func(e *entry) bool { return e.LocalOnly && l.keptForPeers(e) })
 	backlog := order.Backlog{Saves: saves(held), HasLatest: hasLatest, Skips: l.skips}
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
-		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
+		backlog.Saves[i].MustCommit = slices.ContainsFunc(all, func(user *entry) bool {
 			stays := user.MustCommit || user.ID == l.target() || l.keptForPeers(user) || user != e && (user == inFlight || user == held[len(held)-1])
 			return user.file == e.file && stays
 		})

@@ -23,16 +23,18 @@ type resuming struct {
 
 // observeSalvage takes in what a new catalog shows of the salvage.
 func (l *Ledger) observeSalvage(before *catalog.Catalog) {
+	if before.Salvaging() && l.cat.Floor != before.Floor {
+		l.waitingSince, l.toldOfStall = time.Time{}, false
+	}
 	if id := l.cfg.Resumed; before.Pending(id) && !l.cat.Pending(id) {
 		l.resumedCommitted = l.cat.Committed(id)
-		l.waitingSince, l.toldOfStall = time.Time{}, false
 		if !l.resumedCommitted && l.fatal == nil {
 			l.stats.LastLoss = fmt.Sprintf("save %s of the last job: it was given up before it could commit", id)
 			l.log(slog.LevelWarn, "the last job's newest save will not commit", "id", id)
 		}
 	}
 	if before.Salvaging() && !l.cat.Salvaging() {
-		l.skips, l.waitingSince = 0, time.Time{}
+		l.skips = 0
 		l.SetError(salvaging, nil)
 		l.SetError(awaitingRanks, nil)
 	}

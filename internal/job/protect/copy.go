@@ -21,16 +21,16 @@ import (
 // it has a newer one. A ward's file may be corrupt, and must not keep later saves from their turn.
 const shunTime = 30 * time.Second
 
-// holdings is what the ledger says of this rank's own shards at one moment.
-type holdings struct {
+// stock is what the ledger says of this rank's own shards at one moment.
+type stock struct {
 	offered, kept []ledger.Offer
 	made          int64
 	next          ledger.Offer // zero unless this rank offers it
 	generation    int64
 }
 
-func holdingsOf(l *ledger.Ledger) holdings {
-	h := holdings{generation: l.Generation()}
+func stockOf(l *ledger.Ledger) stock {
+	h := stock{generation: l.Generation()}
 	if l.Err() != nil { // Another job may have listed the spools already.
 		return h
 	}
@@ -42,7 +42,7 @@ func holdingsOf(l *ledger.Ledger) holdings {
 	return h
 }
 
-func (h holdings) id(o ledger.Offer) format.ID {
+func (h stock) id(o ledger.Offer) format.ID {
 	return format.ID{Generation: h.generation, Seq: o.Seq}
 }
 
@@ -55,7 +55,7 @@ func (p *Protector) uncopied(save format.ID) []int {
 }
 
 func (p *Protector) ownReport() report {
-	h := drain.View(p.cfg.Drainer, holdingsOf)
+	h := drain.View(p.cfg.Drainer, stockOf)
 	r := report{Made: h.made, Trouble: p.trouble()}
 	r.Secured = slices.DeleteFunc(h.kept, func(o ledger.Offer) bool { return len(p.uncopied(h.id(o))) > 0 })
 	p.mu.Lock()
@@ -73,14 +73,14 @@ func (p *Protector) ownReport() report {
 func (p *Protector) copyLoop(ctx context.Context) {
 	backoff, level := retries(), slog.LevelInfo
 	p.repeat(ctx, func() {
-		h := drain.View(p.cfg.Drainer, holdingsOf)
+		h := drain.View(p.cfg.Drainer, stockOf)
 		wards := p.uncopied(h.id(h.next))
 		if h.next == (ledger.Offer{}) || len(wards) == 0 {
 			p.endTry(ctx, copying, nil, &backoff)
 			return
 		}
 		wanted, done := p.cfg.Drainer.While(ctx, func(l *ledger.Ledger) error {
-			if holdingsOf(l).next != h.next {
+			if stockOf(l).next != h.next {
 				return context.Canceled
 			}
 			return nil
@@ -105,7 +105,7 @@ func (p *Protector) copyLoop(ctx context.Context) {
 
 // copyShard writes a ward's shard of the next save to this rank's spool, verifying it on the way,
 // and returns its size.
-func (p *Protector) copyShard(ctx context.Context, h holdings, ward int) (int64, error) {
+func (p *Protector) copyShard(ctx context.Context, h stock, ward int) (int64, error) {
 	shard, err := p.cfg.Mesh.OpenShard(ctx, ward, h.id(h.next), ward, format.Sum{})
 	if err != nil {
 		return 0, err
@@ -126,7 +126,7 @@ func (p *Protector) copyShard(ctx context.Context, h holdings, ward int) (int64,
 
 // makeRoom deletes the copies of a ward's shards that need not be kept, but for one, which it
 // returns to be overwritten. It returns the zero file if there is none.
-func (p *Protector) makeRoom(h holdings, ward int) (retired spool.File, err error) {
+func (p *Protector) makeRoom(h stock, ward int) (retired spool.File, err error) {
 	kept := 0
 	for _, f := range p.cfg.Owner.Copies() {
 		switch {

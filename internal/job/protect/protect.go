@@ -68,6 +68,11 @@ func (p *Protector) Start(ctx context.Context, wg *sync.WaitGroup) {
 		wg.Go(func() { p.listenLoop(ctx) })
 	}
 	wg.Go(func() { p.informLoop(ctx) })
+	wg.Go(func() {
+		for wait.Sleep(ctx, time.Second) == nil {
+			p.cfg.Owner.RecountCopies()
+		}
+	})
 }
 
 // update changes the protector's fields, and wakes its loops.

@@ -26,6 +26,7 @@ const (
 type child struct {
 	numberedReport
 	heard time.Time
+	told  ledger.Offer // the protected save in the last verdict that it was sent
 }
 
 // numberedReport lets a parent ignore a report that arrives after a later one.
@@ -69,8 +70,36 @@ func (p *Protector) giveVerdict(ctx context.Context, reply *peer.Reply, has int6
 			return err
 		}
 		if v.Serial != has || wait.For(ctx, changed, wait.Forever) != nil {
-			return json.NewEncoder(reply).Encode(v)
+			return p.sendVerdict(reply, v)
 		}
+	}
+}
+
+func (p *Protector) sendVerdict(reply *peer.Reply, v verdict) error {
+	data, err := json.Marshal(v)
+	if err == nil {
+		err = reply.Send(data)
+	}
+	if err != nil {
+		return err
+	}
+	defer p.changed.Notify()
+	return p.withChild(reply.Caller, func(c *child) { c.told = v.Protected })
+}
+
+// Linger waits until the children have been told of the protected save, unless that has
+// committed, or until ctx ends. They may be waiting for that very news.
+func (p *Protector) Linger(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed, cat := p.changed.Next(), p.cfg.Drainer.Catalog()
+		p.mu.Lock()
+		protected := p.verdict.Protected
+		untold := slices.ContainsFunc(slices.Collect(maps.Values(p.children)), func(c *child) bool { return c.told != protected })
+		p.mu.Unlock()
+		if !untold || protected.Seq <= cat.LastSettled() {
+			return
+		}
+		_ = wait.For(ctx, changed, wait.Forever) // The loop's condition sees the end of ctx.
 	}
 }
 
@@ -145,14 +174,17 @@ func (p *Protector) unreachable(err error) error {
 	return fmt.Errorf("rank %d cannot reach %s: %w", p.cfg.Mesh.Rank, p.cfg.Mesh.Name(p.parent()), err)
 }
 
-// informLoop gives each verdict to the ledger. This rank's own trouble goes with it, since a
-// rank that is cut off would never hear that from rank 0.
+// informLoop gives each verdict to the ledger. This rank's own trouble goes with it, and so
+// does the loss of a copy, since a rank that is cut off would never hear of those from rank 0.
 func (p *Protector) informLoop(ctx context.Context) {
 	p.repeat(ctx, func() {
 		now := p.lastVerdict().Protection
 		now.Trouble = cmp.Or(p.trouble(), now.Trouble)
+		if len(p.uncopied(drain.View(p.cfg.Drainer, stockOf).id(now.Protected))) > 0 {
+			now.Protected = ledger.Offer{}
+		}
 		if now != drain.View(p.cfg.Drainer, (*ledger.Ledger).Protection) {
-			p.cfg.Drainer.Update(func(l *ledger.Ledger) { l.Protect(now) })
+			p.cfg.Drainer.Update(func(l *ledger.Ledger) { l.SetProtection(now) })
 		}
 	})
 }

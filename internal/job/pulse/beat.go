@@ -90,4 +90,7 @@ func (p *Pulse) Leave(ctx context.Context) {
 	// The next number may belong to a beat that was on its way.
 	beat.Rank, beat.N, beat.State = p.cfg.Group.Rank, beat.N+2, group.Left
 	_ = p.cfg.Group.PostBeat(ctx, beat) // If this fails, the rank passes for dead.
+	if l := p.leader; l != nil {        // The last bulletin says what the job has left protected.
+		_, _ = p.cfg.Group.PostBulletin(ctx, l.version, l.compose()) // If this fails, an older step stands.
+	}
 }

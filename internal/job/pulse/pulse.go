@@ -55,6 +55,7 @@ type Config struct {
 type Pulse struct {
 	cfg     Config
 	tick    time.Duration // how often the rank looks for news
+	leader  *leader       // nil except on rank 0
 	stop    context.CancelFunc
 	loops   sync.WaitGroup
 	changed wait.Signal // announces a change to what mu guards
@@ -78,7 +79,8 @@ func Start(ctx context.Context, cfg Config) *Pulse {
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.loops.Go(func() { p.keepBeating(ctx) })
 	if cfg.Group.Rank == 0 {
-		p.loops.Go(func() { p.repeat(ctx, newLeader(p).look) })
+		p.leader = newLeader(p)
+		p.loops.Go(func() { p.repeat(ctx, p.leader.look) })
 	} else {
 		p.loops.Go(func() { p.repeat(ctx, newFollower(p).look) })
 	}

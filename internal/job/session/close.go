@@ -41,6 +41,7 @@ func (s *Session) Close(ctx context.Context) error {
 		err = nil
 	}
 
+	s.passOnVerdict(ctx)
 	stopped := wait.Finished(ctx, PartingTime, s.Halt)
 	var parting sync.WaitGroup
 	parting.Go(s.leave)

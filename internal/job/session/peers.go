@@ -2,12 +2,16 @@ package session
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/peer"
+	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/join"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
@@ -37,7 +41,7 @@ func (s *Session) startPeers(joined join.Joined) {
 	}
 	if joined.Peers == nil {
 		cfg.Port.Close()
-		s.drainer.Update(func(l *ledger.Ledger) { l.Protect(ledger.Protection{Trouble: joined.WhyNoPeers}) })
+		s.drainer.Update(func(l *ledger.Ledger) { l.SetProtection(ledger.Protection{Trouble: joined.WhyNoPeers}) })
 		return
 	}
 	term, owner := s.group.Term, s.drainer.Owner()
@@ -68,6 +72,37 @@ func (s *Session) openForRelay(ctx context.Context, id format.ID) (*fetch.Fetche
 	cfg := s.fetchConfig(isDraft)
 	cfg.Peers, cfg.Memory = nil, cfg.Memory/2
 	return fetch.Open(ctx, cfg, cat.Locate(id))
+}
+
+// useCopy gives use a feed of each keeper's copy of this rank's shard, until one works. It
+// returns the mildest error, since the save is bad only if every copy is.
+func (s *Session) useCopy(ctx context.Context, file format.ID, use func(*pack.Feed) error) error {
+	mildest := fault.ErrIncomplete
+	for _, keeper := range s.mesh.Holders(file, s.cfg.Rank) {
+		err := object.Reread(func() error {
+			shard, err := s.mesh.OpenShard(ctx, keeper, file, s.cfg.Rank, format.Sum{})
+			if err != nil {
+				return err
+			}
+			return use(spool.RemoteFeed(shard.Index, shard.ReadAt))
+		})
+		if err == nil {
+			return nil
+		}
+		if fault.Classify(err) != fault.BadSave && !errors.Is(err, peer.ErrAbsent) {
+			mildest = err
+		}
+	}
+	return mildest
+}
+
+// passOnVerdict lets the other ranks hear that a save is protected before this one closes.
+func (p *peers) passOnVerdict(ctx context.Context) {
+	if p.protector != nil {
+		ctx, cancel := context.WithTimeout(ctx, PartingTime)
+		defer cancel()
+		p.protector.Linger(ctx)
+	}
 }
 
 // pauseCopies has the copying give way until resume is called.

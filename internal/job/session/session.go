@@ -90,6 +90,7 @@ func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
 		Resumed: resumed, Peers: cfg.Peers.Port != nil,
 		Spool: drain.SpoolConfig{
 			Spool: cfg.Spool(cat.Run), Buffers: cfg.Buffers.Blocks, Saves: cfg.SpoolSaves, Block: cfg.BlockWhenFull, BlockLimit: cfg.DrainTimeout,
+			UseCopy: s.useCopy,
 		},
 	})
 	held, release := context.WithCancel(s.life)

@@ -19,8 +19,8 @@ const (
 	// excerptBudget is how many bytes of small values a shard may send ahead through the store.
 	excerptBudget = 1 << 20
 	// spares is how many whole leftovers a job keeps when it resumes, beside those that must
-	// commit: the newest, and one to fall back on. Without a limit, a job that crashes faster
-	// than it uploads would fill its disks.
+	// commit and the newest that is protected: the newest, and one to fall back on. Without a
+	// limit, a job that crashes faster than it uploads would fill its disks.
 	spares = 2
 )
 
@@ -51,12 +51,22 @@ func (s *Salvager) PlanDraft() Task {
 	return Task{Save: newest.ID, Uploads: newest.uploads()}
 }
 
+// Kept is called on rank 0, after Plan. It returns the leftovers that a job keeps when it
+// resumes, oldest first. Those are also the ones that a restore is likely to want.
+func (s *Salvager) Kept() (ids []format.ID) {
+	for _, l := range s.planner.keptForDraft() {
+		ids = append(ids, l.ID)
+	}
+	return ids
+}
+
 // keptForDraft returns the leftovers that a job keeps when it resumes, oldest first.
 func (p *planner) keptForDraft() []*leftover {
 	var kept []*leftover
 	byAge := slices.SortedFunc(slices.Values(p.leftovers), func(a, b *leftover) int { return b.ID.Compare(a.ID) })
-	for _, l := range byAge {
-		if l.whyNotWhole() == nil && (l.MustCommit || len(kept) < spares) {
+	protected := slices.IndexFunc(byAge, (*leftover).isProtected)
+	for i, l := range byAge {
+		if l.whyNotWhole() == nil && (l.MustCommit || len(kept) < spares || i == protected) {
 			kept = append(kept, l)
 		}
 	}
@@ -148,9 +158,7 @@ func (s *Salvager) makeDraft(ctx context.Context, all []excerpts) (*Draft, error
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range kept {
-		draft.Kept = append(draft.Kept, l.ID)
-	}
+	draft.Kept = s.Kept()
 	for _, l := range p.leftovers {
 		l.givenUp = !slices.Contains(kept, l)
 	}

@@ -18,6 +18,7 @@ type Holding struct {
 	MustCommit bool      `json:"keep,omitempty"` // the save is pinned or a milestone
 	Size       int64     `json:"size,omitempty"` // the size of its state
 	Call       string    `json:"call,omitempty"` // the call to Save that it is of, if that is known
+	Copy       bool      `json:"copy,omitempty"` // it was pulled from another node
 }
 
 // Holdings returns what the last job left in a spool, which may be nil. A file that is
@@ -33,7 +34,7 @@ func Holdings(s *spool.Spool, cat *catalog.Catalog) ([]Holding, error) {
 	}
 	var holdings []Holding
 	for _, f := range files {
-		h := Holding{ID: f.ID, Rank: f.Rank}
+		h := Holding{ID: f.ID, Rank: f.Rank, Copy: f.IsCopy()}
 		err := object.Reread(func() error { return h.read(s, f) })
 		if err != nil && fault.Classify(err) != fault.BadSave && cat.Pending(f.ID) {
 			return nil, fmt.Errorf("%w: %w", spool.ErrUnreadable, err)

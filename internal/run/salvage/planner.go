@@ -45,9 +45,14 @@ func (p *planner) nextTask() Task {
 func (p *planner) reportAbove(newest format.ID) Report {
 	report := p.report
 	for _, l := range p.leftovers {
-		problem := errors.Join(l.whyNotWhole(), l.problem)
-		if problem == nil && l.givenUp {
+		problem := l.whyNotWhole()
+		switch {
+		case problem == nil && l.problem == nil && l.givenUp:
 			problem = errors.New("it was dropped from the spool for newer saves")
+		case problem == nil:
+			problem = l.problem
+		case l.problem != nil && !errors.Is(l.problem, fault.ErrIncomplete):
+			problem = fmt.Errorf("%w: %w", problem, l.problem)
 		}
 		if problem != nil && (l.MustCommit || l.ID.After(newest)) {
 			report.Left = append(report.Left, fmt.Sprintf("save %s: %s", l.ID, fault.ShortText(problem)))

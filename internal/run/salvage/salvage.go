@@ -35,7 +35,8 @@ type Salvager struct {
 
 	planner planner // used only on rank 0
 	task    Task    // the one that Run is working on
-	// tried is set in the background. It is given the result of each try, and may replace it.
+	// tried is set only in the background, where no try is the last and rank 0 ends the salvage
+	// in the catalog. It is given the result of each try, and may replace it.
 	tried func(Task, error) error
 }
 

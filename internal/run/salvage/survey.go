@@ -21,6 +21,7 @@ type spooledShard struct {
 	File   format.ID `json:"file"`   // the file's id, which may be lower than the leftover's
 	Rank   int       `json:"rank"`   // the rank of the last job that wrote it
 	size   int64
+	isCopy bool
 }
 
 // leftover is a pending save of the last job, of which some part has survived.
@@ -47,6 +48,14 @@ func (l *leftover) whyNotWhole() error {
 		return fmt.Errorf("%w: %s lacks %s", fault.ErrIncomplete, l.ID, missing.Named())
 	}
 	return nil
+}
+
+// isProtected reports whether every shard is in the store or has a copy, so that the leftover
+// would survive the loss of a node.
+func (l *leftover) isProtected() bool {
+	return l.world > 0 && format.Missing(l.world, func(rank int) bool {
+		return l.stored[rank] > 0 || slices.ContainsFunc(l.spooled[rank], func(sh spooledShard) bool { return sh.isCopy })
+	}) == nil
 }
 
 // uploads returns the first holder's file of each shard that the store lacks.
@@ -147,7 +156,7 @@ func (l *leftover) addHolding(holder int, h Holding) {
 	}
 	l.world = h.World
 	l.MustCommit = l.MustCommit || h.MustCommit
-	l.spooled[h.Rank] = append(l.spooled[h.Rank], spooledShard{Holder: holder, File: h.ID, Rank: h.Rank, size: h.Size})
+	l.spooled[h.Rank] = append(l.spooled[h.Rank], spooledShard{Holder: holder, File: h.ID, Rank: h.Rank, size: h.Size, isCopy: h.Copy})
 }
 
 // spreadUploads rotates each shard's list of holders by a different amount. The ranks of

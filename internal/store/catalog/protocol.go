@@ -126,14 +126,17 @@ func (c *Catalog) BeginTool(launch Launch, how Takeover) error {
 	if err := c.checkTakeover(how); err != nil {
 		return err
 	}
-	if c.Busy() {
-		c.Owed = Owed{After: c.SalvageFloor(), Before: c.Generation + 1}
+	switch {
+	case how.Force:
+		c.Owed = Owed{}
+	case c.Busy() && c.Owed == Owed{}: // While saves are owed, no job has got as far as running.
+		c.Owed = Owed{After: c.Floor, Before: c.Generation + 1}
 	}
 	interrupted := c.Launch.Tool && launch.ID != "" && c.Launch.ID == launch.ID && c.Floor.Seq == 0
 	if !interrupted {
 		c.Begin(launch)
 	}
-	if how.Force || c.Owed == (Owed{}) {
+	if c.Owed == (Owed{}) {
 		return c.Start(c.Term())
 	}
 	if c.Phase == Forming {
