@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,9 +88,10 @@ func TestReleasedRunsRestore(t *testing.T) {
 	if len(runs) < 5 {
 		t.Fatalf("found only %v", runs)
 	}
-	for _, run := range runs {
+	for i, run := range slices.Concat(runs, runs) {
 		t.Run(run, func(t *testing.T) {
 			s, root := newSite(t), t.TempDir()
+			s.config.FastResume = i >= len(runs)
 			s.ok(os.CopyFS(root, os.DirFS(run)))
 			m := s.launch(2, inDir(s, root, nil))
 			s.ok(m.each(func(job *checkpoint.Job) error {
@@ -98,6 +100,9 @@ func TestReleasedRunsRestore(t *testing.T) {
 				from, _, err := job.Restore(s.ctx, state)
 				if err == nil && (got() != want() || from.Step != 2 || !math.IsNaN(from.Metrics["loss"]) || len(from.Pins) != 1) {
 					t.Errorf("rank %d restored the wrong bytes, or the wrong checkpoint: %+v", job.Rank(), from)
+				}
+				if from.Pending != (s.config.FastResume && strings.Contains(run, "undrained")) {
+					t.Errorf("rank %d restored %+v", job.Rank(), from)
 				}
 				return err
 			})...)
@@ -135,7 +140,7 @@ func TestAFileInTheFirstReleasesPlaceIsNotALaterLaunchs(t *testing.T) {
 }
 
 func recordRuns(t *testing.T, into string) {
-	for _, name := range []string{"plain", "compressed", "incremental", "resharded", "undrained", "undrained-by-launch"} {
+	for _, name := range []string{"plain", "compressed", "incremental", "resharded", "undrained", "undrained-by-launch", "undrained-resumed"} {
 		s, root := newSite(t), filepath.Join(into, name)
 		if _, err := os.Stat(root); err == nil {
 			continue
@@ -150,12 +155,17 @@ func recordRuns(t *testing.T, into string) {
 			if name == "resharded" {
 				world = 2 + int(step)
 			}
-			m := s.launch(world, inDir(s, root, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
+			resumed := stranded && name == "undrained-resumed"
+			if resumed {
+				s.config.FastResume, s.config.Peers.Copies = true, 1
+			}
+			place := inDir(s, root, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
 				if stranded && isUpload(0, op) {
 					return errOutage
 				}
 				return do(ctx)
-			}))
+			})
+			m := s.launch(world, place)
 			s.ok(m.each(func(job *checkpoint.Job) error {
 				state, _ := keptState(job.Rank(), world, step, false)
 				state["rank"] = shard.PerRank(shard.JSON(new(job.Rank())))
@@ -164,6 +174,13 @@ func recordRuns(t *testing.T, into string) {
 					Pin: "kept", Metrics: map[string]float64{"loss": math.NaN()}, Metadata: map[string]string{"model": "kept"},
 				}))
 			})...)
+			if resumed { // One shard is left only as a copy, and the next job crashes before the commit.
+				s.ok(m.waitProtected(checkpoint.ID{Generation: 2, Seq: 1})...)
+				m.crash()
+				lost, _ := filepath.Glob(filepath.Join(root, "spool", "*", "*.rank-1.shard"))
+				s.ok(os.Remove(lost[0]))
+				m = s.launch(world, place)
+			}
 			if stranded {
 				m.crash()
 				continue

@@ -219,6 +219,23 @@ func TestAReaderOfTheFirstReleaseCostsNoSave(t *testing.T) {
 			s.launch(2).restore(2)
 		})
 	})
+	t.Run("while salvaging in the background", func(t *testing.T) {
+		onFastSite(t, func(s *site) {
+			s.crashWith(2, 1)
+			m := s.launch(2)
+			m.resume(1)
+			m.saveWith(2, checkpoint.SaveOptions{Pin: "keep"})
+			s.dropFromCatalog("ancestors")
+			s.dropFromCatalog("skip")
+			settle()
+			m.crash()
+			m = s.launch(2)
+			m.resume(2)
+			s.heal()
+			m.close()
+			s.wantSteps(2)
+		})
+	})
 	t.Run("after a skip", func(t *testing.T) {
 		onSite(t, func(s *site) {
 			m := s.launch(3)
