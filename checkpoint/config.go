@@ -41,7 +41,7 @@ type Config struct {
 	// commits in the background. Most jobs should set it. It is off by default only because a
 	// program may rely on that save having committed when Join returns. Rank 0's setting counts.
 	FastResume bool
-	// Peers keeps copies of each save on other nodes, so that a lost node costs no more than a crash.
+	// Peers keeps copies of each save on other nodes, so that it survives a lost node before it commits.
 	Peers Peers
 
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It

@@ -104,7 +104,7 @@ type DiscardOptions struct {
 // Discard gives up every save that has not committed, in the store and in any
 // spool, so that the next job starts from the latest checkpoint. It is the way
 // past [ErrSalvage] when the cause cannot be mended. It treats a job that has not
-// closed as [Run.Import] does, except that one which has not finished joining does not count.
+// closed as [Run.Import] does.
 func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 	cat, err := r.loadForWrite(ctx)
 	if err != nil {
@@ -113,12 +113,9 @@ func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
 	if cat.Generation == 0 {
 		return fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
-	how := catalog.Takeover{Force: opts.Force}
-	if cat.Phase == catalog.Running {
-		how, err = r.takeover(ctx, cat, opts.Force)
-		if err != nil {
-			return err
-		}
+	how, err := r.takeover(ctx, cat, opts.Force)
+	if err != nil {
+		return err
 	}
 	launch := catalog.ToolLaunch("")
 	_, err = upkeep.UpdateMakingRoom(ctx, r.store, func(c *catalog.Catalog) error { return c.Discard(launch, how) })

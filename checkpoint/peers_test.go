@@ -720,3 +720,30 @@ func TestAJobThatClosesAfterALocalSaveIsNotCalledDead(t *testing.T) {
 		}
 	})
 }
+
+func TestAStaleLocalSaveGivesWayBeforeThoseForTheStore(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		m := s.launch(2)
+		m.save(1, 2, 3)
+		m.saveWith(4, localOnly)
+		m.protect(5, localOnly)
+		s.cutPeers("read")
+		m.saveWith(6, localOnly)
+		time.Sleep(time.Second)
+		m.saveWith(7, localOnly)
+		s.heal()
+		m.close()
+		s.wantSteps(1, 2, 3)
+	})
+}
+
+func TestABadFileWhoseKeeperHasDiedDoesNotHoldUpClose(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		m := s.launch(2, patient)
+		m.protect(1, checkpoint.SaveOptions{})
+		s.flipSpool(0, "1-1.rank-0.shard", 10)
+		m.jobs[1].Crash()
+		s.heal()
+		s.within(namedWithin, func() { s.isDeath(m.jobs[0].Close(), 1) })
+	})
+}

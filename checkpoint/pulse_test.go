@@ -454,3 +454,20 @@ func TestSignsOfLifeDoNotPileUp(t *testing.T) {
 		}
 	})
 }
+
+func TestStatusKeepsToItsDeadlineOnAStoreWithNoClock(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2)
+		settle()
+		m.crash()
+		run, err := checkpoint.OpenRun(s.ctx, struct{ tier.Store }{s.store}, checkpoint.RunOptions{})
+		s.ok(err)
+		ctx, cancel := context.WithTimeout(s.ctx, 5*time.Second)
+		defer cancel()
+		status, err := run.Status(ctx)
+		s.ok(err)
+		if status.Liveness != checkpoint.LivenessUnknown {
+			s.Errorf("the status is %+v", status)
+		}
+	})
+}

@@ -283,3 +283,17 @@ func TestAJobOnAnotherSpoolSaysWhatItMayHaveLost(t *testing.T) {
 		}
 	})
 }
+
+func TestDiscardSparesAJobThatIsSalvaging(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.crashWith(2, 1)
+		discarded := make(chan error, 1)
+		run := s.run()
+		time.AfterFunc(time.Minute, func() {
+			discarded <- run.Discard(s.ctx, checkpoint.DiscardOptions{})
+			s.heal()
+		})
+		s.launch(2).restore(1)
+		s.is(<-discarded, checkpoint.ErrBusy, "alive")
+	})
+}

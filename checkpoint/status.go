@@ -43,7 +43,7 @@ const (
 	// the same until it is back.
 	LivenessDead Liveness = "dead"
 	// LivenessClosed is for a rank that has closed or aborted, and for a job whose ranks all
-	// have. Such a job is in [PhaseClosed] unless it has left saves in the spools.
+	// have. Such a job is in [PhaseClosed] unless it may have left saves in the spools.
 	LivenessClosed Liveness = "closed"
 )
 
@@ -62,7 +62,7 @@ type JobStatus struct {
 	// and commits that before any of its own: see [Config.FastResume].
 	Salvaging bool
 	// ProtectedStep, Protected and Unprotected are as in rank 0's [Stats], as of up to 10 seconds
-	// before its last sign of life. Until it has told, and once it has closed, they go by the
+	// before its last sign of life. Until it has told, and in [PhaseClosed], they go by the
 	// latest checkpoint.
 	ProtectedStep int64
 	Protected     bool
@@ -98,7 +98,8 @@ type RankStatus struct {
 // the others are waiting for. It answers the question "why is nothing committing?".
 //
 // If the store cannot tell the time (see [tier.Clock]), Status watches a job that has not
-// closed: for up to 10 seconds if its rank 0 is alive, and for 75 if the job is dead.
+// closed: for up to 10 seconds if its rank 0 is alive, and for 75 if the job is dead. If the
+// context's deadline is too near for that, the liveness is unknown.
 func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 	cat, err := catalog.Load(ctx, r.store)
 	if err != nil || cat.Generation == 0 {

@@ -167,7 +167,7 @@ func diagnose(s checkpoint.JobStatus) string {
 	case s.Phase == checkpoint.PhaseForming && len(failingRanks(s)) > 0 && len(behindRanks(s)) == 0:
 		return "The job could not commit a save that the last one left. Mend the cause and start it again, or run `cairn discard` to give that save up. " + firstError(s.Ranks)
 	case s.Liveness == checkpoint.LivenessClosed:
-		return "No job is running. The last one ended with saves in the spools that had not committed. The next job salvages them, and so does `cairn drain` on each node."
+		return "No job is running. The last one has ended, and may have left saves in the spools. The next job salvages any, and so does `cairn drain` on each node."
 	case s.Liveness == checkpoint.LivenessDead:
 		return diagnoseDead(s)
 	case len(dead) > 0:

@@ -22,18 +22,21 @@ func (o *Owner) FileOf(id format.ID, rank int) File {
 }
 
 // RecountCopies forgets the copies that are no longer on the disk, as when another rank of
-// the node has needed their room. If the disk cannot be read, it forgets none.
-func (o *Owner) RecountCopies() {
+// the node has needed their room. If the disk cannot be read, it forgets none. It reports
+// whether it forgot any.
+func (o *Owner) RecountCopies() (lost bool) {
 	had := o.Copies()
 	if len(had) == 0 {
-		return
+		return false
 	}
 	d, err := o.readDir(o.own)
 	for _, f := range had {
 		if err == nil && !slices.Contains(d.files, f) {
 			o.forget(f)
+			lost = true
 		}
 	}
+	return lost
 }
 
 // WriteCopy is [Owner.Write] for a shard that a rank on another node has saved. Retired is

@@ -12,10 +12,12 @@ import (
 )
 
 // CheckCanCommit fails if the next save to commit needs a rank that seems dead. A rank other than
-// 0 that has stored its shard is not needed, except in a salvage. It suits [pulse.Pulse.Until].
+// 0 that has stored its shard is not needed, except in a salvage, or while this rank may be
+// waiting for its copy of a bad file. It suits [pulse.Pulse.Until].
 func (d *Drainer) CheckCanCommit(ctx context.Context, death *pulse.Death) error {
 	g, head := d.cfg.Group, View(d, headOf)
-	if !death.Ranks.Contains(0) && !d.Catalog().Salvaging() {
+	needsAll := d.Catalog().Salvaging() || View(d, (*ledger.Ledger).UploadIsUnreadable)
+	if !death.Ranks.Contains(0) && !needsAll {
 		if head.ID == (format.ID{}) {
 			return nil
 		}
@@ -34,7 +36,7 @@ func (d *Drainer) CheckCanClose(ctx context.Context, death *pulse.Death) error {
 	uploading := View(d, func(l *ledger.Ledger) bool {
 		_, busy := l.NextUpload()
 		_, left := d.cfg.Uploader.Progress()
-		return busy || l.Catalog().Salvaging() && left > 0
+		return busy && !l.UploadIsUnreadable() || l.Catalog().Salvaging() && left > 0
 	})
 	if uploading {
 		return nil

@@ -93,7 +93,7 @@ func (s *spoolDestination) makeRoom(ctx context.Context) (spool.File, error) {
 		if found {
 			return victim, nil
 		}
-		full := fmt.Errorf("%w: its %d are in flight, the newest, pinned or milestones; raise SpoolSaves or save less often", fault.ErrSpoolFull, s.Saves)
+		full := fmt.Errorf("%w: its %d are in flight, the newest, pinned, milestones or kept for peers; raise SpoolSaves or save less often", fault.ErrSpoolFull, s.Saves)
 		if !s.Block || s.d.Err() != nil {
 			return victim, full
 		}

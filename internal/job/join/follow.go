@@ -88,7 +88,7 @@ func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Ti
 	}
 	if err == nil && taken.Process == seat.Process {
 		p = m.startPulse(ctx, g)
-		defer handOver(p, &joined, &err)
+		defer handOver(ctx, p, &joined, &err)
 		arrival, cancel := p.WhileAlive(arrival)
 		defer cancel()
 		r, err = group.Await[roster](arrival, g, rosterName)

@@ -46,7 +46,7 @@ func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
 		return Joined{}, err
 	}
 	p := m.startPulse(ctx, g)
-	defer handOver(p, &joined, &err)
+	defer handOver(ctx, p, &joined, &err)
 	arrival, cancel = p.WhileAlive(arrival)
 	defer cancel()
 	seats, err := group.Gather(arrival, g, SeatRound, seat)

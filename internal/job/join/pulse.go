@@ -2,7 +2,10 @@ package join
 
 import (
 	"context"
+	"errors"
+	"time"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
@@ -20,11 +23,17 @@ func (m *Member) startPulse(ctx context.Context, g group.Group) *pulse.Pulse {
 	})
 }
 
-// handOver gives the pulse to a member that has joined, and stops it if that failed.
-func handOver(p *pulse.Pulse, joined *Joined, err *error) {
-	if *err != nil {
-		p.Stop()
-	} else {
+// handOver gives the pulse to a member that has joined. If the salvage failed, it says that the
+// rank has gone, so that `cairn discard` need not wait to be sure of that.
+func handOver(ctx context.Context, p *pulse.Pulse, joined *Joined, err *error) {
+	switch {
+	case *err == nil:
 		joined.Pulse = p
+	case errors.Is(*err, fault.ErrSalvage):
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second/2)
+		defer cancel()
+		p.Leave(ctx)
+	default:
+		p.Stop()
 	}
 }

@@ -25,13 +25,11 @@ func (l *Ledger) Files() []format.ID {
 // also has the shard of the latest checkpoint, and the zero id chooses that one. It
 // reports false if every file must stay.
 func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
-	// A local-only save that is kept for peers is extra to those among which the choice is made.
-	all, inFlight := l.held(), l.inFlight()
-	held := slices.DeleteFunc(slices.Clone(all), func(e *entry) bool { return e.LocalOnly && l.keptForPeers(e) })
+	held, inFlight := l.held(), l.inFlight()
 	backlog := order.Backlog{Saves: saves(held), HasLatest: hasLatest, Skips: l.skips}
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
-		backlog.Saves[i].MustCommit = slices.ContainsFunc(all, func(user *entry) bool {
+		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
 			stays := user.MustCommit || user.ID == l.target() || l.keptForPeers(user) || user != e && (user == inFlight || user == held[len(held)-1])
 			return user.file == e.file && stays
 		})
@@ -43,10 +41,15 @@ func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
 		backlog.LastForStore = l.lastForStore.ID
 	}
 	id, found := backlog.Victim()
-	if e := l.find(id); e != nil {
-		return e.file, true
+	e := l.find(id)
+	switch {
+	case e == nil:
+		return format.ID{}, found
+	case id == backlog.LastForStore && l.keptForPeers(held[len(held)-1]):
+		// The newest save would normally give way to this one, for which Close will wait.
+		return format.ID{}, false
 	}
-	return format.ID{}, found
+	return e.file, true
 }
 
 // Drop records that a spool file is about to be overwritten, which loses its saves.

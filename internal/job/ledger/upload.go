@@ -47,6 +47,12 @@ func (l *Ledger) BeginUpload() (Upload, bool) {
 	return u, ok
 }
 
+// UploadIsUnreadable reports whether the last try at the next upload failed to read its file.
+func (l *Ledger) UploadIsUnreadable() bool {
+	u, ok := l.NextUpload()
+	return ok && !u.entry.unreadableSince.IsZero()
+}
+
 // UploadResult is how an upload ended.
 type UploadResult struct {
 	Bytes      int64 // how many it had to send

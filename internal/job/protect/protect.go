@@ -70,7 +70,10 @@ func (p *Protector) Start(ctx context.Context, wg *sync.WaitGroup) {
 	wg.Go(func() { p.informLoop(ctx) })
 	wg.Go(func() {
 		for wait.Sleep(ctx, time.Second) == nil {
-			p.cfg.Owner.RecountCopies()
+			lost := p.cfg.Owner.RecountCopies()
+			if lost {
+				p.changed.Notify()
+			}
 		}
 	})
 }

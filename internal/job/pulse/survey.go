@@ -100,10 +100,12 @@ func listBeats(ctx context.Context, g group.Group) (map[int]group.Beat, error) {
 }
 
 // Inspect is like Glance, but makes up for a store that cannot tell the time by watching the
-// launch, as [Confirm] does.
+// launch, as [Confirm] does. It does not watch if ctx has too little time left for that.
 func Inspect(ctx context.Context, g group.Group, log *slog.Logger) (Survey, error) {
 	s, err := Glance(ctx, g)
-	if err != nil || !s.now.IsZero() || len(s.beats) == 0 || s.allLeft() {
+	deadline, limited := ctx.Deadline()
+	hurried := limited && time.Until(deadline) < deadAfter+renewEvery
+	if err != nil || hurried || !s.now.IsZero() || len(s.beats) == 0 || s.allLeft() {
 		return s, err
 	}
 	alive, err := watch(ctx, g, s.beats, deadAfter, log)

@@ -335,7 +335,8 @@ func (c *Catalog) Refuse(t Term, s Skip) error {
 }
 
 // Discard abandons every save that has not committed, at an operator's request. It needs no
-// takeover for a job that is forming, since a launch whose salvage failed is left in that phase.
+// takeover for a job that is forming, since a launch whose salvage failed is left in that phase,
+// and one of the first release cannot be seen to be dead.
 func (c *Catalog) Discard(launch Launch, how Takeover) error {
 	if err := c.checkTakeover(how); err != nil && c.Phase == Running {
 		return err
