@@ -48,8 +48,8 @@ func (s *site) tap(p *tappedPort) func(*checkpoint.Config) {
 	}
 }
 
-// ask makes a request of rank 0, and returns the reply's status and body.
-func (s *site) ask(p *tappedPort, method, path string, body []byte) (int, []byte) {
+// ask makes a request of rank 0, and returns the reply's status.
+func (s *site) ask(p *tappedPort, method, path string, body []byte) int {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
 	defer cancel()
@@ -57,9 +57,9 @@ func (s *site) ask(p *tappedPort, method, path string, body []byte) (int, []byte
 	s.ok(err)
 	resp, err := p.Port.RoundTrip(0, req)
 	s.ok(err)
-	reply, _ := io.ReadAll(resp.Body) // A handler that fails may cut it short.
+	_, _ = io.Copy(io.Discard, resp.Body) // A handler that fails may cut it short.
 	s.ok(resp.Body.Close())
-	return resp.StatusCode, reply
+	return resp.StatusCode
 }
 
 func TestAMemberReachesOnlyTheShardsOfItsRun(t *testing.T) {
@@ -79,7 +79,7 @@ func TestAMemberReachesOnlyTheShardsOfItsRun(t *testing.T) {
 		m.commit(1, 2)
 		settle()
 		before := s.disks[0].Files()
-		if status, _ := s.ask(port, http.MethodPost, "/read", []byte(`{"save":"1-2","length":100}`)); status != http.StatusOK {
+		if status := s.ask(port, http.MethodPost, "/read", []byte(`{"save":"1-2","length":100}`)); status != http.StatusOK {
 			s.Fatalf("a proper request gives %d", status)
 		}
 		for _, request := range [][3]string{
@@ -93,7 +93,7 @@ func TestAMemberReachesOnlyTheShardsOfItsRun(t *testing.T) {
 			{http.MethodGet, "/.." + s.spooled(0, "1-1.rank-0.shard"), ""},
 			{http.MethodPut, "/read", "bytes to keep"},
 		} {
-			if status, _ := s.ask(port, request[0], request[1], []byte(request[2])); status == http.StatusOK {
+			if status := s.ask(port, request[0], request[1], []byte(request[2])); status == http.StatusOK {
 				s.Errorf("%v was answered", request)
 			}
 		}
