@@ -11,6 +11,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/tier"
 )
 
 func TestOnlyACleanEndMeansThatAnObjectIsShort(t *testing.T) {
@@ -36,5 +37,25 @@ func TestEnsureReplacesNothingAndReadAllHasALimit(t *testing.T) {
 	}
 	if _, err := object.ReadAll(ctx, store, "a", 4); !errors.Is(err, fault.ErrCorrupt) {
 		t.Errorf("an object over the limit gives %v", err)
+	}
+}
+
+func TestAFindingIsBelievedOnlyWhenItHasComeThreeTimes(t *testing.T) {
+	missing, corrupt := tier.ErrNotFound, fault.ErrCorrupt
+	for _, replies := range [][]error{
+		{nil},
+		{io.ErrClosedPipe},
+		{corrupt, corrupt, corrupt},
+		{missing, missing, corrupt, nil},
+		{missing, corrupt, missing, corrupt, missing},
+	} {
+		reads := 0
+		err := object.Reread(func() error {
+			reads++
+			return replies[min(reads, len(replies))-1]
+		})
+		if reads != len(replies) || !errors.Is(err, replies[len(replies)-1]) {
+			t.Errorf("the replies %q give %v, after %d reads", replies, err, reads)
+		}
 	}
 }
