@@ -1,8 +1,11 @@
 package checkpoint_test
 
 import (
+	"context"
 	"encoding/json"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -79,5 +82,25 @@ func TestImportFencesNoJobUnlessForced(t *testing.T) {
 		if got, _ := json.Marshal(s.open(checkpoint.Latest()).Metadata()); string(got) != `{"format":"pt"}` {
 			s.Errorf("the metadata is %s", got)
 		}
+	})
+}
+
+func TestAnImportWhoseShardAJobHasCollectedSaysThatItWasFenced(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1)
+		s.intercept(func(ctx context.Context, _ int, op memstore.Op, do func(context.Context) error) error {
+			err := do(ctx)
+			if op.Kind == memstore.OpCreate && strings.HasSuffix(op.Name, "2-1/rank-0.shard") {
+				time.Sleep(time.Minute)
+			}
+			return err
+		})
+		run, imported := s.run(), make(chan error)
+		go func() { imported <- second(run.Import(s.ctx, someWeights(), checkpoint.ImportOptions{Step: 9})) }()
+		time.Sleep(time.Second)
+		s.ok(second(s.run().Rollback(s.ctx, checkpoint.Latest()))) // or the job would salvage the import
+		s.launch(1).restore(1).commit(2)
+		s.is(<-imported, checkpoint.ErrFenced)
+		s.wantSteps(1, 2)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/commit"
@@ -68,9 +69,9 @@ func (r *Run) commitAsTool(ctx context.Context, save toolSave) (Checkpoint, erro
 			save.also(c, id)
 		}
 	}})
-	if errors.Is(err, ErrAbandoned) || errors.Is(err, ErrRefused) {
+	if fault.Classify(err) == fault.BadSave {
 		// These shards will never commit. While the save is pending, every later try would
-		// carry on with them.
+		// carry on with them. If a later launch has collected them, this adds ErrFenced.
 		_, abandonErr := catalog.Update(ctx, r.store, func(c *catalog.Catalog) error { return c.Abandon(term, id) })
 		err = errors.Join(err, abandonErr)
 	}
