@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -126,6 +127,9 @@ func (c *simClient) noteDeleted(at simPath) {
 	c.mu.Lock()
 	file, ok := c.files[at]
 	delete(c.files, at)
+	if ok && c.launch != nil && c.launch == file.writer.launch {
+		c.released[file.id] = time.Now()
+	}
 	c.mu.Unlock()
 	if !ok {
 		return

@@ -47,6 +47,8 @@ func (c *simClient) outcome(call string, err error) bool {
 				c.failf("%s: %s gave an error that nothing explains, as no call was repeated: %v", c.name, call, err)
 			}
 		})
+	case errors.Is(err, checkpoint.ErrCorrupt) && call == "restore" && c.launch != nil && c.launch.hasLostDraft():
+		c.count("restore: its save was deleted under it")
 	case errors.Is(err, checkpoint.ErrCorrupt) && !c.store.hasRotted():
 		c.failf("%s: %s gave an error that nothing explains, as nothing is corrupt: %v", c.name, call, err)
 	case name == "" || name == "archived" && !c.store.hasArchived() || c.mustSucceed && !c.mayFailInCalm(call, err):

@@ -218,7 +218,8 @@ func (r *simRank) watchSpool(op memfs.Op) {
 	if r.inherits.Load() {
 		files++
 	}
-	if files >= r.launch.cfg.SpoolSaves {
+	// A rank that has been replaced still counts the files that its successor has swept.
+	if files >= r.launch.cfg.SpoolSaves || r.launch.isFenced() {
 		r.noteSkipped(id)
 	}
 }

@@ -57,8 +57,9 @@ type sim struct {
 	mu        sync.Mutex
 	saves     map[int]*simSave // by version
 	files     map[simPath]simFile
-	hindsight []func()    // checks that need to know how the seed ends
-	disks     []*memfs.FS // all that there have been
+	released  map[simID]time.Time // when a save's own launch last deleted a file of it
+	hindsight []func()            // checks that need to know how the seed ends
+	disks     []*memfs.FS         // all that there have been
 	tally     map[string]int
 	failures  []string
 
@@ -67,7 +68,10 @@ type sim struct {
 }
 
 func newSim(t *testing.T, seed int) *sim {
-	s := &sim{t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(), saves: map[int]*simSave{}, files: map[simPath]simFile{}, tally: map[string]int{}}
+	s := &sim{
+		t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(),
+		saves: map[int]*simSave{}, files: map[simPath]simFile{}, released: map[simID]time.Time{}, tally: map[string]int{},
+	}
 	s.keep = simPick(s.rng, retention.Policy{}, retention.Policy{Last: 1}, retention.Policy{Last: 1}, retention.Policy{Last: 2, EverySteps: 4})
 	s.latency, s.mayRot = s.rng.between(5*time.Millisecond, 50*time.Millisecond), s.rng.chance(0.2)
 	s.stores, s.mirror = []*simStore{s.newStore("original")}, s.newStore("mirror")

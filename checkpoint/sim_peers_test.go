@@ -158,6 +158,17 @@ func (m *simStore) wasGivenUp(id simID) bool {
 	return slices.ContainsFunc(m.resumes, func(r catalog.Skip) bool { return !id.After(r.Through) && !slices.Contains(r.Spared, id) })
 }
 
+// hasLostDraft reports whether the launch that made the save from which l resumed has since
+// deleted a file of it. That launch has been replaced and does not know it, or is of another fork.
+func (l *simLaunch) hasLostDraft() bool {
+	l.store.mu.Lock()
+	draft := l.store.drafts[l]
+	l.store.mu.Unlock()
+	l.sim.mu.Lock()
+	defer l.sim.mu.Unlock()
+	return l.released[draft].After(l.began)
+}
+
 // checkPending judges a restore of a save that had not committed.
 func (r *simRank) checkPending(from checkpoint.Restored) {
 	r.count("restore: before the commit")
