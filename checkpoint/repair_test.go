@@ -2,17 +2,20 @@ package checkpoint_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/driver/dirstore"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/retention"
@@ -263,5 +266,27 @@ func TestAnUnreadCopyGoesBackToItsPlace(t *testing.T) {
 		backup.store.Put(name, good)
 		backup.verify()
 		backup.wantSteps(1, 2)
+	})
+}
+
+func TestARepairThatCannotTellWhetherItLandedSaysSo(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1)
+		s.store.Put(format.CatalogName, []byte("{"))
+		var swapped atomic.Bool
+		s.intercept(func(ctx context.Context, _ int, op memstore.Op, do func(context.Context) error) error {
+			switch {
+			case swapped.Load():
+				return errOutage
+			case op.Kind == memstore.OpSwap: // Its reply is lost, and the store's own retry then conflicts.
+				swapped.Store(true)
+				return errors.Join(do(ctx), tier.ErrConflict)
+			}
+			return do(ctx)
+		})
+		_, _, err := checkpoint.Repair(s.ctx, s.client(-1), s.runOptions())
+		s.is(err, errOutage, "try again")
+		s.heal()
+		s.wantSteps(1)
 	})
 }

@@ -71,10 +71,15 @@ func Replace(ctx context.Context, store tier.Store, old tier.Version, c *Catalog
 	if err == nil {
 		_, err = store.Swap(ctx, format.CatalogName, old, data)
 	}
-	if err != nil { // the swap may have landed all the same
-		if now, loadErr := Load(ctx, store); loadErr == nil && now.DescendsFrom(c.Term()) {
-			return nil
-		}
+	if err == nil {
+		return nil
 	}
-	return err
+	now, loadErr := Load(ctx, store) // The swap may have landed all the same.
+	switch {
+	case loadErr == nil && now.DescendsFrom(c.Term()):
+		return nil
+	case loadErr == nil || errors.Is(loadErr, fault.ErrLostCatalog):
+		return err
+	}
+	return fmt.Errorf("%w; it may have been replaced all the same, so try again: %w", err, loadErr)
 }
