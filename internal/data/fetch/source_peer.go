@@ -57,12 +57,10 @@ func (s *peerSource) read(ctx context.Context, req request, rest sources) error 
 		if delivered > 0 {
 			s.failures.Store(0)
 		}
-		switch {
-		case isSinkError(err):
+		if err := endsRead(ctx, err); err != nil {
 			return err
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case err != nil:
+		}
+		if err != nil {
 			s.failures.Add(1)
 			s.warnOfPeer(s.holder, err)
 		}
@@ -84,6 +82,15 @@ func (s *peerSource) readSpan(ctx context.Context, req request) (delivered int, 
 	}
 	defer func() { _ = body.Close() }() // every byte that was used has been verified
 	return req.worker.stream(body, sh.Chunks, span, req.to.countedIn(&s.Read.Peers))
+}
+
+// endsRead returns the error, if any, that no other source can get past, given that of a
+// request to a peer.
+func endsRead(ctx context.Context, err error) error {
+	if isSinkError(err) {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
 func (f *Fetcher) warnOfPeer(rank int, err error) {

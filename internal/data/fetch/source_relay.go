@@ -60,12 +60,10 @@ func (s relaySource) read(ctx context.Context, req request, rest sources) error 
 		err = s.readFrames(body, request{shared, req.to.countedIn(&s.Read.Peers), req.worker}, delivered)
 		_ = body.Close() // every byte that was used has been verified
 	}
-	switch {
-	case isSinkError(err):
+	if err := endsRead(ctx, err); err != nil {
 		return err
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil:
+	}
+	if err != nil {
 		s.warnOfPeer(relay, err)
 	}
 	req.chunks = slices.DeleteFunc(slices.Clone(req.chunks), func(chunk int) bool { return delivered[chunk] })
