@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -291,6 +292,14 @@ func (s *site) run(edits ...func(*checkpoint.RunOptions)) *checkpoint.Run {
 	run, err := checkpoint.OpenRun(s.ctx, s.client(-1), opts)
 	s.ok(err)
 	return run
+}
+
+// drain runs the command on the node that has a disk.
+func (s *site) drain(disk vfs.FS) (checkpoint.Drained, error) {
+	return s.run(func(o *checkpoint.RunOptions) {
+		o.Spool = testSpool
+		o.SetSeams(disk, testChunk, testBlock)
+	}).Drain(s.ctx)
 }
 
 func (s *site) list() []checkpoint.Checkpoint {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -230,6 +231,30 @@ func TestSavesMadeBeforeTheRanksHearOfARetryAreKept(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The drain commits step 9 under the id that rank 1, which is one behind, gives to step 10.
+func TestACheckpointOfAnotherStepIsNotTakenForARanksSave(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.SpoolSaves = 6
+		m := versioned{s.launch(3), versionKinds["binary"]}
+		s.fail(errOutage, func(rank int, _ memstore.Op) bool { return rank >= 0 })
+		m.saveAll(7, 1, "", 1)
+		m.saveAll(7, 2, "")
+		drained := m.saveAll(9, 3, "")[0]
+		for _, node := range []int{0, 2, 1} {
+			s.ok(second(s.drain(s.disks[node])))
+		}
+		s.wantSteps(9)
+		id, err := m.saveOne(m.ctx, 1, 10, 4, "")
+		if err != nil || id != drained {
+			s.Fatalf("step 10 has the id %v (%v), and step 9 has %v", id, err, drained)
+		}
+		s.fail(errOutage, func(_ int, op memstore.Op) bool { return op.Name != format.CatalogName })
+		s.is(m.jobs[1].Wait(m.ctx, id), checkpoint.ErrAbandoned, "another step")
+		s.is(m.jobs[1].WaitProtected(m.ctx, id), checkpoint.ErrAbandoned)
+		s.is(m.jobs[1].Close(), checkpoint.ErrAbandoned)
+	})
 }
 
 // Rank 1 is two ids behind when it comes back to step 8, which the others have

@@ -99,10 +99,7 @@ func TestDrainCommitsOnceEveryNodeHasRunIt(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.stranded(2, 1, 2, 3)
 		drain := func(node int) checkpoint.Drained {
-			result, err := s.run(func(o *checkpoint.RunOptions) {
-				o.Spool = testSpool
-				o.SetSeams(s.disks[node], testChunk, testBlock)
-			}).Drain(s.ctx)
+			result, err := s.drain(s.disks[node])
 			s.ok(err)
 			return result
 		}
@@ -260,10 +257,7 @@ func TestDrainGoesByTheIdsThatAreInTheStore(t *testing.T) {
 		m.crash()
 		s.heal()
 		for _, disk := range s.disks[:2] {
-			s.ok(second(s.run(func(o *checkpoint.RunOptions) {
-				o.Spool = testSpool
-				o.SetSeams(disk, testChunk, testBlock)
-			}).Drain(s.ctx)))
+			s.ok(second(s.drain(disk)))
 		}
 		m.wantVersions(3)
 	})

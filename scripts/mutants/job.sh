@@ -146,3 +146,5 @@ rule resumed-job-must-restore TestAJobResumesBeforeAnythingIsUploaded internal/j
 	' && joined.Resumption == nil}' '}'
 rule failed-resume-is-not-fresh TestAFailedResumeIsNeverAFreshRun internal/job/session/resume.go \
 	'err == nil && next.Row == nil' 'false'
+rule commit-is-of-this-step TestACheckpointOfAnotherStepIsNotTakenForARanksSave internal/job/ledger/renumber.go \
+	'row.Step != e.series.Step' 'false'

@@ -153,6 +153,9 @@ func (l *Ledger) retire() {
 		case l.cat.Pending(e.ID):
 			open = append(open, e)
 		case e.series == nil:
+		case l.isIDTaken(e):
+			e.why = errIDTaken
+			l.noteSkip(e)
 		case l.cat.Committed(e.ID):
 			l.noteCommit(e)
 		case !e.LocalOnly:

@@ -100,14 +100,15 @@ func (l *Ledger) outcome(id format.ID, reason error) (Outcome, bool) {
 	case ambiguous:
 		err = fmt.Errorf("%w: %s has committed, but perhaps with the state of an earlier try; the last one failed: %s",
 			fault.ErrRefused, id, fault.ShortText(l.last.why))
+	case ours && errors.Is(l.reasons[id.Seq], errIDTaken):
+		err = l.skipError(id)
 	case ours && l.committed[id.Seq] || l.cat.Committed(id):
 	case !ours || id.Seq < 1 || id.Seq > l.lastSeq():
 		err = fmt.Errorf("%w: this job made no save %s", fault.ErrNotFound, id)
 	case l.cat.Refusal.ID == id:
 		err = refusalError(l.cat.Refusal)
 	case l.cat.Generation == l.term.Generation && !l.cat.Pending(id):
-		why := cmp.Or(l.reasons[id.Seq], errors.New("it is local-only, or a later save went ahead of it"))
-		err = fmt.Errorf("%w: %s was skipped: %w", fault.ErrAbandoned, id, why)
+		err = l.skipError(id)
 	case l.fatal != nil:
 		err = l.fatal
 	case e == nil || e.LocalOnly && id != l.target():
@@ -116,6 +117,11 @@ func (l *Ledger) outcome(id format.ID, reason error) (Outcome, bool) {
 		return Outcome{id, reason}, reason != nil
 	}
 	return Outcome{id, err}, true
+}
+
+func (l *Ledger) skipError(id format.ID) error {
+	why := cmp.Or(l.reasons[id.Seq], errors.New("it is local-only, or a later save went ahead of it"))
+	return fmt.Errorf("%w: %s was skipped: %w", fault.ErrAbandoned, id, why)
 }
 
 // checkCanCommit fails if this rank knows, before the catalog shows it, that an open save

@@ -113,7 +113,7 @@ func (l *Ledger) protected() (id format.ID, step int64, found bool) {
 func (l *Ledger) ForProtection(given format.ID) (Outcome, bool) {
 	outcome, over := l.ForWait(given)
 	id, p := outcome.ID, l.protection
-	if over && outcome.Err == nil || l.fatal != nil || errors.Is(outcome.Err, fault.ErrNotFound) {
+	if over && outcome.Err == nil || l.fatal != nil || errors.Is(outcome.Err, fault.ErrNotFound) || errors.Is(outcome.Err, errIDTaken) {
 		return outcome, over
 	}
 	if safe, _, _ := l.protected(); !id.After(safe) {

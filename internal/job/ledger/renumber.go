@@ -10,6 +10,15 @@ import (
 // This file moves a rank's saves to the ids that the other ranks have given them.
 // series.go says how the ids come to differ.
 
+var errIDTaken = errors.New("the other ranks had given its id to another step, which has committed")
+
+// isIDTaken reports whether the checkpoint with a save's id is of another step. A drain beside
+// the job can commit under the other ranks' ids before this rank has heard of them.
+func (l *Ledger) isIDTaken(e *entry) bool {
+	row := l.cat.Row(e.ID)
+	return row != nil && row.Step != e.series.Step
+}
+
 // hearCount takes in how some rank has numbered a series.
 func (l *Ledger) hearCount(c count) {
 	known := l.heard[c.seriesKey]

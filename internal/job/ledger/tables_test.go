@@ -179,7 +179,11 @@ func (s *scenario) changeCatalog() (answer string, known bool) {
 	term := s.l.term
 	switch s.words[0] {
 	case "commit":
-		s.must(s.cat.Commit(term, catalog.Row{ID: s.id()}, nil))
+		row := catalog.Row{ID: s.id()}
+		if e := s.l.find(row.ID); e != nil && e.series != nil {
+			row.Step = e.series.Step
+		}
+		s.must(s.cat.Commit(term, row, nil))
 	case "abandon":
 		s.must(s.cat.SkipSaves(term, s.l.SkipFor(Loss{From: s.id().Seq, Through: s.number("to", s.id().Seq), Why: fault.ToRemote(errDropped)})))
 	case "refuse":
