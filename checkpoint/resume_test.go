@@ -312,6 +312,7 @@ func TestAnUnreadableLeftoverDoesNotHoldUpNewSavesForEver(t *testing.T) {
 		}))
 		id := m.resume(1)[0].ID
 		broken.Store(true)
+		settle() // A try that has opened the file already must meet the outage.
 		s.heal()
 		time.Sleep(10 * time.Minute)
 		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
