@@ -231,6 +231,22 @@ func TestADeadRankIsNamedByEveryCallThatWaitsForIt(t *testing.T) {
 	}
 }
 
+func TestARankThatGivesUpOnADeadOneIsNotBlamedAlone(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(3, patient)
+		m.commit(1)
+		settle()
+		m.jobs[1].Crash()
+		s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == 2 && strings.HasSuffix(op.Name, "/bulletin") })
+		for _, err := range m.without(1).each(func(job *checkpoint.Job) error {
+			s.ok(second(s.saveOn(job, 2, checkpoint.SaveOptions{})))
+			return job.Close()
+		}) {
+			s.isDeath(err, 1)
+		}
+	})
+}
+
 func TestADeadRankIsNamedInStatsAndTheLogWheneverItDies(t *testing.T) {
 	for dead := range 2 {
 		for after := time.Duration(0); after < 40*time.Second; after += 7 * time.Second {

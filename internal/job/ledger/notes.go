@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
@@ -38,6 +39,21 @@ type Departure struct {
 	Held   int64 `json:"held"`   // No later save can commit even in a salvage.
 	// Salvaging says that it left before the last job's saves had been salvaged.
 	Salvaging bool `json:"salvaging,omitempty"`
+	// Death names the ranks that seemed dead when it left. The others may not have heard yet.
+	Death *fault.Remote `json:"death,omitempty"`
+}
+
+// tooEarlyFor returns the error for a save that the rank has left in its spool.
+func (d Departure) tooEarlyFor(id format.ID) error {
+	return d.withCause(fmt.Errorf("%w: rank %d has closed before %s could commit; it stays in the spools for the next Join", fault.ErrPeer, d.Rank, id))
+}
+
+// withCause adds the likely cause of a departure to an error that the departure has caused.
+func (d Departure) withCause(err error) error {
+	if d.Death == nil {
+		return err
+	}
+	return fmt.Errorf("%w; it had found %w", err, d.Death)
 }
 
 // hearing is the part of the ledger that knows what the other ranks have said.

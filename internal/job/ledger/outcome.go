@@ -156,10 +156,10 @@ func (l *Ledger) checkDepartures(id format.ID) error {
 	}
 	for _, d := range l.departures {
 		if id.Seq > d.Held {
-			return fmt.Errorf("%w: %w: rank %d has closed without making %s", fault.ErrAbandoned, fault.ErrPeer, d.Rank, id)
+			return d.withCause(fmt.Errorf("%w: %w: rank %d has closed without making %s", fault.ErrAbandoned, fault.ErrPeer, d.Rank, id))
 		}
 		if id.Seq > d.Stored {
-			return fmt.Errorf("%w: rank %d has closed before %s could commit; it stays in the spools for the next Join", fault.ErrPeer, d.Rank, id)
+			return d.tooEarlyFor(id)
 		}
 	}
 	return nil

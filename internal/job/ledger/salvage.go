@@ -83,8 +83,7 @@ func (l *Ledger) checkSalvagers() error {
 	if i < 0 || !l.cat.Salvaging() {
 		return nil
 	}
-	return fmt.Errorf("%w: rank %d has closed before %s could commit; it stays in the spools for the next Join",
-		fault.ErrPeer, l.departures[i].Rank, l.cfg.Resumed)
+	return l.departures[i].tooEarlyFor(l.cfg.Resumed)
 }
 
 // isResumed reports whether the job resumed from a save that had not committed, and id is it.

@@ -42,10 +42,11 @@ func (s *Session) Close(ctx context.Context) error {
 	}
 
 	s.passOnVerdict(ctx)
+	death := s.pulse.Err() // The pulse forgets it when it stops.
 	stopped := wait.Finished(ctx, PartingTime, s.Halt)
 	var parting sync.WaitGroup
 	parting.Go(s.leave)
-	s.depart()
+	s.depart(death)
 	parting.Wait()
 	if hasTurn {
 		s.cfg.Buffers.arena = nil
@@ -105,7 +106,7 @@ func (s *Session) closeRun(ctx context.Context) error {
 
 // depart tells the other ranks how far this one had come, so that they do not wait for a
 // shard or a vote that it will never give. Their ledgers and pacers each read their own part.
-func (s *Session) depart() {
+func (s *Session) depart(death error) {
 	// Once nothing more can commit, nobody waits for a shard. Unless the job is fenced, some
 	// rank may still be waiting for a vote.
 	over, position := s.drainer.Err(), s.pacer.Position()
@@ -122,6 +123,7 @@ func (s *Session) depart() {
 		ledger.Departure
 		pace.Position
 	}{drain.View(s.drainer, (*ledger.Ledger).Departure), position}
+	d.Death = fault.ToRemote(death)
 	// Ranks that have come equally far use one name, so the board does not grow with the world.
 	name := fmt.Sprintf("%s/%d-%d-%t-%d-%d", group.DeparturesDir, d.Stored, d.Held, d.Salvaging, d.Rounds, d.Answers)
 	_ = group.Post(ctx, s.group, name, d) // If this fails, a rank that waits for this one times out.
