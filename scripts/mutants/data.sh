@@ -10,12 +10,12 @@ mutate create-only-messages internal/store/object/object.go \
 mutate copy-salvages-the-future internal/data/spool/leftovers.go \
 	'!d.passed(job.Floor)' \
 	'true' \
-	"not of its store's line|had gone on committing"
+	"not of its store's line|had gone on committing|no sound copy of it could be read"
 
 mutate one-bad-reply internal/store/object/reread.go \
 	'return Confirm(read, fault.ErrCorrupt, tier.ErrNotFound)' \
 	'_, _ = fault.ErrCorrupt, tier.ErrNotFound; return read()' \
-	'marked the sound|nothing is corrupt|was not salvaged|was abandoned by its own job'
+	'marked the sound|nothing is corrupt|fails its checksum|was not salvaged|was abandoned by its own job'
 
 rule error-is-not-damage TestABrokenTransferIsNotCorruption internal/store/object/damage.go \
 	'case errors.Is(err, fault.ErrCorrupt):' 'case err != nil || errors.Is(err, fault.ErrCorrupt):'

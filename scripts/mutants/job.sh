@@ -32,8 +32,8 @@ rule seat-launch-id TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 	' && cat.Launch.ID == m.LaunchID' ''
 rule seat-world TestASeatIsOnlyForItsOwnLaunch internal/job/join/follow.go \
 	' && cat.Launch.World == m.World' ''
-rule roster-names-me TestOfTwoProcessesWithOneRankOnlyOneJoins internal/job/join/follow.go \
-	'(len(r.Processes) != m.World || r.Processes[m.Rank] != seat.Process)' 'false'
+rule seat-names-its-process TestOfTwoProcessesWithOneRankOnlyOneJoins internal/job/join/follow.go \
+	'seat := m.seat(arrival, cat)' 'seat := m.seat(arrival, cat); seat.Process = [16]byte{1}'
 rule one-save-in-flight TestARankUploadsNothingUntilTheSaveBeforeIsSettled internal/job/ledger/ledger.go \
 	'{ return e.state != lost })' '{ return e.state != lost && !e.stored })'
 rule abandon-only-the-next TestALostSaveIsAbandonedOnlyWhenItIsNext internal/job/ledger/loss.go \
@@ -93,7 +93,7 @@ rule cancelled-save-drops-nothing TestACancelledSaveDropsNoWaitingOne internal/j
 rule panic-ends-the-write TestAPanicInTheStateFailsOnlyThatSave internal/job/session/save.go \
 	's.finish(c, errPanicked)' 'close(c.done)'
 rule closed-rank-says-so TestNobodyWaitsForARankThatHasClosed internal/job/session/close.go \
-	$'\ts.depart()' ''
+	$'\ts.depart(death)' '_ = death'
 rule denied-save-is-not-awaited TestCloseDoesNotWaitForASaveThatWasDenied internal/job/ledger/outcome.go \
 	'reason = l.checkCanCommit(l.lastForStore.ID)' ''
 rule awaited-failure-is-given-up TestNobodyWaitsForASaveThatFailedOnAnotherRank internal/job/ledger/notes.go \
@@ -127,8 +127,8 @@ mutate own-saves-wait-for-the-salvage internal/job/ledger/ledger.go \
 		return nil' \
 	'the whole (pinned|milestone) save|the whole .*save .* was not salvaged'
 mutate protected-means-copied internal/job/protect/copy.go \
-	'return len(p.uncopied(h.id(o))) > 0' \
-	'return false' \
+	'return slices.ContainsFunc(copies,' \
+	'return true || slices.ContainsFunc(copies,' \
 	'was not salvaged'
 rule protected-save-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/ledger/protection.go \
 	'return ok && l.Keeps(o)' 'return ok && l.Keeps(o) && false'

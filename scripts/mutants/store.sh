@@ -35,7 +35,7 @@ rule token-is-in-the-fence TestAJobWhoseStoreIsResetUnderItCommitsNothingThere i
 	'case c.Launch.Token != t.Token:' 'case false:'
 rule messages-are-checked TestOneBadReplyCannotChangeWhatARankRestores internal/store/group/message.go \
 	'|| e.Checksum != checksum(path, e.Body)' ''
-rule discard-spares-a-live-job TestDiscardStopsALiveJobOnlyByForce internal/store/catalog/protocol.go \
+rule discard-spares-a-live-job TestAJobOfTheFirstReleaseIsNotCalledDead internal/store/catalog/protocol.go \
 	'err != nil && c.Phase == Running' 'err != nil && false'
 rule catalog-is-read-again TestABadReplyIsNotALostCatalog internal/store/catalog/load.go \
 	'}, fault.ErrLostCatalog)' '}, fault.ErrBusy)'
