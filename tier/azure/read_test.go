@@ -138,3 +138,12 @@ func TestPatienceFollowsLatency(t *testing.T) {
 		}
 	}
 }
+
+func TestPatienceOutlastsAPacketThatIsLostTwice(t *testing.T) {
+	const firstResend, secondResend = 200 * time.Millisecond, 400 * time.Millisecond
+	var l latency
+	l.observe(time.Millisecond)
+	if got := l.patience(); got <= firstResend+secondResend {
+		t.Errorf("patience is %v, which gives up a reply that TCP is still resending", got)
+	}
+}

@@ -10,9 +10,14 @@ import (
 
 var errStalled = errors.New("stalled")
 
-// minPatience is the least that a read waits for bytes before it asks again. It is
-// also how often a watchdog looks at its limit.
-const minPatience = 100 * time.Millisecond
+const (
+	// minPatience is the least that a read waits for bytes before it asks again. TCP
+	// resends a lost packet after 200 ms, and again after 400 more. Asking sooner makes
+	// the service send twice what was on its way, over a link that is already full.
+	minPatience = 700 * time.Millisecond
+	// checkEvery is how often a watchdog looks at its limit.
+	checkEvery = 100 * time.Millisecond
+)
 
 // watchdog cancels an attempt that makes no progress. Whatever moves the attempt's
 // bytes finds the watchdog in the context, and calls feed.
@@ -38,7 +43,7 @@ func watch(ctx context.Context, limit func() time.Duration) (context.Context, *w
 	w := &watchdog{limit: limit, cancel: cancel, fed: time.Now()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(min(limit(), minPatience), w.check)
+	w.timer = time.AfterFunc(min(limit(), checkEvery), w.check)
 	return context.WithValue(ctx, watchdogKey{}, w), w
 }
 
@@ -54,7 +59,7 @@ func (w *watchdog) check() {
 		return
 	}
 	if left := w.limit() - time.Since(w.fed); left > 0 {
-		w.timer.Reset(min(left, minPatience))
+		w.timer.Reset(min(left, checkEvery))
 	} else {
 		w.cancel(errStalled)
 	}
@@ -82,7 +87,7 @@ func (w *watchdog) resume() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.fed, w.paused = time.Now(), false
-	w.timer.Reset(min(w.limit(), minPatience))
+	w.timer.Reset(min(w.limit(), checkEvery))
 }
 
 // stop ends the attempt.
