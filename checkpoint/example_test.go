@@ -16,7 +16,7 @@ import (
 )
 
 func train(ctx context.Context, store tier.Store, spool string, steps int64) (err error) {
-	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store, Spool: spool, Keep: retention.Policy{Last: 2}})
+	job, err := checkpoint.Join(ctx, checkpoint.Config{Store: store, Spool: spool, FastResume: true, Keep: retention.Policy{Last: 2}})
 	if err != nil {
 		return err
 	}
