@@ -30,7 +30,7 @@ import (
 )
 
 var (
-	simSeeds = flag.Int("sim.seeds", 300, "how many seeds to simulate")
+	simSeeds = flag.Int("sim.seeds", simEnough, "how many seeds to simulate")
 	simFirst = flag.Int("sim.first", 1, "the first of those seeds")
 	simOn    = flag.Bool("sim.continue", false, "go on after a seed has failed")
 	simSeed  = flag.Int("sim.seed", 0, "simulate only this seed, with a trace")
@@ -60,7 +60,7 @@ type sim struct {
 	released  map[simID]time.Time // when a save's own launch last deleted a file of it
 	hindsight []func()            // checks that need to know how the seed ends
 	disks     []*memfs.FS         // all that there have been
-	tally     map[string]int
+	tally     simTally
 	failures  []string
 
 	traceMu sync.Mutex
@@ -70,7 +70,7 @@ type sim struct {
 func newSim(t *testing.T, seed int) *sim {
 	s := &sim{
 		t: t, rng: newSimRand(uint64(seed), 0), began: time.Now(),
-		saves: map[int]*simSave{}, files: map[simPath]simFile{}, released: map[simID]time.Time{}, tally: map[string]int{},
+		saves: map[int]*simSave{}, files: map[simPath]simFile{}, released: map[simID]time.Time{}, tally: simTally{},
 	}
 	s.keep = simPick(s.rng, retention.Policy{}, retention.Policy{Last: 1}, retention.Policy{Last: 1}, retention.Policy{Last: 2, EverySteps: 4})
 	s.latency, s.mayRot = s.rng.between(5*time.Millisecond, 50*time.Millisecond), s.rng.chance(0.2)
@@ -84,21 +84,61 @@ func newSim(t *testing.T, seed int) *sim {
 	return s
 }
 
-// simulate runs a scenario for many seeds. Each of the expected events must
-// occur in some seed, or the scenario has stopped testing what it claims to.
+const (
+	// simEnough is how many seeds a run needs before it is held to its expected events.
+	simEnough = 300
+	// simSearch is how many seeds a run may take to come upon an expected event.
+	simSearch = 4 * simEnough
+)
+
+// simulate runs a scenario for many seeds. Each of the expected events must occur in
+// some seed, or the scenario has stopped testing what it claims to. The same seeds can
+// take another course in each run, so a rare event may be absent by chance. The run
+// then goes on to further seeds until it has occurred.
 func simulate(t *testing.T, seeds int, expected []string, scenario func(*sim)) {
 	first := *simFirst
 	if *simSeed != 0 {
 		first, seeds = *simSeed, 1
 	}
+	if seeds < simEnough {
+		expected = nil
+	}
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is tiny, and all garbage
+
+	tally, start := simTally{}, time.Now()
+	tally.simulateSeeds(t, first, seeds, scenario)
+	for len(tally.lacks(expected)) > 0 && seeds < simSearch && !simHalted(t) {
+		const more = simEnough / 3
+		tally.simulateSeeds(t, first+seeds, more, scenario)
+		seeds += more
+	}
+	if simHalted(t) {
+		return
+	}
+	// These come before the long tally, where a log that is cut short still shows them.
+	for _, event := range tally.lacks(expected) {
+		t.Errorf("in %d seeds, this never happened: %s", seeds, event)
+	}
+	t.Logf("%d seeds from %d in %s:%s", seeds, first, time.Since(start).Round(time.Millisecond), tally)
+}
+
+func simHalted(t *testing.T) bool { return t.Failed() && !*simOn }
+
+// simTally says how often each event has occurred.
+type simTally map[string]int
+
+// simulateSeeds runs seeds on all cores, and adds their events to the tally.
+func (tally simTally) simulateSeeds(t *testing.T, first, seeds int, scenario func(*sim)) {
 	var mu sync.Mutex
 	var taken atomic.Int64
 	var workers sync.WaitGroup
-	tally, start := map[string]int{}, time.Now()
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
-			for n := int(taken.Add(1)); n <= seeds && (*simOn || !t.Failed()); n = int(taken.Add(1)) {
+			for !simHalted(t) {
+				n := int(taken.Add(1))
+				if n > seeds {
+					return
+				}
 				s := simulateSeed(t, first+n-1, scenario)
 				mu.Lock()
 				for event, n := range s.tally {
@@ -109,19 +149,19 @@ func simulate(t *testing.T, seeds int, expected []string, scenario func(*sim)) {
 		})
 	}
 	workers.Wait()
-	if t.Failed() && !*simOn {
-		return
-	}
-	var report strings.Builder
+}
+
+// lacks returns those of the events that have not occurred.
+func (tally simTally) lacks(events []string) []string {
+	return slices.DeleteFunc(slices.Clone(events), func(event string) bool { return tally[event] > 0 })
+}
+
+func (tally simTally) String() string {
+	var text strings.Builder
 	for _, event := range slices.Sorted(maps.Keys(tally)) {
-		fmt.Fprintf(&report, "\n%10d  %s", tally[event], event)
+		fmt.Fprintf(&text, "\n%10d  %s", tally[event], event)
 	}
-	t.Logf("%d seeds from %d in %s:%s", seeds, first, time.Since(start).Round(time.Millisecond), &report)
-	for _, event := range expected {
-		if tally[event] == 0 && seeds >= 300 {
-			t.Errorf("in %d seeds, this never happened: %s", seeds, event)
-		}
-	}
+	return text.String()
 }
 
 func simulateSeed(t *testing.T, seed int, scenario func(*sim)) (s *sim) {
