@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -287,6 +288,47 @@ func TestTheProtectedSaveStaysUntilANewerOneIsWhole(t *testing.T) {
 			})
 		}
 	}
+}
+
+// slowCatalog holds up a launch's requests for the catalog, from when a channel is put in gate until
+// that channel is closed.
+func slowCatalog(gate *atomic.Pointer[chan struct{}]) func(*checkpoint.Config) {
+	return func(c *checkpoint.Config) {
+		c.Store = memstore.Intercept(c.Store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
+			if release := gate.Load(); release != nil && op.Name == "catalog" {
+				_ = wait.For(ctx, *release, wait.Forever) // The request fails if ctx has ended.
+			}
+			return do(ctx)
+		})
+	}
+}
+
+func TestAReplacedJobKeepsTheCopiesThatItsSuccessorFound(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		var gate atomic.Pointer[chan struct{}]
+		old := s.launch(2, slowCatalog(&gate))
+		old.protect(1, localOnly)
+		answer := make(chan struct{})
+		gate.Store(&answer)
+		next := s.launch(1) // It has rank 1's shard only as a copy.
+		old.protect(2, localOnly)
+		old.saveWith(3, localOnly)
+		time.Sleep(200 * time.Millisecond)
+		close(answer)
+		settle()
+		next.resume(1)
+	})
+}
+
+func TestSavesAreProtectedWhileTheCatalogDoesNotAnswer(t *testing.T) {
+	onPeerSite(t, func(s *site) {
+		var gate atomic.Pointer[chan struct{}]
+		m := s.launch(2, slowCatalog(&gate))
+		gate.Store(new(make(chan struct{})))
+		for step := range int64(5) {
+			s.within(2*time.Second, func() { m.protect(step+1, localOnly) })
+		}
+	})
 }
 
 func TestAPinnedSaveIsCopiedEvenIfItIsNotTheNewest(t *testing.T) {

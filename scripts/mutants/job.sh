@@ -134,6 +134,8 @@ rule protected-save-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole interna
 	'return ok && l.Keeps(o)' 'return ok && l.Keeps(o) && false'
 rule protected-copy-stays TestTheProtectedSaveStaysUntilANewerOneIsWhole internal/job/protect/copy.go \
 	'return h.id(o) == f.ID }):' 'return false }):'
+rule copy-waits-for-the-fence-check TestAReplacedJobKeepsTheCopiesThatItsSuccessorFound internal/job/protect/tree.go \
+	'if now.Protected != was.Protected {' 'if false {'
 rule pins-are-copied TestAPinnedSaveIsCopiedEvenIfItIsNotTheNewest internal/job/ledger/protection.go \
 	'Next || o.MustCommit' 'Next'
 rule offers-name-their-call TestShardsOfDifferentCallsAreNotProtected internal/job/ledger/protection.go \

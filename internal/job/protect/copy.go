@@ -110,6 +110,9 @@ func (p *Protector) copyShard(ctx context.Context, h stock, ward int) (int64, er
 	if err != nil {
 		return 0, err
 	}
+	if err := p.awaitFenceCheck(ctx); err != nil {
+		return 0, err
+	}
 	retired, err := p.makeRoom(h, ward)
 	if err != nil {
 		return 0, err
@@ -122,6 +125,20 @@ func (p *Protector) copyShard(ctx context.Context, h stock, ward int) (int64, er
 		return shard.ReadAt(ctx, buf, off)
 	})
 	return shard.Info.Size, p.cfg.Owner.WriteCopy(ctx, feed, p.cfg.Buffers, retired)
+}
+
+// awaitFenceCheck returns an error if the job was replaced before its newest protected save had
+// all its copies. The next job may then have missed that save, and be resuming from an older one,
+// whose copies must stay. It waits only a second for the store, since copies matter most when the
+// store is down.
+func (p *Protector) awaitFenceCheck(ctx context.Context) error {
+	p.mu.Lock()
+	checked := p.fenceChecked
+	p.mu.Unlock()
+	if err := wait.For(ctx, checked, time.Second); err != nil {
+		return err
+	}
+	return p.cfg.Drainer.Err()
 }
 
 // makeRoom deletes the copies of a ward's shards that need not be kept, but for one, which it

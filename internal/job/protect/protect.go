@@ -5,7 +5,7 @@
 // which save is the newest with all its copies, so that none of them overwrites that one. So
 // they form a tree (tree.go). Reports of what each rank has go up it, and rank 0's verdict
 // comes down (verdict.go). A rank talks only to its parent, its children, its wards and its
-// keepers, however large the job is, and the store plays no part.
+// keepers, however large the job is, and none of that goes through the store.
 //
 // All of this is advisory. If it fails, the job trains on and says that it is unprotected.
 package protect
@@ -47,11 +47,15 @@ type Protector struct {
 	failures [tasks]failure
 	shunned  map[int64]time.Time // the saves that this rank has failed to copy, and when
 	pauses   int                 // how many calls to Save are in progress
+	// fenceChecked is closed once the catalog has been read since the protected save last changed.
+	fenceChecked <-chan struct{}
 }
 
 // New returns a protector, and has the mesh answer its requests.
 func New(cfg Config) *Protector {
-	p := &Protector{cfg: cfg, wards: cfg.Mesh.Wards(), children: map[int]*child{}, shunned: map[int64]time.Time{}}
+	checked := make(chan struct{})
+	close(checked) // No save is protected yet.
+	p := &Protector{cfg: cfg, wards: cfg.Mesh.Wards(), children: map[int]*child{}, shunned: map[int64]time.Time{}, fenceChecked: checked}
 	for rank := cfg.Mesh.Rank*fanOut + 1; rank <= (cfg.Mesh.Rank+1)*fanOut && rank < cfg.Mesh.World(); rank++ {
 		p.children[rank] = &child{heard: time.Now()}
 	}

@@ -183,7 +183,12 @@ func (p *Protector) informLoop(ctx context.Context) {
 		if len(p.uncopied(drain.View(p.cfg.Drainer, stockOf).id(now.Protected))) > 0 {
 			now.Protected = ledger.Offer{}
 		}
-		if now != drain.View(p.cfg.Drainer, (*ledger.Ledger).Protection) {
+		was := drain.View(p.cfg.Drainer, (*ledger.Ledger).Protection)
+		if now.Protected != was.Protected { // This must come before the ledger lets go of the older save.
+			checked := p.cfg.Drainer.Refresh()
+			p.update(func() { p.fenceChecked = checked })
+		}
+		if now != was {
 			p.cfg.Drainer.Update(func(l *ledger.Ledger) { l.SetProtection(now) })
 		}
 	})
