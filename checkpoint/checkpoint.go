@@ -47,6 +47,11 @@ type Checkpoint struct {
 	// had. Only samples are compared, so an empty list does not prove that the copies were
 	// equal. For proof, see [Config.CheckReplicas].
 	DifferingReplicas []string
+
+	// NaN names the first 16 tensors that hold a NaN, and NaNCount says how many there are. An
+	// infinity does not count. A checkpoint that the first release saved shows none.
+	NaN      []string
+	NaNCount int
 }
 
 // Mark is a pin or a tag: see [Run.Pin] and [Run.Tag].
@@ -61,7 +66,7 @@ func describe(row *catalog.Row) Checkpoint {
 		ID: ID(row.ID), Step: row.Step, World: row.World, Committed: row.Committed, Accessed: row.Accessed,
 		Status: StatusOK, Damage: row.Damage, Class: cmp.Or(row.Class, tier.Hot), Bytes: row.Bytes, StoredBytes: row.Stored,
 		Metrics: catalog.ConvertMetrics[float64](row.Metrics), Pins: liveMarks(row.Pins), Tags: liveMarks(row.Tags),
-		DifferingReplicas: slices.Clone(row.DifferingReplicas),
+		DifferingReplicas: slices.Clone(row.DifferingReplicas), NaN: slices.Clone(row.NaN), NaNCount: row.NaNCount,
 	}
 	for _, b := range row.Borrows {
 		c.Borrows = append(c.Borrows, ID(b.Save))

@@ -3,9 +3,8 @@ package checkpoint
 import (
 	"fmt"
 
-	"github.com/cairnckpt/cairn/internal/job/session"
-
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/session"
 )
 
 // Close waits for the last save that is not local-only, and returns nil only if
@@ -13,7 +12,7 @@ import (
 // trainer's is often cancelled by now, and waits for [Config.DrainTimeout] at
 // most: [Job.Abort] ends it sooner. It does not wait for a save that is known to
 // have failed on some rank. What has not committed stays in the spool for the
-// next Join.
+// next Join. If that is the job's newest work, [Stats.Warnings] says so.
 //
 // If a device or a stream hangs, Close leaves that call behind. The buffers of a
 // [ModeBorrow] save are then free only once [Job.WaitLocal] has returned.
@@ -41,7 +40,11 @@ func (j *Job) Abort() {
 func (j *Job) shutDown() error {
 	ctx, cancel := wait.Limit(j.unaborted, j.cfg.DrainTimeout)
 	defer cancel()
-	err := j.session.Close(ctx)
+	// If a rollback is under way and outlasts ctx, halt ends it.
+	if _, release, err := j.sessions.hold(ctx); err == nil {
+		defer release()
+	}
+	err := j.session().Close(ctx)
 	j.progressDue.Store(wait.Finished(ctx, session.PartingTime, j.halt))
 	if err != nil {
 		return fmt.Errorf("close: %w", err)

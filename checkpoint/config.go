@@ -11,15 +11,23 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/job/launch"
+	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/tier"
 )
 
 // Config sets up one rank of a job. Only Store is required. All ranks give the
-// same Store, Keep, Schedule and SpoolSaves.
+// same Store, RunName, RefuseLive, Keep, Schedule, SpoolSaves and StrictRestore.
 type Config struct {
 	// Store is where checkpoints live. It holds one run.
 	Store tier.Store
+	// RunName, if it is set, names the run. Join then gives [ErrOtherRun] for a store whose run
+	// has another name, and disturbs nothing. A run without a name takes the first that it is given.
+	RunName string
+	// RefuseLive makes Join give [ErrBusy] if the run's last job is still alive, and disturb
+	// nothing. If that job has crashed, it takes Join up to 75 seconds from the crash to be sure,
+	// which count towards Timeout. So set it for launches by hand, and not for restarts.
+	RefuseLive bool
 
 	// Spool is a directory on a fast local disk, which any number of ranks and
 	// runs may share. Without one, Save writes straight to the store.
@@ -45,9 +53,14 @@ type Config struct {
 	Peers Peers
 
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It
-	// is applied after each commit, and stored for `cairn prune`. It causes no save:
-	// for that, see Schedule.
+	// is applied after each commit, and stored for `cairn prune`. [Job.Due] asks
+	// for a save at each multiple of its EverySteps.
 	Keep retention.Policy
+	// KeepUnloaded is how long a checkpoint stays, pinned as "unloaded", after a restore that
+	// left some of its values out. The default is 7 days, and a negative time pins nothing.
+	KeepUnloaded time.Duration
+	// StrictRestore makes such a restore fail with [shard.ErrMismatch].
+	StrictRestore bool
 	// Schedule says when [Job.Due] asks for a save or a stop.
 	Schedule Schedule
 	// CheckReplicas makes every rank checksum its copy of each replicated
@@ -55,6 +68,9 @@ type Config struct {
 	// tensors are only sampled, and a save in which they differ commits with
 	// their names in [Checkpoint.DifferingReplicas].
 	CheckReplicas bool
+	// CheckBorrowed makes a [ModeBorrow] save fail, naming the tensor, if that changes before it
+	// has been written. The call then stalls for as long as it takes to checksum the state.
+	CheckBorrowed bool
 
 	// Rank and World place this process in the job. If World is zero they come
 	// from the launcher: torchrun, Open MPI, PMI, Slurm, a Kubernetes Indexed
@@ -95,15 +111,19 @@ type Config struct {
 }
 
 func (c Config) withDefaults() (Config, error) {
+	getenv := os.Getenv
+	if fake := machine.Of(c.Store); fake != nil {
+		getenv = fake.Getenv
+	}
 	if c.World == 0 && c.Rank == 0 {
-		id, err := launch.Detect(os.Getenv)
+		id, err := launch.Detect(getenv)
 		if err != nil {
 			return c, err
 		}
 		c.Rank, c.World, c.LaunchID = id.Rank, id.World, cmp.Or(c.LaunchID, id.ID)
 	}
 	var err error
-	c.Peers, err = c.Peers.withDefaults(c.Spool != "")
+	c.Peers, err = c.Peers.withDefaults(c.Spool != "", getenv)
 	if err != nil {
 		return c, err
 	}
@@ -114,8 +134,9 @@ func (c Config) withDefaults() (Config, error) {
 	c.Timeout = cmp.Or(c.Timeout, 5*time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 15*time.Minute)
 	c.CommitTimeout = cmp.Or(c.CommitTimeout, 30*time.Minute)
-	// The id is compared after a trip through JSON, which would change invalid UTF-8.
-	c.LaunchID = strings.ToValidUTF8(c.LaunchID, "?")
+	c.KeepUnloaded = cmp.Or(c.KeepUnloaded, 7*24*time.Hour)
+	// These are compared after a trip through JSON, which would change invalid UTF-8.
+	c.LaunchID, c.RunName = strings.ToValidUTF8(c.LaunchID, "?"), strings.ToValidUTF8(c.RunName, "?")
 	switch {
 	case c.Rank < 0 || c.Rank >= c.World || c.World > limit.Ranks:
 		return c, fmt.Errorf("rank %d of %d is out of range: a job has 1 to %d ranks, counted from 0", c.Rank, c.World, limit.Ranks)

@@ -10,11 +10,11 @@ func (c *Config) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 	c.seams.fs, c.seams.chunkSize, c.seams.blockSize = fsys, chunkSize, blockSize
 }
 
-// SetPort replaces the network between ranks.
-func (c *Config) SetPort(port peer.Port) { c.seams.port = port }
+// SetPort replaces the network between ranks, for a job that does not roll back.
+func (c *Config) SetPort(port peer.Port) { c.SetListen(func() peer.Port { return port }) }
 
-// Port returns what SetPort was given.
-func (c *Config) Port() peer.Port { return c.seams.port }
+// SetListen replaces the network between ranks.
+func (c *Config) SetListen(listen func() peer.Port) { c.seams.listen = listen }
 
 // SetSeams is as for a Config.
 func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
@@ -24,5 +24,5 @@ func (o *RunOptions) SetSeams(fsys vfs.FS, chunkSize, blockSize int) {
 // Crash stops a job's background work without the courtesies of Close.
 func (j *Job) Crash() {
 	j.halt()
-	j.session.Halt()
+	j.session().Halt()
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/vfs"
+	"github.com/cairnckpt/cairn/internal/data/peer"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -111,12 +112,12 @@ func (s *site) join(rank, world int, edits ...func(*checkpoint.Config)) (*checkp
 	cfg := s.config
 	cfg.Store, cfg.Rank, cfg.World = s.client(rank), rank, world
 	cfg.SetSeams(s.disks[rank], testChunk, testBlock)
+	cfg.SetListen(func() peer.Port { return s.net.Listen(rank) })
 	for _, edit := range edits {
 		edit(&cfg)
 	}
 	if cfg.Peers.Copies > 0 {
 		cfg.Peers.Node = cmp.Or(cfg.Peers.Node, fmt.Sprint("node of rank ", slices.Index(s.disks, s.disks[rank])))
-		cfg.SetPort(cmp.Or(cfg.Port(), s.net.Listen(rank)))
 	}
 	job, err := checkpoint.Join(s.ctx, cfg)
 	if err == nil {

@@ -6,35 +6,36 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/cairnckpt/cairn/internal/data/pack"
-	"github.com/cairnckpt/cairn/internal/job/session"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/job/join"
+	"github.com/cairnckpt/cairn/internal/job/machine"
+	"github.com/cairnckpt/cairn/internal/job/pace"
+	"github.com/cairnckpt/cairn/internal/job/session"
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 // Job is one rank's part in a training run. Every rank makes the same calls to
-// Restore, Due and Save, in the same order. Its methods are safe for concurrent
-// use; Save, Restore and Close take turns.
+// Restore, Due, Save and Rollback, in the same order. Its methods are safe for
+// concurrent use; Save, Restore, Rollback and Close take turns.
 type Job struct {
 	cfg  Config
 	node *node
-	// session does the work of the generation that the job has joined. The Job keeps
+	// A session does the work of the generation that the job has joined. The Job keeps
 	// what does not depend on a generation: its settings, buffers, signals and figures.
-	session *session.Session
-	copied  *object.Meter // what it pulls from peers in the background
-	stalls  stalls
+	sessions sessions
+	buffers  *session.Buffers
+	stops    <-chan pace.Request
+	copied   *object.Meter // what it pulls from peers in the background
+	stalls   stalls
 
 	unaborted   context.Context // ends with Abort
 	life        context.Context // ends then too, or once the session has closed
 	abort, end  context.CancelCauseFunc
 	background  sync.WaitGroup
 	close       func() error
-	joined      atomic.Bool // The session may be used from the background.
 	progressDue atomic.Bool // The last call to OnProgress is still to be made.
 }
 
@@ -69,34 +70,56 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 		return nil, err
 	}
 	n.log = n.log.With("rank", cfg.Rank)
+	n.warnings.log = n.log
 	if cfg.Spool != "" {
 		if err := spool.Probe(n.fs, cfg.Spool); err != nil {
 			return nil, err
 		}
 	}
 	j := &Job{cfg: cfg, node: n, copied: object.NewMeter(cfg.Peers.Bandwidth)}
+	j.buffers = &session.Buffers{Blocks: pool.NewHuge(n.blockSize, n.spoolMemory())}
 	j.unaborted, j.abort = context.WithCancelCause(context.WithoutCancel(ctx))
 	j.life, j.end = context.WithCancelCause(j.unaborted)
 	return j, nil
 }
 
-// join has the ranks form a generation, and starts this rank's session in it.
+// join has the ranks form the job's first generation.
 func (j *Job) join(ctx context.Context) error {
 	ctx, endJoining := context.WithCancelCause(ctx)
-	stops, unlisten := j.watchForStop(ctx, endJoining)
-	cfg, log := j.sessionConfig(stops), j.node.log
-	var joined join.Joined
-	err := j.listenForPeers(ctx, &cfg)
-	if err == nil {
-		joined, err = cfg.Join(ctx)
-	}
+	var unlisten func()
+	j.stops, unlisten = j.watchForStop(ctx, endJoining)
+	err := j.startSession(ctx, nil, func(m *join.Member) (join.Joined, error) { return m.Join(ctx) })
 	endJoining(nil)
+	if err != nil {
+		j.halt()
+		unlisten()
+		return err
+	}
+	j.close = sync.OnceValue(func() error {
+		defer unlisten()
+		return j.shutDown()
+	})
+	if j.cfg.OnProgress != nil {
+		j.background.Go(j.reportProgress)
+	}
+	if fake := machine.Of(j.cfg.Store); fake != nil {
+		fake.Joined(j.Abort)
+	}
+	return nil
+}
+
+// startSession takes this rank's seat in a generation, and starts its session there. Old is the
+// session that a rollback has ended, or nil.
+func (j *Job) startSession(ctx context.Context, old *session.Session, takeSeat func(*join.Member) (join.Joined, error)) error {
+	cfg, log := j.sessionConfig(), j.node.log
+	if err := j.listenForPeers(ctx, &cfg); err != nil {
+		return err
+	}
+	joined, err := takeSeat(&cfg.Member)
 	if err != nil {
 		if cfg.Peers.Port != nil {
 			cfg.Peers.Port.Close()
 		}
-		j.halt()
-		unlisten()
 		return err
 	}
 	log.Info("joined", "store", cfg.Store.String(), "generation", joined.Catalog.Generation, "world", cfg.World)
@@ -106,34 +129,32 @@ func (j *Job) join(ctx context.Context) error {
 	if err := joined.Catalog.CheckPolicy(); err != nil {
 		log.Warn("this job's first commit will replace the stored policy", "because", err)
 	}
-
-	j.session = session.Start(j.life, cfg, joined)
-	j.joined.Store(true)
-	j.close = sync.OnceValue(func() error {
-		defer unlisten()
-		return j.shutDown()
-	})
-	if j.cfg.OnProgress != nil {
-		j.background.Go(j.reportProgress)
+	next := session.Start(j.life, cfg, joined)
+	if old != nil {
+		next.Succeed(old)
 	}
+	j.sessions.current.Store(next)
 	return nil
 }
 
-func (j *Job) sessionConfig(stops <-chan time.Time) session.Config {
+func (j *Job) sessionConfig() session.Config {
 	cfg, n := &j.cfg, j.node
 	host, _ := os.Hostname() // It is only for errors and `cairn status`.
 	return session.Config{
 		Member: join.Member{
 			Store: cfg.Store, Rank: cfg.Rank, World: cfg.World, LaunchID: cfg.LaunchID, Host: host, Policy: cfg.Keep,
 			Spool: n.spool, Uploader: n.uploader(cfg.Rank, cfg.World), Logger: n.log, Timeout: cfg.Timeout, DrainTimeout: cfg.DrainTimeout,
-			Activity: &n.activity, FastResume: cfg.FastResume, Protection: j.protection,
+			Activity: &n.activity, FastResume: cfg.FastResume, Protection: j.protection, RunName: cfg.RunName, RefuseLive: cfg.RefuseLive,
 		},
-		Rules: cfg.Schedule.rules(), Stops: stops, Fetch: n.fetchConfig(nil),
-		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas},
-		Buffers:    &session.Buffers{Blocks: pool.NewHuge(n.blockSize, n.spoolMemory())},
+		Rules: cfg.rules(), Stops: j.stops, Fetch: n.fetchConfig(nil), Buffers: j.buffers, Warn: n.warnings.add,
+		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas, Warn: n.warnings.add},
 		SpoolSaves: cfg.SpoolSaves, BlockWhenFull: cfg.BlockWhenFull, CommitTimeout: cfg.CommitTimeout,
+		StrictRestore: cfg.StrictRestore, KeepUnloaded: cfg.KeepUnloaded, CheckBorrowed: cfg.CheckBorrowed,
 	}
 }
+
+// session returns the current session, or nil while the job is joining.
+func (j *Job) session() *session.Session { return j.sessions.current.Load() }
 
 // Rank returns this process's rank, from 0.
 func (j *Job) Rank() int { return j.cfg.Rank }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
 	"github.com/cairnckpt/cairn/internal/data/peer"
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/join"
 	"github.com/cairnckpt/cairn/internal/job/session"
 	"github.com/cairnckpt/cairn/internal/store/group"
@@ -38,7 +37,7 @@ type Peers struct {
 	Bandwidth int64
 }
 
-func (p Peers) withDefaults(hasSpool bool) (Peers, error) {
+func (p Peers) withDefaults(hasSpool bool, getenv func(string) string) (Peers, error) {
 	switch {
 	case p.Copies < 0 || p.Copies > 2:
 		return p, fmt.Errorf("Peers.Copies is %d, but must be 1 or 2, or 0 for no peers", p.Copies)
@@ -50,8 +49,8 @@ func (p Peers) withDefaults(hasSpool bool) (Peers, error) {
 		return p, errors.New("Peers.Bandwidth cannot be negative")
 	}
 	host, _ := os.Hostname() // Without a name, the job counts as one node and says so.
-	p.Node = strings.ToValidUTF8(cmp.Or(strings.TrimSpace(p.Node), strings.TrimSpace(os.Getenv("CAIRN_NODE")), host), "?")
-	p.Addr = cmp.Or(p.Addr, os.Getenv("CAIRN_PEER_ADDR"))
+	p.Node = strings.ToValidUTF8(cmp.Or(strings.TrimSpace(p.Node), strings.TrimSpace(getenv("CAIRN_NODE")), host), "?")
+	p.Addr = cmp.Or(p.Addr, getenv("CAIRN_PEER_ADDR"))
 	return p, nil
 }
 
@@ -61,8 +60,10 @@ func (j *Job) listenForPeers(ctx context.Context, cfg *session.Config) (err erro
 	if p.Copies == 0 {
 		return nil
 	}
-	port := n.port
-	if port == nil {
+	var port peer.Port
+	if n.listen != nil {
+		port = n.listen()
+	} else {
 		port, err = peer.Listen(ctx, p.Addr, n.log)
 	}
 	if err != nil {
@@ -81,15 +82,16 @@ func (j *Job) listenForPeers(ctx context.Context, cfg *session.Config) (err erro
 // If peers cannot protect the save, WaitProtected is [Job.Wait]. For a save that is then
 // local-only or abandoned, the error matches [ErrUnprotected] too, and says why.
 func (j *Job) WaitProtected(ctx context.Context, id ID) error {
-	return j.session.WaitProtected(ctx, format.ID(id))
+	return j.sessions.await(ctx, id, (*session.Session).WaitProtected)
 }
 
 // protection is what rank 0 leaves in the store for [Run.Status].
 func (j *Job) protection() (p group.Protection) {
-	if !j.joined.Load() {
+	current := j.session()
+	if current == nil {
 		return p
 	}
-	stats := j.session.Stats()
+	stats := current.Stats()
 	p.Unprotected = stats.Unprotected
 	if stats.Protected {
 		p.Step = &stats.ProtectedStep

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
@@ -79,12 +78,7 @@ func describePlan(plan upkeep.Plan) PrunePlan {
 	if plan.AccessUntracked {
 		result.Warnings = append(result.Warnings, "this store does not track last access, so readers with read-only credentials cannot be seen")
 	}
-	for _, rule := range plan.Policy.Best {
-		scored := func(row catalog.Row) bool { _, ok := row.Metrics[rule.Metric]; return ok }
-		if len(plan.Rows) > 0 && !slices.ContainsFunc(plan.Rows, scored) {
-			result.Warnings = append(result.Warnings, fmt.Sprintf("no checkpoint has the metric %q; check its name", rule.Metric))
-		}
-	}
+	result.Warnings = append(result.Warnings, upkeep.UnknownMetrics(plan.Policy, plan.Rows)...)
 	return result
 }
 

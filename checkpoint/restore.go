@@ -3,8 +3,10 @@ package checkpoint
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -19,7 +21,7 @@ type Restored struct {
 	// job has gone further back than it should.
 	Skipped []Checkpoint
 	// Pending says that the save had not committed when it was chosen: see [Config.FastResume].
-	// Its Committed time is then zero, and its StoredBytes mean nothing. [Job.Wait] takes its id.
+	// Its Committed time is then zero, and its StoredBytes and NaN mean nothing. [Job.Wait] takes its id.
 	Pending bool
 	// SpoolBytes, PeerBytes and StoreBytes say how much of the save this rank read from its
 	// node's own disk, from other nodes, and from the store.
@@ -27,6 +29,11 @@ type Restored struct {
 	// Restarts counts the earlier jobs that have run since the save was made, and have left
 	// no newer one. If it keeps growing, the save itself may be what crashes the job.
 	Restarts int
+	// Metadata is what was given as [SaveOptions.Metadata].
+	Metadata map[string]string
+	// Unloaded has the saved names that no rank loaded, in order. The job's saves will lack
+	// them: see [Config.KeepUnloaded] and [Config.StrictRestore].
+	Unloaded []string
 }
 
 // Restore loads the latest checkpoint into state, whatever layout and world size
@@ -42,27 +49,37 @@ type Restored struct {
 // Restore first waits for this job's own saves to commit, so it sees the last of them.
 // With [Config.FastResume], it may load a save of the last job that has yet to commit.
 func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, found bool, err error) {
-	return j.RestoreFunc(ctx, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
+	from, found, err = j.RestoreFunc(ctx, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
+	if err != nil || found {
+		return from, found, err
+	}
+	// A field that cannot be kept should stop a new run now, and not at its first save.
+	if err := place.CheckDescribed(state); err != nil {
+		return Restored{}, false, fmt.Errorf("restore: %w", err)
+	}
+	return Restored{}, false, nil
 }
 
 // RestoreFunc is [Job.Restore] for a trainer that must see what was saved before
 // it can say what to load. It calls load with the checkpoint, which is valid for
 // that call, and again with an older one if any rank finds it corrupt.
 func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
-	restored, err := j.session.Restore(ctx, func(ctx context.Context, cfg fetch.Config, at format.Location, row *catalog.Row) (*object.Damage, error) {
+	current, err := j.sessions.settled(ctx)
+	if err != nil {
+		return Restored{}, false, fmt.Errorf("restore: %w", err)
+	}
+	restored, err := current.Restore(ctx, func(ctx context.Context, cfg fetch.Config, at format.Location, row *catalog.Row) (*fetch.Fetcher, *object.Damage, error) {
 		s := &Snapshot{checkpoint: describe(row)}
 		defer s.closed.Store(true)
 		err := s.open(ctx, cfg, at.Run)
 		if err == nil {
 			err = load(ctx, s)
-			read := &s.fetcher.Read
-			from.SpoolBytes, from.PeerBytes, from.StoreBytes = read.Spool.Load(), read.Peers.Load(), read.Store.Load()
 		}
 		// Damage that the snapshot saw counts, even if load hid the error or gave another.
 		if damage := s.damage.Load(); damage != nil {
-			return damage, nil
+			return nil, damage, nil
 		}
-		return nil, err
+		return s.fetcher, nil, err
 	})
 	if err != nil {
 		return Restored{}, false, fmt.Errorf("restore: %w", err)
@@ -71,6 +88,9 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 		return Restored{}, false, nil
 	}
 	from.Checkpoint, from.Pending, from.Restarts = describe(restored.Row), restored.Pending, restored.Restarts
+	read := &restored.Fetcher.Read
+	from.SpoolBytes, from.PeerBytes, from.StoreBytes = read.Spool.Load(), read.Peers.Load(), read.Store.Load()
+	from.Metadata, from.Unloaded = maps.Clone(restored.Fetcher.Manifest.Metadata), restored.Unloaded
 	for _, row := range restored.Skipped {
 		from.Skipped = append(from.Skipped, describe(row))
 	}
@@ -78,5 +98,6 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 }
 
 // StartOver lets the job save without having restored. The run's checkpoints
-// stay, subject to retention, and this job's become the latest.
-func (j *Job) StartOver() { j.session.SetMaySave(true) }
+// stay, subject to retention, and this job's become the latest. They begin a new
+// history, which [retention.Best], [Lowest] and [Highest] rank by itself.
+func (j *Job) StartOver() { j.session().StartOver() }

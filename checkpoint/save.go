@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cairnckpt/cairn/internal/job/session"
-
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/session"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -27,6 +26,7 @@ const (
 	// background. Until [Job.WaitLocal] returns, tensors and streams may be read
 	// but not changed: run the forward and backward pass, wait, then step the
 	// optimiser. JSON and binary values are encoded before the call returns.
+	// [Config.CheckBorrowed] finds a loop that does not wait.
 	ModeBorrow
 )
 
@@ -85,7 +85,11 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 	case opts.LocalOnly && (j.cfg.Spool == "" || opts.Pin != ""):
 		req.Invalid = errors.New("a local-only save needs a Spool, and cannot be pinned")
 	}
-	id, err := j.session.Save(ctx, req)
+	var id format.ID
+	current, err := j.sessions.settled(ctx)
+	if err == nil {
+		id, err = current.Save(ctx, req)
+	}
 	if id != (format.ID{}) {
 		j.stalls.add(time.Since(start))
 	}
@@ -101,7 +105,7 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 // if WaitLocal returns because ctx has ended.
 func (j *Job) WaitLocal(ctx context.Context) error {
 	start := time.Now()
-	ended, err := j.session.WaitLocal(ctx)
+	ended, err := j.session().WaitLocal(ctx)
 	if ended {
 		j.stalls.extend(time.Since(start))
 	}
@@ -116,4 +120,8 @@ func (j *Job) WaitLocal(ctx context.Context) error {
 //
 // Waiting for a save that has failed gives it up: at once if it failed on this
 // rank, and otherwise unless that rank repeats it within a few seconds.
-func (j *Job) Wait(ctx context.Context, id ID) error { return j.session.Wait(ctx, format.ID(id)) }
+//
+// After [Job.Rollback], it gives ErrAbandoned for any earlier save that is no longer a checkpoint.
+func (j *Job) Wait(ctx context.Context, id ID) error {
+	return j.sessions.await(ctx, id, (*session.Session).Wait)
+}

@@ -12,8 +12,10 @@ import (
 )
 
 // Schedule says when [Job.Due] asks for a save or a stop. A save is due when any
-// of the first four fields says so.
+// of the first five fields says so, and at each multiple of the EverySteps of [Config.Keep].
 type Schedule struct {
+	// LastStep asks for a save to the store and a stop, at that step or the first after it.
+	LastStep int64
 	// EverySteps asks for a save at each step that is a multiple of it.
 	EverySteps int64
 	// LocalEverySteps does the same with [SaveOptions.LocalOnly].
@@ -48,7 +50,7 @@ const AzureMetadataURL = "http://169.254.169.254"
 type Due struct {
 	Save      bool
 	LocalOnly bool // pass it to [SaveOptions]
-	Stop      bool // save if Save is set, then Close and exit
+	Stop      bool // save if Save is set, then Close and exit; [Job.WhyStopped] says why
 }
 
 // Due says whether to save and whether to stop. Call it after every step, on
@@ -58,12 +60,27 @@ type Due struct {
 // stop, or if the store fails in the seconds that they take to agree on a new
 // number of steps between saves. After an error, call it again with the same step.
 func (j *Job) Due(ctx context.Context, step int64) (Due, error) {
-	answer, err := j.session.Due(ctx, step)
+	answer, err := j.session().Due(ctx, step)
 	return Due(answer), err
 }
 
+// StopReason is why [Job.Due] has said to stop.
+type StopReason string
+
+// The reasons. After any but the first, the job is to be started again.
+const (
+	StopLastStep  = StopReason(pace.AtLastStep) // training has reached [Schedule.LastStep]
+	StopSignal    = StopReason(pace.Signalled)  // some rank got one of [Schedule.Signals]
+	StopRequested = StopReason(pace.Asked)      // some rank's [Schedule.Stop] was closed
+	StopEviction  = StopReason(pace.Evicted)    // some rank's machine is to be evicted
+)
+
+// WhyStopped returns the reason for the last answer of [Job.Due], or "" if that was not to stop.
+// It is the same on every rank, and works after Close.
+func (j *Job) WhyStopped() StopReason { return StopReason(j.session().WhyStopped()) }
+
 func (s *Schedule) validate(hasSpool bool) error {
-	if s.EverySteps < 0 || s.LocalEverySteps < 0 || s.Every < 0 || s.MTBF < 0 || s.Grace < 0 {
+	if s.LastStep < 0 || s.EverySteps < 0 || s.LocalEverySteps < 0 || s.Every < 0 || s.MTBF < 0 || s.Grace < 0 {
 		return errors.New("the Schedule has a negative number")
 	}
 	if s.LocalEverySteps > 0 && !hasSpool {
@@ -75,8 +92,10 @@ func (s *Schedule) validate(hasSpool bool) error {
 	return nil
 }
 
-func (s *Schedule) rules() pace.Rules {
+func (c *Config) rules() pace.Rules {
+	s := &c.Schedule
 	return pace.Rules{
+		LastStep: s.LastStep, Milestones: c.Keep.EverySteps,
 		EverySteps: s.EverySteps, LocalEverySteps: s.LocalEverySteps, Every: s.Every, MTBF: s.MTBF,
 		Stoppable: len(s.Signals) > 0 || s.Stop != nil || s.SpotURL != "",
 	}

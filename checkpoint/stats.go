@@ -23,6 +23,9 @@ type Stats struct {
 	LastLoss string
 	// DifferingReplicas lists the [Checkpoint.DifferingReplicas] of the last commit.
 	DifferingReplicas string
+	// Warnings has a line for each likely mistake in how the job is used, such as a field that
+	// JSON does not keep, a value that was not restored, or a misspelt metric. Each is logged once.
+	Warnings string
 
 	LocalStep     int64 // of the last save written; meaningful once Saves > 0
 	CommittedStep int64 // of the last save committed; meaningful once Commits > 0
@@ -53,12 +56,12 @@ type Stats struct {
 
 // Stats returns the current figures. It is cheap, and works after Close.
 func (j *Job) Stats() Stats {
-	l, salvaged := j.session.Stats(), j.session.Salvaged()
+	l, salvaged := j.session().Stats(), j.session().Salvaged()
 	s := Stats{
 		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
 		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Err,
 		SavedBytes: l.Bytes, UploadedBytes: j.node.up.Total(), DownloadedBytes: j.node.down.Total(), CopiedBytes: j.copied.Total(),
-		ProtectedStep: l.ProtectedStep, Protected: l.Protected, Unprotected: l.Unprotected,
+		ProtectedStep: l.ProtectedStep, Protected: l.Protected, Unprotected: l.Unprotected, Warnings: j.node.warnings.String(),
 	}
 	s.Unsalvaged, s.LastLoss, s.DifferingReplicas = int64(len(salvaged.Left)), l.LastLoss, l.DifferingReplicas
 	if s.LastLoss == "" {

@@ -9,46 +9,51 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/job/pace"
 	"github.com/cairnckpt/cairn/internal/job/spot"
 )
 
 // watchForStop listens for the Schedule's requests to stop until the job ends, and
-// delivers their deadlines. A request that comes while the ranks are joining waits in
+// delivers them. A request that comes while the ranks are joining waits in
 // the channel. If they have not joined by its deadline, endJoining is called.
-func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCauseFunc) (deadlines <-chan time.Time, unlisten func()) {
+func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCauseFunc) (requests <-chan pace.Request, unlisten func()) {
 	s, log := &j.cfg.Schedule, j.node.log
-	notices := make(chan time.Time, 2) // Each of the two watchers sends at most one.
-	stop := func(why string, deadline time.Time) {
+	notices := make(chan pace.Request, 2) // Each of the two watchers sends at most one.
+	stop := func(reason pace.Reason, why string, deadline time.Time) {
 		log.Warn("stopping the job", "because", why, "deadline", deadline)
-		notices <- deadline
+		notices <- pace.Request{Deadline: deadline, Why: reason}
 		// The last tenth of the time is left for the caller to report the error and exit.
 		if wait.Sleep(joining, max(time.Until(deadline)/10*9, pace.LeastTime(j.cfg.World))) == nil {
 			endJoining(fmt.Errorf("%w: the job was stopped (%s), and its time is up", ErrTimeout, why))
 		}
 	}
-	signals := make(chan os.Signal, 1)
+	signals, fake := make(chan os.Signal, 1), machine.Of(j.cfg.Store)
 	unlisten = func() {}
-	if len(s.Signals) > 0 {
+	switch {
+	case len(s.Signals) == 0:
+	case fake != nil:
+		fake.Notify(signals, s.Signals...)
+	default:
 		signal.Notify(signals, s.Signals...)
 		unlisten = func() { signal.Stop(signals) }
 	}
 	j.background.Go(func() {
-		why := "it was asked to"
+		reason, why := pace.Asked, "it was asked to"
 		select {
 		case <-j.life.Done():
 			return
 		case <-s.Stop:
 		case sig := <-signals:
-			why = sig.String()
+			reason, why = pace.Signalled, sig.String()
 		}
-		stop(why, time.Now().Add(cmp.Or(s.Grace, 30*time.Second)))
+		stop(reason, why, time.Now().Add(cmp.Or(s.Grace, 30*time.Second)))
 	})
-	if s.SpotURL != "" {
+	if s.SpotURL != "" && fake == nil {
 		j.background.Go(func() {
 			warn := func(err error) { log.Warn("failed to ask for eviction notices", "error", err) }
 			if deadline, err := spot.Watch(j.life, spot.Config{URL: s.SpotURL}, warn); err == nil {
-				stop("of an eviction notice", deadline)
+				stop(pace.Evicted, "of an eviction notice", deadline)
 			} else if j.life.Err() == nil {
 				warn(err)
 			}

@@ -18,6 +18,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -76,7 +77,7 @@ func (c *Compression) UnmarshalText(text []byte) error {
 type seams struct {
 	fs                   vfs.FS
 	chunkSize, blockSize int
-	port                 peer.Port
+	listen               func() peer.Port
 }
 
 // node is what a job and a run both use to reach the store and the spool.
@@ -86,6 +87,7 @@ type node struct {
 	store    tier.Store
 	spoolDir string
 	log      *slog.Logger
+	warnings warnings
 	up, down *object.Meter
 	activity wait.Activity // While it grows, a job's other ranks go on waiting.
 }
@@ -102,11 +104,15 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 	t.Memory = cmp.Or(t.Memory, 128<<20)
 	t.CPUs = min(cmp.Or(t.CPUs, min(max(runtime.GOMAXPROCS(0)/2, 1), 4)), 256)
 	s.chunkSize, s.blockSize = cmp.Or(s.chunkSize, format.MaxChunk), cmp.Or(s.blockSize, 4<<20)
+	if fake := machine.Of(store); fake != nil {
+		s.fs, s.listen = fake.Disk, fake.Listen
+	}
 	if s.fs == nil {
 		s.fs = vfs.OS{Shared: shared}
 	}
+	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	return &node{
-		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
+		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: log, warnings: warnings{log: log},
 		up: object.NewMeter(t.Bandwidth), down: object.NewMeter(t.Bandwidth),
 	}, nil
 }
@@ -134,5 +140,5 @@ func (n *node) uploader(rank, world int) *upload.Uploader {
 
 // fetchConfig is for reading checkpoints from a spool, which may be nil, and the store.
 func (n *node) fetchConfig(from *spool.Spool) fetch.Config {
-	return fetch.Config{Store: n.store, Spool: from, Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log}
+	return fetch.Config{Store: n.store, Spool: from, Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log, Warn: n.warnings.add}
 }

@@ -37,6 +37,7 @@ func (p Policy) Apply(now time.Time, checkpoints []Checkpoint) []Decision {
 
 	pl := newPlan(p, now, checkpoints, decisions)
 	pl.protect()
+	pl.protectUndiverged()
 	pl.applyKeepRules()
 	for _, r := range pl.all {
 		if !r.Keep {
@@ -128,6 +129,22 @@ func (pl *plan) protect() {
 		}
 		seenGood = seenGood || r.good()
 		seenRestorable = seenRestorable || r.restorable()
+	}
+}
+
+// protectUndiverged keeps a way back from divergence: the newest good checkpoint without NaN,
+// and one outside the archive.
+func (pl *plan) protectUndiverged() {
+	for _, want := range []struct {
+		is     func(*row) bool
+		reason string
+	}{
+		{func(r *row) bool { return !r.Diverged }, "newest checkpoint without NaN"},
+		{func(r *row) bool { return !r.Diverged && r.restorable() }, "newest checkpoint without NaN outside the archive"},
+	} {
+		if i := slices.IndexFunc(pl.good, want.is); i >= 0 && pl.good[i].worth < worthProtected {
+			pl.good[i].keep(worthProtected, forever, want.reason)
+		}
 	}
 }
 

@@ -15,6 +15,11 @@ type Checkpoint struct {
 	Accessed time.Time
 	// Metrics holds its scores, by name.
 	Metrics map[string]float64
+	// Diverged says that it has a NaN, in a tensor or a metric.
+	Diverged bool
+	// History is equal for the checkpoints of one line of training, and differs
+	// once a job has started over. Best ranks each history by itself.
+	History int64
 	// Pins names its live pins and tags. Any one protects it.
 	Pins []string
 	// Unusable is "damaged", "rejected" (rolled back), or empty for a good

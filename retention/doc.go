@@ -12,6 +12,7 @@
 //
 //   - a pinned or tagged checkpoint;
 //   - the newest good one, and the newest good one outside the archive;
+//   - the same two among those without NaN;
 //   - a damaged one, until a newer good one exists;
 //   - all of them, when none is good.
 //

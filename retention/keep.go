@@ -81,9 +81,13 @@ func (pl *plan) keepBest(b Best) {
 		sign = 1
 	}
 	slices.SortStableFunc(scores, func(x, y score) int { return cmp.Compare(sign*y.value, sign*x.value) })
-	for i, s := range scores[:min(b.N, len(scores))] {
-		s.row.keep(worthBest, forever, fmt.Sprintf("%s (#%d: %.6g)", b.describe(), i+1, s.value))
-		s.row.bestRank = min(i+1, cmp.Or(s.row.bestRank, math.MaxInt))
+	places := map[int64]int{} // the last that was given out, by history
+	for _, s := range scores {
+		places[s.row.History]++
+		if place := places[s.row.History]; place <= b.N {
+			s.row.keep(worthBest, forever, fmt.Sprintf("%s (#%d: %.6g)", b.describe(), place, s.value))
+			s.row.bestRank = min(place, cmp.Or(s.row.bestRank, math.MaxInt))
+		}
 	}
 }
 

@@ -32,9 +32,12 @@ type device struct {
 
 // Mem views a slice as data, without copying it.
 func Mem[T Element](s []T) Data {
-	dtype := dtypeOf(reflect.TypeFor[T]().Kind())
-	size := dtype.Size(len(s))
-	return Data{dtype: dtype, size: size, mem: unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), size)}
+	return memAt(unsafe.Pointer(unsafe.SliceData(s)), dtypeOf(reflect.TypeFor[T]().Kind()), len(s))
+}
+
+func memAt(first unsafe.Pointer, dtype DType, count int) Data {
+	size := dtype.Size(count)
+	return Data{dtype: dtype, size: size, mem: unsafe.Slice((*byte)(first), size)}
 }
 
 // Device describes size bytes that Go cannot address, such as GPU memory.

@@ -5,6 +5,9 @@
 // State serves to save and to restore. Because every piece says where it lies
 // in its tensor, any saved layout loads into any other.
 //
+// [Of] describes a model that is held in structs, slices and maps, in one call. [Merge]
+// and [State.Prefixed] put states together. The other functions describe one value each.
+//
 // A value is a tensor or an object, which is anything else that can be turned
 // into bytes. A [Piece] is the part of a tensor that one buffer holds. Choose a
 // constructor by how the value is spread over the ranks:

@@ -1,8 +1,10 @@
 package shard
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -11,7 +13,8 @@ import (
 
 // JSON describes a small value that is equal on every rank; a save in which it
 // differs is refused, so wrap such values in [PerRank]. Restoring replaces *p
-// whole: fields that JSON does not carry become zero.
+// whole: fields that JSON does not carry become zero. A job warns of those, and of fields
+// that have been renamed. JSON cannot hold Inf or NaN. [Of] has none of these faults.
 func JSON[T any](p *T) Value {
 	if p == nil {
 		return Value{Kind: KindJSON}
@@ -20,15 +23,31 @@ func JSON[T any](p *T) Value {
 		Kind: KindJSON,
 		Save: func(w io.Writer) error {
 			if opaque(reflect.TypeFor[T]()) {
-				return fmt.Errorf("%w: %T has no exported field, so JSON would keep nothing of it; use shard.Binary or shard.Stream", ErrInvalid, p)
+				return fmt.Errorf("%w: %T has no exported field, so JSON would keep nothing of it; use shard.Of, shard.Binary or shard.Stream", ErrInvalid, p)
 			}
-			return json.NewEncoder(w).Encode(p)
+			err := json.NewEncoder(w).Encode(p)
+			if _, ok := errors.AsType[*json.UnsupportedValueError](err); ok {
+				return fmt.Errorf("%w; shard.Of keeps Inf, NaN and cycles", err)
+			}
+			if w, ok := w.(warner); ok && err == nil {
+				lost := losses{}
+				lost.inspect("", reflect.ValueOf(p))
+				lost.report(w)
+			}
+			return err
 		},
 		Load: func(r io.Reader) error {
 			// Decoding into *p would merge maps and keep omitted fields.
 			var fresh T
-			if err := json.NewDecoder(r).Decode(&fresh); err != nil {
+			var saved bytes.Buffer
+			if err := json.NewDecoder(io.TeeReader(r, &saved)).Decode(&fresh); err != nil {
 				return err
+			}
+			if w, ok := r.(warner); ok {
+				lost := losses{}
+				lost.inspect("", reflect.ValueOf(&fresh))
+				lost.compareWithSaved(saved.Bytes(), &fresh)
+				lost.report(w)
 			}
 			*p = fresh
 			return nil
@@ -42,8 +61,7 @@ func opaque(t reflect.Type) bool {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	p := reflect.PointerTo(t)
-	if t.Kind() != reflect.Struct || t.NumField() == 0 || p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
+	if t.Kind() != reflect.Struct || t.NumField() == 0 || encodesItself(t) {
 		return false
 	}
 	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)

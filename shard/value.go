@@ -38,12 +38,19 @@ type Value struct {
 	Owner Owner
 	Attrs map[string]string // saved with the value; read them from its Entry
 
+	// Check, if it is set, is called before the value is saved or loaded. Its error says why
+	// the value is invalid.
+	Check func() error
+	// Compare has a save refused unless every rank's copy of the value is equal.
+	Compare bool
+
 	// A tensor has these.
 	Shape   []int   // of the whole tensor, over all ranks
 	Pieces  []Piece // what this rank holds of it
 	Convert bool    // see Converted
 
-	// An object has these.
+	// An object has these. If the writer or the reader has a method Warn(string), they may
+	// call it to say what they cannot keep.
 	Save func(io.Writer) error
 	Load func(io.Reader) error
 }
@@ -61,6 +68,10 @@ func (v Value) WithAttr(key, value string) Value {
 // Converted lets a float tensor be loaded from one saved as another float type
 // (F64, F32, F16, BF16, F8E4M3 or F8E5M2), rounding to nearest even. What
 // is too large becomes infinite, or NaN in F8E4M3, which has no infinity.
+//
+// It converts bits only. An FP8 model usually keeps a scale beside each tensor, such as
+// "weight_scale_inv", which the caller must load and apply. A load that converts such a
+// tensor and leaves its scale out logs a warning.
 func Converted(v Value) Value {
 	v.Convert = true
 	return v

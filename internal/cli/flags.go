@@ -104,18 +104,27 @@ func parsePath(text string) (string, error) {
 	return parseName(text)
 }
 
-// selection is the checkpoint that --step, --id or --tag chooses, or the latest.
+// selection is the checkpoint that a flag such as --step chooses, or the latest.
 type selection struct {
 	checkpoint.Selector
 	given bool
 }
 
-// addFlags adds the three flags, which exclude each other and the flags in also.
+// addFlags adds those flags, which exclude each other and the flags in also.
 func (s *selection) addFlags(cmd *cobra.Command, also ...string) {
 	cmd.Flags().Var(choice(s, "N", parseNumber, checkpoint.AtStep), "step", "choose the checkpoint of this step")
 	cmd.Flags().Var(choice(s, "ID", parseText[checkpoint.ID], checkpoint.WithID), "id", "choose the checkpoint with this id, such as 3-17")
 	cmd.Flags().Var(choice(s, "NAME", parseName, checkpoint.Tagged), "tag", "choose the checkpoint with this tag")
-	cmd.MarkFlagsMutuallyExclusive(append([]string{"step", "id", "tag"}, also...)...)
+	cmd.Flags().Var(choice(s, "METRIC", parseName, checkpoint.Lowest), "lowest", "choose the checkpoint with the lowest value of this metric")
+	cmd.Flags().Var(choice(s, "METRIC", parseName, checkpoint.Highest), "highest", "choose the checkpoint with the highest value of this metric")
+	cmd.Flags().BoolFunc("no-nan", "choose the newest checkpoint with no NaN in its tensors or metrics", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		if on {
+			*s = selection{checkpoint.NoNaN(), true}
+		}
+		return err
+	})
+	cmd.MarkFlagsMutuallyExclusive(append([]string{"step", "id", "tag", "lowest", "highest", "no-nan"}, also...)...)
 }
 
 func choice[T any](s *selection, kind string, parse func(string) (T, error), selector func(T) checkpoint.Selector) *value {
@@ -129,7 +138,7 @@ func choice[T any](s *selection, kind string, parse func(string) (T, error), sel
 // not assume the latest checkpoint.
 func (s *selection) require() error {
 	if !s.given {
-		return usagef("say which checkpoint, with --step, --id or --tag")
+		return usagef("say which checkpoint, with --step, --id, --tag, --lowest, --highest or --no-nan")
 	}
 	return nil
 }

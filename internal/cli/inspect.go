@@ -113,6 +113,7 @@ func checkpointFields(c checkpoint.Checkpoint) *table {
 		{"Size", units.FormatBytes(c.Bytes) + ", stored in " + units.FormatBytes(c.StoredBytes)},
 		{"Borrows from", strings.Join(convertAll(c.Borrows, checkpoint.ID.String), ", ")},
 		{"Replicas differ", strings.Join(c.DifferingReplicas, ", ")},
+		{"NaN in", nanList(c)},
 		{"Pins", markList(c.Pins)},
 		{"Tags", markList(c.Tags)},
 		{"Metrics", metricList(c.Metrics)},

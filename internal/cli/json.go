@@ -31,6 +31,8 @@ type checkpointJSON struct {
 	Tags        []markJSON            `json:"tags"`
 
 	DifferingReplicas []string `json:"differing_replicas"`
+	NaN               []string `json:"nan"`
+	NaNCount          int      `json:"nan_count"`
 }
 
 func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
@@ -44,7 +46,7 @@ func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
 		Pinned: len(c.Pins)+len(c.Tags) > 0, Status: c.Status, Damage: c.Damage,
 		Tier: c.Class, World: c.World, Borrows: nonNilSlice(c.Borrows), Metrics: metrics,
 		Pins: convertAll(c.Pins, newMarkJSON), Tags: convertAll(c.Tags, newMarkJSON),
-		DifferingReplicas: nonNilSlice(c.DifferingReplicas),
+		DifferingReplicas: nonNilSlice(c.DifferingReplicas), NaN: nonNilSlice(c.NaN), NaNCount: c.NaNCount,
 	}
 }
 

@@ -16,7 +16,8 @@ func (a *app) ls() *cobra.Command {
 		Long: `List the checkpoints, oldest first.
 
 SIZE is the size of the state. STORED is what the checkpoint added to the store,
-after compression and after borrowing unchanged chunks from older ones.`,
+after compression and after borrowing unchanged chunks from older ones. NAN
+counts the tensors that hold a NaN, and ` + "`cairn inspect`" + ` names them.`,
 		Example: `  cairn ls az://ckpt/llama
   cairn ls /lustre/runs/llama --json | jq '.[-1].step'`,
 	}, func(ctx context.Context, args []string) error {

@@ -21,7 +21,8 @@ func (a *app) rollback() *cobra.Command {
 		Long: `Make a checkpoint the one that the next job restores. Later ones are rejected: no
 restart brings them back, and they can be read until they are pruned. A job that
 is running is stopped at its next call.`,
-		Example: "  cairn rollback az://ckpt/llama --step 41000",
+		Example: `  cairn rollback az://ckpt/llama --step 41000
+  cairn rollback az://ckpt/llama --no-nan`,
 	}, func(ctx context.Context, args []string) error {
 		if err := which.require(); err != nil {
 			return err

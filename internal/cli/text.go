@@ -61,13 +61,30 @@ func metricList(metrics map[string]float64) string {
 
 // checkpointTable is the listing that ls prints.
 func checkpointTable(checkpoints []checkpoint.Checkpoint) *table {
-	t := newTable("ID", ">STEP", ">COMMITTED", ">RANKS", ">SIZE", ">STORED", "STATUS", "TIER", "PINS", "TAGS", "METRICS")
+	t := newTable("ID", ">STEP", ">COMMITTED", ">RANKS", ">SIZE", ">STORED", "STATUS", "NAN", "TIER", "PINS", "TAGS", "METRICS")
 	for _, c := range checkpoints {
 		t.add(c.ID.String(), decimal(c.Step), age(c.Committed), decimal(c.World),
 			units.FormatBytes(c.Bytes), units.FormatBytes(c.StoredBytes),
-			string(c.Status), coldTier(c), markList(c.Pins), markList(c.Tags), metricList(c.Metrics))
+			string(c.Status), nanCount(c), coldTier(c), markList(c.Pins), markList(c.Tags), metricList(c.Metrics))
 	}
 	return t
+}
+
+// nanCount says how many tensors hold NaN, or is "" if none does.
+func nanCount(c checkpoint.Checkpoint) string {
+	if c.NaNCount == 0 {
+		return ""
+	}
+	return count(c.NaNCount, "tensor")
+}
+
+// nanList names the tensors that hold NaN.
+func nanList(c checkpoint.Checkpoint) string {
+	list := strings.Join(c.NaN, ", ")
+	if more := c.NaNCount - len(c.NaN); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
 }
 
 // coldTier returns a checkpoint's access tier, or "" for the usual one.

@@ -4,6 +4,7 @@ import (
 	"sort"
 
 	"github.com/cairnckpt/cairn/internal/format/region"
+	"github.com/cairnckpt/cairn/shard"
 )
 
 // Index is the three sections of a shard, decoded and checked against each other.
@@ -29,6 +30,15 @@ func DecodeIndex(f *Footer, layout, table []byte, info Info) (*Index, error) {
 		return nil, corrupt("its index is not the one that its footer describes")
 	}
 	return x, nil
+}
+
+// DTypes returns the type of each part.
+func (x *Index) DTypes() []shard.DType {
+	dtypes := make([]shard.DType, len(x.Parts))
+	for i := range x.Parts {
+		dtypes[i] = x.Parts[i].DType
+	}
+	return dtypes
 }
 
 // PartsNamed returns the range of parts that belong to a value.

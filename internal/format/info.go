@@ -15,7 +15,8 @@ type Info struct {
 	Objects   []ObjectSize
 	Witnesses []Witness
 	Labels    Labels
-	Stamp     Stamp // it is stored as a witness
+	Stamp     Stamp   // it is stored as a witness
+	NaN       NaNScan // so is this; a shard in the spool has none
 }
 
 // Lender is an older shard that holds borrowed chunks.
@@ -46,12 +47,15 @@ type Witness struct {
 	Sum   Sum
 }
 
-// Labels are what the caller says about a save.
+// Labels are what the job says about a save.
 type Labels struct {
 	Metadata map[string]string
 	Metrics  map[string]float64
 	Pin      string // pins the checkpoint under this name as it commits
 	Origin   string // of a copy: the run and id of the original
+	// History is the generation in which this line of training started over, or 0 if it is the
+	// run's first. It is stored as a witness.
+	History int64
 }
 
 func (e *encoder) info(info *Info) {
@@ -68,7 +72,7 @@ func (e *encoder) info(info *Info) {
 		e.bool(o.PerRank)
 		e.uint(o.Size)
 	}
-	witnesses := info.Stamp.appendTo(info.Witnesses)
+	witnesses := info.Stamp.appendTo(info.appendNotes(info.Witnesses))
 	e.uint(len(witnesses))
 	for _, w := range witnesses {
 		e.string(w.Name)
@@ -107,5 +111,6 @@ func DecodeInfo(section []byte) (Info, error) {
 		Pin:      d.string(limit.NameBytes),
 		Origin:   d.string(limit.NameBytes),
 	}
+	info.takeNotes()
 	return info, d.finish()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -16,6 +17,9 @@ import (
 
 // Files is an open set of safetensors files. It is safe for concurrent use.
 type Files struct {
+	// Logger, if it is set, is warned of an FP8 tensor that Load converts without its scale.
+	Logger *slog.Logger
+
 	files   []*file
 	entries []shard.Entry
 	stored  map[string]stored

@@ -32,6 +32,9 @@ func (f *Files) Load(ctx context.Context, state shard.State) error {
 	if err != nil {
 		return err
 	}
+	if unscaled := plan.Unscaled(f.entries); len(unscaled) > 0 && f.Logger != nil {
+		f.Logger.Warn(unscaled[0])
+	}
 	for _, pass := range place.Passes(plan.Targets, f.entries) {
 		if err := f.fill(ctx, pass); err != nil {
 			return err

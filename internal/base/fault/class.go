@@ -75,6 +75,8 @@ func kinds() []kind {
 		{"mismatch", shard.ErrMismatch, Final},
 		{"newer-format", ErrNewerFormat, Final},
 		{"not-restored", ErrNotRestored, Final},
+		{"other-run", ErrOtherRun, Final},
+		{"stopped", ErrStopped, Final},
 	}
 }
 

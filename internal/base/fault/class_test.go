@@ -50,7 +50,7 @@ func TestOnlyCodesCrossBetweenRanks(t *testing.T) {
 // Codes are stored, so this list only grows.
 func TestCodesAreStable(t *testing.T) {
 	const want = "busy gone not-found peer salvage stalled timeout unprotected archived denied immutable no-space permission protected spool-full unusable " +
-		"abandoned corrupt incomplete refused bad-name closed fenced invalid lost-catalog mismatch newer-format not-restored"
+		"abandoned corrupt incomplete refused bad-name closed fenced invalid lost-catalog mismatch newer-format not-restored other-run stopped"
 	var got []string
 	for _, k := range kinds() {
 		got = append(got, string(k.code))

@@ -37,6 +37,7 @@ type Config struct {
 	Activity *wait.Activity // optional; counts the bytes that are read, from any source
 	Memory   int            // the budget for scratch space, in bytes
 	Logger   *slog.Logger
+	Warn     func(message string)    // optional; is told of what a load cannot give back as it was
 	Progress func(done, total int64) // optional; calls do not overlap
 
 	// Rank and World place the reading process in its job. They are zero for a tool.
@@ -59,6 +60,7 @@ type Fetcher struct {
 	spooled func() ([]spool.File, error) // lists the spool's shards of this checkpoint, once
 
 	mu      sync.Mutex
+	loaded  []bool                // by entry: whether Load has read any of it
 	indexes map[int]*format.Index // of stored shards, by rank
 	indexed int                   // how many chunks and parts those have
 }
@@ -80,6 +82,7 @@ func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, erro
 	const perWorker = 3 * format.MaxChunk
 	n := min(max(cfg.Memory/perWorker, 2), 128)
 	f := &Fetcher{Config: cfg, Manifest: m, workers: make(chan *worker, n), indexes: map[int]*format.Index{}}
+	f.loaded = make([]bool, len(m.Entries))
 	f.staging = pool.NewHuge(pool.HugePage, cfg.Memory/4)
 	f.spooled = sync.OnceValues(func() ([]spool.File, error) {
 		if cfg.Spool == nil {

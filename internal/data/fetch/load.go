@@ -30,6 +30,9 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	if err != nil {
 		return err
 	}
+	if unscaled := plan.Unscaled(m.Entries); len(unscaled) > 0 && f.Warn != nil {
+		f.Warn(unscaled[0])
+	}
 	p := &Progress{Report: f.Progress, activity: f.Activity}
 	passes := place.Passes(plan.Targets, m.Entries)
 	for _, targets := range passes {
@@ -50,6 +53,7 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 			return err
 		}
 	}
+	f.noteLoaded(plan)
 	return nil
 }
 

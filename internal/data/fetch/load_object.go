@@ -38,7 +38,7 @@ func (f *Fetcher) loadObjectFrom(ctx context.Context, rank int, o place.Object, 
 	if end != part+1 || from.index.Parts[part].Kind != entry.Kind {
 		return f.manifestDamage()
 	}
-	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p}
+	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p, Warner: place.Warner{Name: entry.Name, Tell: f.Warn}}
 	r.next, r.end = from.index.ChunksOf(part)
 	err = o.Value.Load(r)
 	if r.err != nil { // a failed read counts, even if the caller's Load hid or replaced it
@@ -52,6 +52,7 @@ func (f *Fetcher) loadObjectFrom(ctx context.Context, rank int, o place.Object, 
 
 // objectReader streams an object to the caller, a window of verified chunks at a time.
 type objectReader struct {
+	place.Warner
 	ctx       context.Context
 	shard     *shardReader
 	shared    bool // other ranks load the object too

@@ -32,11 +32,8 @@ type Feed struct {
 // nothing, whatever x does. The function read serves as [Feed.Read], but is given the chunks'
 // positions in x.Chunks.
 func FeedFromIndex(x *format.Index, read func(ctx context.Context, chunks []int, buf []byte) error) *Feed {
-	f := &Feed{Shard: x.Shard, DTypes: make([]shard.DType, len(x.Parts))}
+	f := &Feed{Shard: x.Shard, DTypes: x.DTypes()}
 	f.Info.Base, f.Info.Lenders = format.ID{}, nil
-	for i := range x.Parts {
-		f.DTypes[i] = x.Parts[i].DType
-	}
 	f.Chunks = make([]format.Chunk, len(x.Chunks))
 	for i, c := range x.Chunks {
 		f.Chunks[i] = format.Chunk{Sum: c.Sum, Part: c.Part, At: c.At, Plain: c.Plain}
@@ -93,6 +90,9 @@ func (f *Feed) Fingerprint() format.Sum {
 // Seal returns the shard's tail, which is its index and footer. Call it once every batch has
 // been written, with the offset at which the tail will start.
 func (f *Feed) Seal(dataSize int64) ([]byte, error) {
+	if err := f.checkUnchanged(); err != nil {
+		return nil, err
+	}
 	for _, c := range f.streamed {
 		f.Chunks = append(f.Chunks, *c)
 	}

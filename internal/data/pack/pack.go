@@ -28,6 +28,8 @@ type Options struct {
 	Rank, World   int
 	ChunkSize     int  // the most plain bytes in a chunk
 	CheckReplicas bool // compare replicas in full, and not only by samples
+	// Warn, if it is set, is told what an object says that it cannot keep.
+	Warn func(message string)
 }
 
 // State is a rank's state, checked and laid out. It uses the caller's tensors and streams until
@@ -43,6 +45,7 @@ type State struct {
 	objects   []format.ObjectSize // of the objects whose size is known
 	streams   []stream            // the other objects
 	streamRan bool
+	frozen    []format.Chunk // as Freeze summed them
 
 	witnesses []format.Witness
 	replicas  []replica   // with CheckReplicas, the pieces that are still to be summed
@@ -120,7 +123,7 @@ func (s *State) addValue(name string, v *shard.Value) error {
 			return err
 		}
 		p.Region = r
-		if err := s.addPiece(&p, &v.Pieces[i]); err != nil {
+		if err := s.addPiece(&p, &v.Pieces[i], s.CheckReplicas || v.Compare); err != nil {
 			return err
 		}
 	}
@@ -137,7 +140,7 @@ func MapSize(m map[string]string) int {
 }
 
 // addPiece adds this rank's share of a piece, which is all of it unless it has replicas.
-func (s *State) addPiece(p *format.Part, piece *shard.Piece) error {
+func (s *State) addPiece(p *format.Part, piece *shard.Piece, compare bool) error {
 	p.DType = piece.Data.DType()
 	nth, of := piece.Replica, max(piece.Replicas, 1)
 	switch {
@@ -152,7 +155,7 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece) error {
 	if of > 1 {
 		key := pieceKey(p)
 		turn := turnOf(nth, of, key)
-		if s.CheckReplicas {
+		if compare {
 			s.replicas = append(s.replicas, replica{len(s.witnesses), piece.Data})
 			s.witnesses = append(s.witnesses, format.Witness{Name: p.Name, Piece: key})
 		} else if p.Region.Count > 0 {
@@ -197,8 +200,11 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 	}
 
 	// Equal values may have different binary forms, so those are compared only on request.
-	compared := !p.PerRank && s.World > 1 && (v.Kind == shard.KindJSON || s.CheckReplicas)
-	var encoded bytes.Buffer
+	compared := !p.PerRank && s.World > 1 && (v.Kind == shard.KindJSON || s.CheckReplicas || v.Compare)
+	encoded := struct {
+		bytes.Buffer
+		place.Warner
+	}{Warner: place.Warner{Name: p.Name, Tell: s.Warn}}
 	if writes || compared {
 		if err := v.Save(&encoded); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -90,6 +91,10 @@ func (m *matcher) search(name string, v *shard.Value) {
 		m.add(i, v)
 		return
 	}
+	if err := CheckDescribed(shard.State{name: *v}); err != nil {
+		m.problems = append(m.problems, err)
+		return
+	}
 	rank, _ := owner.Rank()
 	switch i, _ := Find(m.entries, name, shard.Shared); {
 	case i == len(m.entries) || m.entries[i].Name != name:
@@ -148,6 +153,13 @@ func (m *matcher) addTensor(i int, v *shard.Value) {
 	why := fmt.Sprintf("saved as %s%v, asked for as %s%v", e.DType, e.Shape, dtype, v.Shape)
 	if dtype != e.DType && convertible && !v.Convert {
 		why += "; shard.Converted allows the change of type"
+	}
+	switch {
+	case slices.Equal(v.Shape, e.Shape):
+	case region.Volume(v.Shape) == 0:
+		why += "; allocate it before restoring, or tag a list that grows `cairn:\",resize\"`"
+	case len(v.Shape) == len(e.Shape):
+		why += "; warm.Start can load the part that both have"
 	}
 	m.mismatch(e.Name, why)
 }

@@ -26,6 +26,11 @@ func CheckValue(name string, v *shard.Value) error {
 	if len(name) > limit.NameBytes {
 		return fmt.Errorf("the name is over the limit of %d bytes", limit.NameBytes)
 	}
+	if v.Check != nil {
+		if err := v.Check(); err != nil {
+			return err
+		}
+	}
 	switch v.Kind {
 	case shard.KindTensor:
 		return region.CheckShape(v.Shape)
@@ -33,6 +38,20 @@ func CheckValue(name string, v *shard.Value) error {
 		return nil
 	}
 	return errors.New("it is neither a tensor nor an object: build values with the functions of package shard")
+}
+
+// CheckDescribed reports the values that their own constructors found invalid, such as a field
+// that [shard.Of] cannot keep.
+func CheckDescribed(state shard.State) error {
+	var problems []error
+	for _, name := range SortedNames(state) {
+		if v := state[name]; v.Check != nil {
+			if err := CheckValue(name, &v); err != nil {
+				problems = append(problems, Invalid(name, err))
+			}
+		}
+	}
+	return Problems(problems)
 }
 
 // Region checks piece i of a tensor that passes CheckValue, and returns where it
@@ -72,4 +91,17 @@ func Problems(errs []error) error {
 		errs = append(errs[:shown:shown], fmt.Errorf("and %d more", len(errs)-shown))
 	}
 	return errors.Join(errs...)
+}
+
+// Warner gives the writer or the reader of an object the method Warn, as [shard.Value] describes.
+type Warner struct {
+	Name string               // of the value
+	Tell func(message string) // optional
+}
+
+// Warn passes on what the object cannot keep.
+func (w Warner) Warn(message string) {
+	if w.Tell != nil {
+		w.Tell(fmt.Sprintf("%.200q: %s", w.Name, message))
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
+	"github.com/cairnckpt/cairn/shard"
 )
 
 // baseChunks is the chunks of the base checkpoint that one upload might borrow.
@@ -25,7 +26,8 @@ type baseChunks struct {
 type candidate struct {
 	chunk   *format.Chunk
 	lender  *lender
-	counted bool // in lender.wanted
+	counted bool        // in lender.wanted
+	cleanAs shard.DType // the type as which it is known to have no NaN, if there is one
 }
 
 // lender is a shard that stores chunks of the base: one of the base's own, or an older one
@@ -45,7 +47,8 @@ type shardKey struct {
 // storedShard is the index and the size of a shard in the store.
 type storedShard struct {
 	format.Shard
-	size int64
+	size   int64
+	dtypes []shard.DType // by part
 }
 
 // readBase gathers the chunks of a checkpoint that the feed's rank might borrow. It asks the
@@ -76,7 +79,7 @@ func (u *Uploader) readBase(ctx context.Context, feed *pack.Feed, cat *catalog.C
 		if err != nil {
 			return nil, err
 		}
-		b.add(&storedShard{x.Shard, m.Shards[rank].Size}, func(chunk int) bool { return !b.resharded || written.overlap(x, chunk) })
+		b.add(&storedShard{x.Shard, m.Shards[rank].Size, x.DTypes()}, func(chunk int) bool { return !b.resharded || written.overlap(x, chunk) })
 	}
 	return b, nil
 }
@@ -90,6 +93,7 @@ func (b *baseChunks) add(s *storedShard, chosen func(chunk int) bool) {
 	// The holder of a chunk c is holders[c.Lender].
 	holders := append([]format.Lender{{Save: s.ID, Rank: s.Rank, Size: s.size}}, s.Info.Lenders...)
 	candidates := make([]candidate, len(s.Chunks)) // one allocation for them all
+	clean := cleanTypes(&s.Shard, s.dtypes)
 	for i := range s.Chunks {
 		c := &s.Chunks[i]
 		holder := holders[c.Lender]
@@ -111,7 +115,7 @@ func (b *baseChunks) add(s *storedShard, chosen func(chunk int) bool) {
 		if b.resharded || c.Lender == 0 {
 			l.Share += int64(c.Stored)
 		}
-		candidates[i] = candidate{chunk: c, lender: l}
+		candidates[i] = candidate{chunk: c, lender: l, cleanAs: clean[c.Part]}
 		b.chunks[c.Sum] = &candidates[i]
 	}
 }

@@ -31,14 +31,14 @@ func (b *block) discard() {
 // parts yields the shard's bytes to the store. Blocks are prepared in parallel, ahead of the
 // store, and their chunks get their offsets as the blocks leave in order. Once the feed is
 // sealed, parts sets size to that of the whole shard.
-func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter.Seq2[tier.Part, error] {
+func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, scan *scan, size *int64) iter.Seq2[tier.Part, error] {
 	return func(yield func(tier.Part, error) bool) {
 		// A small shard is gathered and sent with its tail, so that it takes one request.
 		small := feed.Info.Size <= int64(u.buffers.Size()/4) && !feed.HasStreams()
 		var gathered []byte
 
 		ctx, cancel := context.WithCancel(ctx)
-		blocks := u.prepare(ctx, feed)
+		blocks := u.prepare(ctx, feed, scan)
 		defer func() {
 			cancel()
 			for b := range blocks {
@@ -72,7 +72,11 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, size *int64) iter
 			}
 		}
 
-		tail, err := feed.Seal(end)
+		var tail []byte
+		err := scan.record()
+		if err == nil {
+			tail, err = feed.Seal(end)
+		}
 		if err == nil {
 			*size = end + int64(len(tail))
 			err = u.pace(ctx, tail, try.nextPart())
@@ -113,14 +117,14 @@ func (u *Uploader) startSending(b *block, activity *wait.Activity) (done func())
 
 // prepare starts on each batch as soon as there is a buffer for it. The caller must receive
 // until the channel is closed, and send or discard each block.
-func (u *Uploader) prepare(ctx context.Context, feed *pack.Feed) <-chan *block {
+func (u *Uploader) prepare(ctx context.Context, feed *pack.Feed, scan *scan) <-chan *block {
 	// The channel is short, so that most buffers are in flight and not waiting here, and so
 	// that the choice to compress rests on recent speeds.
 	blocks := make(chan *block, 2+u.cfg.CPUs)
 	go func() {
 		defer close(blocks)
 		// The caller's streams run on this goroutine, where the caller could not recover a panic.
-		if err := fault.Guard(func() error { return u.startBlocks(ctx, feed, blocks) }); err != nil {
+		if err := fault.Guard(func() error { return u.startBlocks(ctx, feed, scan, blocks) }); err != nil {
 			failed := &block{err: err, ready: make(chan struct{})}
 			close(failed.ready)
 			blocks <- failed
@@ -129,7 +133,7 @@ func (u *Uploader) prepare(ctx context.Context, feed *pack.Feed) <-chan *block {
 	return blocks
 }
 
-func (u *Uploader) startBlocks(ctx context.Context, feed *pack.Feed, blocks chan<- *block) error {
+func (u *Uploader) startBlocks(ctx context.Context, feed *pack.Feed, scan *scan, blocks chan<- *block) error {
 	first := true
 	for batch, err := range feed.Batches(ctx, u.buffers, false) {
 		if err != nil {
@@ -143,6 +147,7 @@ func (u *Uploader) startBlocks(ctx context.Context, feed *pack.Feed, blocks chan
 			defer close(b.ready)
 			b.data, b.err = batch.Load(ctx)
 			if b.err == nil {
+				scan.look(batch.Chunks, b.data)
 				b.data = u.encode(feed, batch, b.data, compress)
 			}
 		}()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/tier"
@@ -16,20 +17,22 @@ import (
 // borrow points the feed's chunks at equal ones in the catalog's latest checkpoint, which is
 // then the feed's base. Each borrowed chunk names the shard that stores its bytes, even if
 // the base borrowed it too, so a restore follows no chain.
-func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog) error {
+//
+// It returns copies of the borrowed chunks that the base does not show to be free of NaN.
+func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog) (unscanned []format.Chunk, err error) {
 	if cat == nil || u.cfg.NoBorrowing || cat.Latest() == nil || len(feed.Chunks) == 0 {
-		return nil
+		return nil, nil
 	}
 	base := cat.Latest()
 	if base.Class != "" && base.Class != tier.Hot {
-		return nil // what the newest checkpoint needs should be cheap to read
+		return nil, nil // what the newest checkpoint needs should be cheap to read
 	}
 	b, err := u.readBase(ctx, feed, cat, base.ID)
 	if err != nil || len(b.chunks) == 0 {
-		return unlessUnreadable(err)
+		return nil, unlessUnreadable(err)
 	}
 	if err := feed.Sum(ctx, u.buffers); err != nil {
-		return err
+		return nil, err
 	}
 
 	// A chunk that the feed has several times counts once.
@@ -40,7 +43,7 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		}
 	}
 	if err := u.confirmLenders(ctx, cat, b); err != nil {
-		return err
+		return nil, err
 	}
 
 	for i := range feed.Chunks {
@@ -57,8 +60,11 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		}
 		c.Lender = l.number
 		c.Offset, c.Stored, c.Codec = match.chunk.Offset, match.chunk.Stored, match.chunk.Codec
+		if match.cleanAs != feed.DTypes[c.Part] {
+			unscanned = append(unscanned, *c)
+		}
 	}
-	return nil
+	return unscanned, nil
 }
 
 // confirmLenders looks in the store for each lender that is worth borrowing from.

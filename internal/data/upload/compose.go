@@ -18,7 +18,7 @@ func (u *Uploader) Compose(ctx context.Context, feed *pack.Feed, cat *catalog.Ca
 	if !ok {
 		return errors.ErrUnsupported
 	}
-	if err := u.borrow(ctx, feed, cat); err != nil {
+	if _, err := u.borrow(ctx, feed, cat); err != nil {
 		return err
 	}
 	spans, end := layOut(feed, x)

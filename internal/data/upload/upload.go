@@ -4,7 +4,7 @@
 // sent again. The new shard only points into the older shard that stores it, its lender
 // (borrow.go, base.go). The other chunks are read in batches, compressed if the CPUs can keep
 // up with the link (compress.go, gauge.go), and sent in order, followed by the shard's index
-// (blocks.go).
+// (blocks.go). On the way it notes which tensors hold NaN (scan.go).
 //
 // A shard appears in the store whole or not at all, and is never replaced. So an upload can
 // be tried again after any failure.
@@ -82,15 +82,20 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 		return err
 	}
 	u.sizeBuffers(feed)
-	if err := u.borrow(ctx, feed, cat); err != nil {
+	unscanned, err := u.borrow(ctx, feed, cat)
+	if err != nil {
 		return err
 	}
 	u.startProgress(feed)
+	scan := newScan(feed)
+	if err := u.scanBorrowed(ctx, scan, unscanned); err != nil {
+		return err
+	}
 
 	var size int64 // of the whole shard; 0 until all of the feed has been read
-	err := u.cfg.Store.Create(ctx, feed.Location.Shard(feed.Rank), u.parts(ctx, feed, &size))
+	err = u.cfg.Store.Create(ctx, feed.Location.Shard(feed.Rank), u.parts(ctx, feed, scan, &size))
 	if err == nil && !u.cfg.NoBorrowing {
-		u.last = &storedShard{feed.Shard, size}
+		u.last = &storedShard{feed.Shard, size, feed.DTypes}
 	}
 	// Comparing takes the sums of all chunks. A feed from memory has those only once all of
 	// it has been read.

@@ -1,6 +1,7 @@
 package join
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,11 +31,12 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 	if err := cat.CheckWritable(); err != nil {
 		return Joined{}, err
 	}
-	follower := catalog.Follower{Store: m.Store}
+	follower, live := catalog.Follower{Store: m.Store}, lookout{member: m}
 	for tried := (catalog.Term{}); ; tried = cat.Term() {
 		invited := func() bool {
 			return cat.Term() != tried && cat.Phase == catalog.Forming && cat.Launch.World == m.World && cat.Launch.ID == m.LaunchID
 		}
+		var refusal error
 		err := wait.Until(arrival, wait.PollBackoff(m.World), wait.Briefly, func() (bool, error) {
 			if invited() {
 				return true, nil
@@ -43,8 +45,14 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 			if err == nil {
 				cat = now
 			}
-			return invited(), err
+			if !invited() {
+				refusal = cmp.Or(cat.CheckName(m.RunName), live.check(arrival, cat))
+			}
+			return invited() || refusal != nil, err
 		})
+		if err := cmp.Or(refusal, cat.CheckName(m.RunName)); err != nil {
+			return Joined{}, err
+		}
 		if err != nil {
 			return Joined{}, fmt.Errorf("waiting for rank 0 of %d, as %s: %w", m.World, m.whyUninvited(cat, tried), err)
 		}

@@ -53,6 +53,8 @@ type Member struct {
 	Activity    *wait.Activity          // counts the bytes that this process moves
 	Protection  func() group.Protection // optional; see [pulse.Config]
 	Peering     *Peering                // nil unless it has opened a port for peers
+	RunName     string                  // optional; a run of another name is refused
+	RefuseLive  bool                    // A run whose job is alive is refused.
 	FastResume  bool                    // Rank 0's counts.
 
 	Timeout      time.Duration // for all ranks to arrive
@@ -111,6 +113,26 @@ func (m *Member) Join(ctx context.Context) (Joined, error) {
 		return m.lead(ctx)
 	}
 	return m.follow(ctx)
+}
+
+// Rejoin is Join for a generation that a rollback has begun for these very ranks.
+func (m *Member) Rejoin(ctx context.Context, forming *catalog.Catalog) (Joined, error) {
+	deadline := time.Now().Add(m.Timeout)
+	if m.Rank == 0 {
+		return m.form(ctx, forming, deadline)
+	}
+	joined, err := m.sit(ctx, forming, deadline)
+	if errors.Is(err, errNotSeated) {
+		err = fmt.Errorf("%w: a later launch has begun; stop this job", fault.ErrFenced)
+	}
+	return joined, err
+}
+
+// NewLaunch returns a launch of this member's job.
+func (m *Member) NewLaunch(id string) catalog.Launch {
+	launch := catalog.NewLaunch(id, m.World)
+	launch.Spool = m.Spool(uuid.Nil) != nil
+	return launch
 }
 
 func (m *Member) group(cat *catalog.Catalog) group.Group {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/peer"
@@ -18,28 +16,49 @@ import (
 )
 
 // lead takes the four steps that the package comment lists.
-func (m *Member) lead(ctx context.Context) (joined Joined, err error) {
+func (m *Member) lead(ctx context.Context) (Joined, error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
-	launch := catalog.NewLaunch(m.LaunchID, m.World)
-	launch.Spool = m.Spool(uuid.Nil) != nil
-	cat, err := catalog.LoadForWrite(arrival, m.Store)
+	last, err := catalog.LoadForWrite(arrival, m.Store)
 	if err == nil {
-		cat, err = upkeep.UpdateMakingRoom(arrival, m.Store, func(c *catalog.Catalog) error {
-			c.Begin(launch)
-			c.OfferPolicy(m.Policy)
-			return nil
-		})
+		err = last.CheckName(m.RunName)
+	}
+	if err == nil {
+		err = m.checkNotLive(arrival, last)
+	}
+	var cat *catalog.Catalog
+	if err == nil {
+		cat, err = m.begin(arrival, last.Term())
 	}
 	if err != nil {
 		return Joined{}, errors.Join(err, context.Cause(arrival))
 	}
+	deadline, _ := arrival.Deadline()
+	return m.form(ctx, cat, deadline)
+}
 
+// begin takes the next generation. With RefuseLive, it takes it only from the term that is known to have ended.
+func (m *Member) begin(ctx context.Context, ended catalog.Term) (*catalog.Catalog, error) {
+	launch := m.NewLaunch(m.LaunchID)
+	return upkeep.UpdateMakingRoom(ctx, m.Store, func(c *catalog.Catalog) error {
+		if m.RefuseLive && c.Busy() && c.Term() != ended && c.Launch.Token != launch.Token {
+			return liveError(c)
+		}
+		if err := c.SetName(m.RunName); err != nil {
+			return err
+		}
+		c.Begin(launch)
+		c.OfferPolicy(m.Policy)
+		return nil
+	})
+}
+
+// form takes the other three steps. The ranks must have their seats by the deadline.
+func (m *Member) form(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (joined Joined, err error) {
 	g := m.group(cat)
 	ctx, unwatch := m.watch(ctx, g.Term, nil)
 	defer unwatch()
-	deadline, _ := arrival.Deadline()
-	arrival, cancel = wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
+	arrival, cancel := wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))
 	defer cancel()
 	seat := m.seat(arrival, cat)
 	if err := claim(arrival, g, seat); err != nil {

@@ -28,11 +28,23 @@ func (l *Ledger) Head() (Head, bool) {
 	if e == nil || l.fatal != nil {
 		return Head{}, false
 	}
+	return e.asHead(), true
+}
+
+func (e *entry) asHead() Head {
 	h := Head{Save: e.Save, Stored: e.stored, Lost: e.state == lost, entry: e, state: e.state}
 	if e.series != nil {
 		h.Step = e.series.Step
 	}
-	return h, true
+	return h
+}
+
+// Queued returns the saves that are waiting to commit, in the order of their turns.
+func (l *Ledger) Queued() (queued []Head) {
+	for _, e := range l.queue() {
+		queued = append(queued, e.asHead())
+	}
+	return queued
 }
 
 // Loss is a range of saves that can never be whole, by their numbers. A rank reports one

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -186,5 +187,21 @@ func (l *Ledger) Stats() Stats {
 		errs = append(errs, t.err)
 	}
 	s.Err = errors.Join(errs...)
+	return s
+}
+
+// After adds the figures of the same job from before a rollback.
+func (s Stats) After(earlier Stats) Stats {
+	if s.Saves == 0 {
+		s.LocalStep = earlier.LocalStep
+	}
+	if s.Commits == 0 {
+		s.CommittedStep = earlier.CommittedStep
+	}
+	s.Saves += earlier.Saves
+	s.Commits += earlier.Commits
+	s.Skipped += earlier.Skipped + int64(earlier.Backlog)
+	s.Bytes += earlier.Bytes
+	s.LastLoss = cmp.Or(s.LastLoss, earlier.LastLoss)
 	return s
 }

@@ -13,14 +13,14 @@ import (
 // change is a rank's vote in a round, and also the round's outcome. It applies to the
 // steps after After.
 type change struct {
-	After    int64     `json:"after"`
-	Cadence  int64     `json:"cadence,omitempty"`
-	Deadline time.Time `json:"deadline,omitzero"` // set for a stop
+	After   int64 `json:"after"`
+	Cadence int64 `json:"cadence,omitempty"`
+	Request       // set for a stop
 }
 
 // summons opens a round. Any rank may post it.
 type summons struct {
-	Deadline time.Time `json:"deadline,omitzero"` // set for a stop
+	Request // set for a stop
 }
 
 // Run takes part in rounds until the ranks have agreed on a stop. It then returns the first
@@ -34,7 +34,7 @@ func (p *Pacer) Run(ctx context.Context) (lastStep int64, deadline time.Time, st
 			break
 		}
 		if !agreed.Deadline.IsZero() {
-			p.Stop(agreed.Deadline)
+			p.Stop(agreed.Request)
 			return agreed.After + 1, agreed.Deadline, true
 		}
 	}
@@ -46,9 +46,7 @@ func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	if !s.Deadline.IsZero() {
-		p.Stop(s.Deadline)
-	}
+	p.Stop(s.Request)
 	vote := p.promise(round)
 	agreed, err := group.Agree(ctx, p.group, round, vote, merge)
 
@@ -73,7 +71,7 @@ func (p *Pacer) awaitSummons(ctx context.Context, name string) (summons, error) 
 	for {
 		changed := p.changed.Next()
 		p.mu.Lock()
-		own, wanted := summons{p.deadline}, !p.deadline.IsZero() || p.proposal > 0
+		own, wanted := summons{p.request}, !p.request.Deadline.IsZero() || p.proposal > 0
 		p.mu.Unlock()
 		if wanted && alone {
 			return own, nil
@@ -100,11 +98,11 @@ func (p *Pacer) promise(round string) change {
 	defer p.mu.Unlock()
 	p.round, p.limit = round, p.last.step
 	// A stop is urgent. Anything else leaves room to train on while the round runs.
-	if p.deadline.IsZero() && p.stepTime > 0 {
+	if p.request.Deadline.IsZero() && p.stepTime > 0 {
 		room := min(6*wait.PollBackoff(p.group.World).Max, p.interval()/4)
 		p.limit += min(int64(room/p.stepTime), math.MaxInt64-max(p.limit, 0))
 	}
-	return change{After: p.limit, Cadence: p.proposal, Deadline: p.deadline}
+	return change{After: p.limit, Cadence: p.proposal, Request: p.request}
 }
 
 // merge makes the outcome of the votes: rank 0's cadence, the highest limit and the
@@ -113,9 +111,7 @@ func merge(votes []change) (change, error) {
 	agreed := votes[0]
 	for _, v := range votes[1:] {
 		agreed.After = max(agreed.After, v.After)
-		if !v.Deadline.IsZero() && (agreed.Deadline.IsZero() || v.Deadline.Before(agreed.Deadline)) {
-			agreed.Deadline = v.Deadline
-		}
+		agreed.Request = agreed.sooner(v.Request)
 	}
 	return agreed, nil
 }

@@ -27,11 +27,17 @@ import (
 // Rules say when to save. They are the same on every rank.
 type Rules struct {
 	EverySteps, LocalEverySteps int64
+	Milestones, LastStep        int64 // Milestones is like EverySteps.
 	Every, MTBF                 time.Duration
 	Stoppable                   bool // Some rank may be asked to stop the job.
 }
 
 func (r Rules) timed() bool { return r.Every > 0 || r.MTBF > 0 }
+
+// EverSaves reports whether the rules ask for any save, short of a request to stop.
+func (r Rules) EverSaves() bool {
+	return r.timed() || max(r.EverySteps, r.LocalEverySteps, r.Milestones, r.LastStep) > 0
+}
 
 func (r Rules) needAgreement() bool { return r.Stoppable || r.timed() }
 
@@ -51,12 +57,14 @@ type Pacer struct {
 	cost     time.Duration // how long a save stalls training, on average
 	measured bool          // Cost is no longer a guess.
 	cadence  int64         // 0 until the ranks have agreed on one
-	stopped  bool
+	stopped  bool          // The ranks have agreed on a stop, and Due has said so.
+	why      Reason        // of the last answer, if that was to stop
+	finished bool          // The job has restored the last step, or a later one.
 	position Position
 
-	deadline time.Time // of a stop that this rank knows of
-	proposal int64     // the cadence that rank 0 wants
-	round    string    // the open round, in which this rank has promised to stay within limit
+	request  Request // to stop, that this rank knows of
+	proposal int64   // the cadence that rank 0 wants
+	round    string  // the open round, in which this rank has promised to stay within limit
 	limit    int64
 	changes  []change   // those that are agreed, and not yet reached
 	departed []Position // of the ranks that are known to have closed
@@ -170,17 +178,23 @@ func (p *Pacer) answer(step int64) Answer {
 	if p.stopped {
 		return Answer{Stop: true}
 	}
+	p.why = ""
 	reached := func(c change) bool { return c.After < step }
 	for _, c := range p.changes {
 		if reached(c) {
 			p.stopped = p.stopped || !c.Deadline.IsZero()
+			p.why = cmp.Or(c.Why, p.why)
 			p.cadence = cmp.Or(c.Cadence, p.cadence)
 		}
 	}
 	p.changes = slices.DeleteFunc(p.changes, reached)
+	if p.rules.LastStep > 0 && step >= p.rules.LastStep {
+		p.why = AtLastStep
+		return Answer{Stop: true, Save: !p.finished}
+	}
 
 	multiple := func(n int64) bool { return n > 0 && step%n == 0 }
-	a := Answer{Stop: p.stopped, Save: p.stopped || multiple(p.rules.EverySteps) || p.timeToSave(now)}
+	a := Answer{Stop: p.stopped, Save: p.stopped || multiple(p.rules.EverySteps) || multiple(p.rules.Milestones) || p.timeToSave(now)}
 	p.propose(now, a.Save)
 	if a.Save {
 		p.saved = now
@@ -223,6 +237,20 @@ func (p *Pacer) propose(now moment, saving bool) {
 		p.proposal = want
 		p.changed.Notify()
 	}
+}
+
+// Restored tells the pacer from which step the job goes on.
+func (p *Pacer) Restored(step int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finished = p.rules.LastStep > 0 && step >= p.rules.LastStep
+}
+
+// LastAnswered returns the last step that was answered for, if there is one.
+func (p *Pacer) LastAnswered() (step int64, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.last.step, p.position.Answers > 0
 }
 
 // Saved tells the pacer how long a save stalled training.

@@ -70,7 +70,7 @@ func TestRulesThatCountStepsNeedNoStore(t *testing.T) {
 func TestRanksOfDifferentSpeedsStopAtOneStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pacers := newPacers(t, Rules{Stoppable: true}, 3, 3)
-		time.AfterFunc(10*time.Second, func() { pacers[2].Stop(time.Now().Add(time.Minute)) })
+		time.AfterFunc(10*time.Second, func() { pacers[2].Stop(Request{Deadline: time.Now().Add(time.Minute)}) })
 		saves := train(t, pacers, 1000, 100*time.Millisecond, 300*time.Millisecond, time.Second)
 		if len(saves[0]) != 1 || !slices.Equal(saves[0], saves[1]) || !slices.Equal(saves[0], saves[2]) {
 			t.Errorf("the ranks saved at %v, and not once at the same step", saves)
@@ -97,7 +97,7 @@ func TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer(t *testing.T) {
 		if err := group.Post(t.Context(), closed.group, group.DeparturesDir+"/1", closed.Position()); err != nil {
 			t.Fatal(err)
 		}
-		slow.Stop(time.Now().Add(time.Hour))
+		slow.Stop(Request{Deadline: time.Now().Add(time.Hour)})
 		synctest.Wait()
 
 		due := func(ctx context.Context, step int64) (Answer, error) {

@@ -33,6 +33,10 @@ func (s *Session) Close(ctx context.Context) error {
 		if err == nil && s.janitor != nil {
 			err = s.closeRun(ctx)
 		}
+		if err == nil {
+			s.warnOfMetrics()
+			s.warnOfUnstoredWork()
+		}
 	case errors.Is(err, fault.ErrTimeout):
 		err = fmt.Errorf("a Save or a Restore has not ended; a device, a stream or the disk may have hung: %w", err)
 	case drain.View(s.drainer, (*ledger.Ledger).Uncommitted):

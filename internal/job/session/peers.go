@@ -121,6 +121,9 @@ func (p *peers) releaseRelay() {
 
 // WaitProtected returns nil once a save, or a later one, would survive the loss of a node.
 func (s *Session) WaitProtected(ctx context.Context, id format.ID) error {
+	if s.precedesRollback(id) {
+		return s.checkSurvived(id)
+	}
 	ctx, done := s.bind(ctx)
 	defer done()
 	ctx, unwatch := s.pulse.Until(ctx, s.drainer.CheckCanCommit)

@@ -18,10 +18,10 @@ import (
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
-// Loader reads one checkpoint into the caller's state. It returns damage if it found the
-// checkpoint corrupt, which makes every rank fall back to an older one. An error fails the
-// restore on every rank.
-type Loader func(context.Context, fetch.Config, format.Location, *catalog.Row) (*object.Damage, error)
+// Loader reads one checkpoint into the caller's state. It returns the fetcher that it used, or
+// damage if it found the checkpoint corrupt, which makes every rank fall back to an older one. An
+// error fails the restore on every rank.
+type Loader func(context.Context, fetch.Config, format.Location, *catalog.Row) (*fetch.Fetcher, *object.Damage, error)
 
 // Restored says what a restore loaded.
 type Restored struct {
@@ -30,6 +30,8 @@ type Restored struct {
 	Pending bool           // Row is of the draft, which has not committed.
 	// Restarts counts the earlier jobs that have run since Row's own, and left nothing newer.
 	Restarts int
+	Fetcher  *fetch.Fetcher // that read Row on this rank
+	Unloaded []string       // the names that no rank loaded
 }
 
 // Restore has every rank load the same checkpoint. Rank 0 names one, each rank loads it and
@@ -49,7 +51,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	defer s.releaseSalvage()
 	// After an error or a panic the buffers may be half filled, and must not become the
 	// latest checkpoint.
-	s.SetMaySave(false)
+	s.forbidSaves()
 	restored, err := s.restore(ctx, round, load)
 	if err != nil {
 		if cause := context.Cause(ctx); errors.Is(cause, fault.ErrFenced) {
@@ -57,7 +59,12 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 		}
 		return Restored{}, err
 	}
-	s.SetMaySave(true)
+	var history int64
+	if restored.Row != nil {
+		history = restored.Row.History
+		s.pacer.Restored(restored.Row.Step)
+	}
+	s.allowSaves(history)
 	return restored, nil
 }
 
@@ -71,11 +78,26 @@ func (s *Session) countRestore() string {
 	return fmt.Sprintf("restore-%d", s.restores)
 }
 
-// SetMaySave allows or forbids calls to Save.
-func (s *Session) SetMaySave(may bool) {
+// StartOver allows calls to Save. If the run has earlier saves, the new ones begin another history.
+func (s *Session) StartOver() {
+	var history int64
+	if len(s.drainer.Catalog().Rows) > 0 || s.draft != nil {
+		history = s.group.Term.Generation
+	}
+	s.pacer.Restored(0)
+	s.allowSaves(history)
+}
+
+func (s *Session) allowSaves(history int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.maySave = may
+	s.maySave, s.history = true, history
+}
+
+func (s *Session) forbidSaves() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.maySave = false
 }
 
 // choice is rank 0's message that says which checkpoint to load.
@@ -84,6 +106,8 @@ type choice struct {
 	Damaged  *catalog.Row `json:"damaged,omitempty"`  // the last choice, if its damage is why there is another
 	Archived *catalog.Row `json:"archived,omitempty"` // a newer one that would have been chosen
 	IsDraft  bool         `json:"is_draft,omitempty"` // Row has not committed.
+	// Unloaded has the names that no rank loaded, once all ranks have.
+	Unloaded fetch.NameSet `json:"unloaded,omitempty"`
 }
 
 // vote is a rank's message that says how loading went. It succeeded unless Failure or Damage is set.
@@ -92,6 +116,7 @@ type vote struct {
 	Failure     *fault.Remote `json:"failure,omitempty"`
 	Damage      string        `json:"damage,omitempty"`
 	DamagedSave format.ID     `json:"damaged_save,omitzero"` // the save whose object is damaged
+	Unloaded    fetch.NameSet `json:"unloaded,omitempty"`    // the names that this rank did not load
 }
 
 func (s *Session) restore(ctx context.Context, round string, load Loader) (from Restored, err error) {
@@ -108,12 +133,17 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 			log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
 		}
 		from.Row, from.Pending = row, chosen.IsDraft
-		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), chosen, func() (*object.Damage, error) {
+		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), chosen, func() (fetch.NameSet, *object.Damage, error) {
 			// Each rank makes a few requests for the manifest and for rank 0's shard.
 			if err := cmp.Or(flushErr, wait.Stagger(ctx, 3*s.cfg.Rank, s.cfg.World)); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			return load(ctx, s.fetchConfig(chosen.IsDraft), format.Location{Run: s.group.Term.Run, ID: row.ID}, row)
+			fetcher, damage, err := load(ctx, s.fetchConfig(chosen.IsDraft), format.Location{Run: s.group.Term.Run, ID: row.ID}, row)
+			if damage != nil || err != nil {
+				return nil, damage, err
+			}
+			from.Fetcher = fetcher
+			return fetcher.Unloaded(), nil, nil
 		})
 		if next.Damaged != nil {
 			s.drainer.AwaitRefresh(ctx) // Otherwise this rank's next save could borrow from it.
@@ -121,11 +151,15 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 			log.Error("checkpoint is damaged; falling back to an older one", "id", row.ID, "step", row.Step, "damage", next.Damaged.Damage)
 		}
 	}
-	if err == nil && from.Row != nil {
-		from.Restarts = s.drainer.Catalog().JobsSince(from.Row.ID)
-		s.noteRestored(ctx, from)
+	if err != nil || from.Row == nil {
+		return from, err
 	}
-	return from, err
+	from.Restarts, from.Unloaded = s.drainer.Catalog().JobsSince(from.Row.ID), from.Fetcher.Names(next.Unloaded)
+	if err := s.reportUnloaded(from); err != nil {
+		return from, err
+	}
+	s.noteRestored(ctx, from)
+	return from, nil
 }
 
 // firstChoice returns rank 0's choice of the latest checkpoint. If rank 0 could not flush its
@@ -147,7 +181,7 @@ func (s *Session) firstChoice(ctx context.Context, round string, flushErr error)
 
 // loadAndVote has this rank load a checkpoint, and returns what rank 0 makes of all the votes.
 // It votes in a deferred call, so that the other ranks hear of a panic before the panic goes on.
-func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, load func() (*object.Damage, error)) (next choice, err error) {
+func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, load func() (fetch.NameSet, *object.Damage, error)) (next choice, err error) {
 	own, limit, patience := vote{Tried: chosen.Row.ID, Failure: fault.ToRemote(errPanicked)}, wait.Limit, PartingTime
 	defer func() {
 		ctx, cancel := limit(ctx, patience)
@@ -156,7 +190,8 @@ func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, 
 		next, voteErr = group.Agree(ctx, s.group, round, own, func(votes []vote) (choice, error) { return s.tally(ctx, chosen, votes) })
 		err = cmp.Or(err, voteErr)
 	}()
-	damage, err := load()
+	unloaded, damage, err := load()
+	own.Unloaded = unloaded
 	own.Failure, limit, patience = fault.ToRemote(err), s.pulse.Limit, s.cfg.Timeout
 	if damage != nil {
 		own.Damage, own.DamagedSave = fault.ShortText(damage), damage.Save
@@ -164,11 +199,13 @@ func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, 
 	return choice{}, err
 }
 
-// tally runs on rank 0. It returns the zero choice if every rank has loaded the row.
+// tally runs on rank 0. Its choice has no row if every rank has loaded the row.
 func (s *Session) tally(ctx context.Context, chosen choice, votes []vote) (choice, error) {
 	row := chosen.Row
 	var damages []vote
+	unloaded := votes[0].Unloaded
 	for rank, v := range votes {
+		unloaded = unloaded.Intersect(v.Unloaded)
 		if v.Failure != nil {
 			return choice{}, fmt.Errorf("%w: rank %d: %w", fault.ErrPeer, rank, v.Failure)
 		}
@@ -180,8 +217,10 @@ func (s *Session) tally(ctx context.Context, chosen choice, votes []vote) (choic
 		}
 	}
 	switch {
-	case damages == nil:
+	case damages == nil && unloaded == nil:
 		return choice{}, nil
+	case damages == nil:
+		return choice{Unloaded: unloaded}, s.holdUnloaded(ctx, chosen)
 	case chosen.IsDraft:
 		return s.chooseAfterDraft(ctx, damages[0].Damage)
 	}
@@ -227,6 +266,9 @@ func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote)
 func (s *Session) noteRestored(ctx context.Context, from Restored) {
 	log := s.cfg.Logger.With("id", from.Row.ID, "step", from.Row.Step)
 	log.Info("restored", "committed", !from.Pending)
+	if from.Row.NaNCount > 0 {
+		s.cfg.Warn(fmt.Sprintf("checkpoint %s (step %d) has NaN in %q; if training has diverged, see `cairn rollback STORE --no-nan`", from.Row.ID, from.Row.Step, from.Row.NaN[:min(len(from.Row.NaN), 3)]))
+	}
 	const suspicious = 3
 	if from.Restarts >= suspicious {
 		log.Warn("several jobs have started from this checkpoint and saved nothing; if it is what crashes them, see `cairn rollback`", "jobs", from.Restarts)

@@ -62,6 +62,7 @@ func (s *Session) Save(ctx context.Context, req Request) (format.ID, error) {
 		c.mayBeRepeated.Store(true)
 	}
 	s.pacer.Saved(time.Since(start))
+	s.warnOfMetrics()
 	return c.ticket.ID, err
 }
 
@@ -80,6 +81,7 @@ func (s *Session) save(ctx context.Context, c *call, req Request) error {
 	s.mu.Lock()
 	background := s.lastWrite.takeError()
 	s.lastWrite = c
+	req.Labels.History = s.history
 	s.mu.Unlock()
 	awaitFence := s.lookForFence(ctx, req)
 	if err := s.perform(ctx, c, req); err != nil {
@@ -141,8 +143,12 @@ func (s *Session) prepare(ctx context.Context, c *call, req Request) (err error)
 		return req.Invalid
 	}
 	c.state, err = pack.New(req.State, s.cfg.Pack)
-	if err == nil && req.Copy {
+	switch {
+	case err != nil:
+	case req.Copy:
 		s.cfg.Buffers.arena, err = c.state.Capture(ctx, s.cfg.Buffers.arena)
+	case req.Background && s.cfg.CheckBorrowed:
+		err = c.state.Freeze(ctx, s.cfg.Buffers.Blocks)
 	}
 	return err
 }

@@ -1,6 +1,6 @@
 // Package session is one rank's part in one generation of a run: all that begins when the
 // ranks have joined, and ends when they close or are fenced. A checkpoint.Job hands each of
-// its calls to its session. Read save.go, restore.go and close.go for those calls.
+// its calls to its session. Read save.go, restore.go, rollback.go and close.go for those calls.
 package session
 
 import (
@@ -30,13 +30,17 @@ import (
 type Config struct {
 	join.Member
 	Rules         pace.Rules
-	Stops         <-chan time.Time // delivers the deadline of each request to stop the job
+	Stops         <-chan pace.Request
 	Pack          pack.Options
 	Buffers       *Buffers
 	SpoolSaves    int
 	BlockWhenFull bool
 	CommitTimeout time.Duration
-	Fetch         fetch.Config // The session fills in where to read from, beside the store.
+	StrictRestore bool
+	KeepUnloaded  time.Duration
+	CheckBorrowed bool
+	Warn          func(message string) // is told of mistakes in how the job is used
+	Fetch         fetch.Config         // The session fills in where to read from, beside the store.
 	Peers         PeerConfig
 }
 
@@ -59,6 +63,9 @@ type Session struct {
 	peers
 	releaseSalvage func() // ends the [headStart]
 
+	// earlier is how the job's saves fared before the rollback that began this session, or nil.
+	earlier *ledger.Stats
+
 	job        context.Context // ends if the job is aborted
 	life       context.Context // ends then too, or when the session closes
 	end        context.CancelCauseFunc
@@ -68,7 +75,9 @@ type Session struct {
 	mu        sync.Mutex
 	salvaged  salvage.Report
 	maySave   bool
+	history   int64 // of the saves: see [format.Labels]
 	restores  int   // how many calls to Restore there have been
+	rollbacks int   // the same for Rollback
 	lastCall  *call // the last call to Save
 	lastWrite *call // the last such call that got its turn
 }
@@ -120,8 +129,8 @@ func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
 func (s *Session) relayStops() {
 	for {
 		select {
-		case deadline := <-s.cfg.Stops:
-			s.pacer.Stop(deadline)
+		case request := <-s.cfg.Stops:
+			s.pacer.Stop(request)
 		case <-s.life.Done():
 			return
 		}
@@ -185,6 +194,9 @@ func (s *Session) takeTurn(ctx context.Context) (release func(), err error) {
 
 // Wait returns nil once a save has committed, and otherwise says why it has not.
 func (s *Session) Wait(ctx context.Context, id format.ID) error {
+	if s.precedesRollback(id) {
+		return s.checkSurvived(id)
+	}
 	s.releaseSalvage()
 	ctx, done := s.bind(ctx)
 	defer done()
@@ -216,9 +228,15 @@ func (s *Session) Due(ctx context.Context, step int64) (pace.Answer, error) {
 	return s.pacer.Due(ctx, step)
 }
 
-// Stats returns how this session's saves have fared.
+// WhyStopped returns the reason for the last answer of Due, or "" if that was not to stop.
+func (s *Session) WhyStopped() pace.Reason { return s.pacer.WhyStopped() }
+
+// Stats returns how the job's saves have fared.
 func (s *Session) Stats() ledger.Stats {
 	stats := drain.View(s.drainer, (*ledger.Ledger).Stats)
 	stats.Err = errors.Join(stats.Err, s.pulse.Err())
+	if s.earlier != nil {
+		stats = stats.After(*s.earlier)
+	}
 	return stats
 }

@@ -46,11 +46,16 @@ func withEachDestination(t *testing.T, test func(*testing.T, Config)) {
 						Timeout: time.Minute, DrainTimeout: time.Minute,
 					},
 					Pack: pack.Options{World: 1, ChunkSize: 4096}, Buffers: &Buffers{Blocks: pool.New(block, 4*block)},
-					SpoolSaves: 3, CommitTimeout: time.Hour,
+					SpoolSaves: 3, CommitTimeout: time.Hour, Fetch: fetch.Config{Store: store}, Warn: func(string) {},
 				})
 			})
 		})
 	}
+}
+
+func loadNothing(ctx context.Context, cfg fetch.Config, at format.Location, _ *catalog.Row) (*fetch.Fetcher, *object.Damage, error) {
+	f, err := fetch.Open(ctx, cfg, at)
+	return f, nil, err
 }
 
 func start(t *testing.T, cfg Config) *Session {
@@ -91,9 +96,7 @@ func TestOneConfigServesASessionForEachGeneration(t *testing.T) {
 		if _, err := save(t, second, 20); !errors.Is(err, fault.ErrNotRestored) {
 			t.Errorf("a save before the restore gave %v", err)
 		}
-		from, err := second.Restore(t.Context(), func(context.Context, fetch.Config, format.Location, *catalog.Row) (*object.Damage, error) {
-			return nil, nil
-		})
+		from, err := second.Restore(t.Context(), loadNothing)
 		if err != nil || from.Row.ID != saved {
 			t.Fatalf("restored %+v, %v; want %s", from.Row, err, saved)
 		}
@@ -122,11 +125,11 @@ func TestARestoreFallsBackPastDamage(t *testing.T) {
 	withEachDestination(t, func(t *testing.T, cfg Config) {
 		s := start(t, cfg)
 		older, newer := mustCommit(t, s, 10), mustCommit(t, s, 20)
-		from, err := s.Restore(t.Context(), func(_ context.Context, _ fetch.Config, at format.Location, _ *catalog.Row) (*object.Damage, error) {
+		from, err := s.Restore(t.Context(), func(ctx context.Context, cfg fetch.Config, at format.Location, row *catalog.Row) (*fetch.Fetcher, *object.Damage, error) {
 			if at.ID == newer {
-				return &object.Damage{Save: newer, Name: at.Shard(0), Cause: fault.ErrCorrupt}, nil
+				return nil, &object.Damage{Save: newer, Name: at.Shard(0), Cause: fault.ErrCorrupt}, nil
 			}
-			return nil, nil
+			return loadNothing(ctx, cfg, at, row)
 		})
 		if err != nil || from.Row.ID != older || len(from.Skipped) != 1 || from.Skipped[0].ID != newer || from.Skipped[0].Damage == "" {
 			t.Errorf("got %+v, %v; want %s, with %s marked as damaged", from, err, older, newer)

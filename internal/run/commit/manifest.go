@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
@@ -47,6 +48,7 @@ func mergeLabels(shards []storedShard) format.Labels {
 		maps.Copy(all.Metadata, s.info.Labels.Metadata)
 		maps.Copy(all.Metrics, s.info.Labels.Metrics)
 		all.Pin = cmp.Or(s.info.Labels.Pin, all.Pin)
+		all.History = max(s.info.Labels.History, all.History)
 	}
 	return all
 }
@@ -61,6 +63,7 @@ func newRow(shards []storedShard, l *layout, labels format.Labels, now time.Time
 	if labels.Pin != "" {
 		pins = catalog.Marks{{Name: labels.Pin}}
 	}
+	nan, nanCount := tensorsWithNaN(shards, l.entries)
 	return catalog.Row{
 		ID:                shards[0].ID,
 		Step:              shards[0].Step,
@@ -72,8 +75,37 @@ func newRow(shards []storedShard, l *layout, labels format.Labels, now time.Time
 		Borrows:           borrows(shards),
 		Origin:            labels.Origin,
 		DifferingReplicas: differingReplicas(shards, l.entries),
+		NaN:               nan,
+		NaNCount:          nanCount,
+		History:           labels.History,
 		Pins:              pins,
 	}
+}
+
+// tensorsWithNaN names and counts the tensors in which any rank's upload found a NaN.
+func tensorsWithNaN(shards []storedShard, entries []shard.Entry) (names []string, count int) {
+	found := map[format.NameHash]bool{}
+	for i := range shards {
+		maps.Copy(found, shards[i].info.NaN.Set())
+	}
+	return namesOf(found, entries), len(found)
+}
+
+// namesOf returns the first few names that have the given hashes. The list is cut short, because
+// it stays in the catalog.
+func namesOf(hashes map[format.NameHash]bool, entries []shard.Entry) (names []string) {
+	const mostNames, longestName = 16, 256
+	for i := 0; i < len(entries) && len(names) < min(len(hashes), mostNames); i++ {
+		name := entries[i].Name
+		if i > 0 && name == entries[i-1].Name || !hashes[format.HashName(name)] {
+			continue
+		}
+		if len(name) > longestName {
+			name = name[:longestName] + "..."
+		}
+		names = append(names, strings.ToValidUTF8(name, "?")) // it goes through JSON
+	}
+	return names
 }
 
 // entriesWithSizes returns the layout's entries, with the sizes of those that are not

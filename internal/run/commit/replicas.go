@@ -2,7 +2,6 @@ package commit
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/format"
@@ -30,7 +29,7 @@ func checkWitnesses(shards []storedShard) error {
 				seen[piece{w.Name, w.Piece}] = &sighting{rank: rank, sum: w.Sum}
 			} else if first.sum != w.Sum && !first.reported {
 				first.reported = true
-				problems = append(problems, fmt.Errorf("%.200q differs between ranks %d and %d, and is saved as replicated: if it should differ, use shard.PerRank",
+				problems = append(problems, fmt.Errorf("%.200q differs between ranks %d and %d, and is saved as replicated: if it should differ, use shard.PerRank, or tag its field `cairn:\",per-rank\"`",
 					w.Name, first.rank, rank))
 			}
 		}
@@ -39,10 +38,8 @@ func checkWitnesses(shards []storedShard) error {
 }
 
 // differingReplicas names the entries whose replicas have different samples. Unlike a
-// difference in witnesses, that is recorded and does not stop the commit. The list is cut
-// short, because it stays in the catalog.
+// difference in witnesses, that is recorded and does not stop the commit.
 func differingReplicas(shards []storedShard, entries []shard.Entry) []string {
-	const mostNames, longestName = 16, 256
 	seen := map[format.SampledPiece]format.Sample{}
 	differing := map[format.NameHash]bool{}
 	for i := range shards {
@@ -55,19 +52,5 @@ func differingReplicas(shards []storedShard, entries []shard.Entry) []string {
 			}
 		}
 	}
-	if len(differing) == 0 {
-		return nil
-	}
-	var names []string
-	for i := 0; i < len(entries) && len(names) < mostNames; i++ {
-		name := entries[i].Name
-		if !differing[format.HashName(name)] {
-			continue
-		}
-		if len(name) > longestName {
-			name = name[:longestName] + "..."
-		}
-		names = append(names, strings.ToValidUTF8(name, "?")) // it goes through JSON
-	}
-	return names
+	return namesOf(differing, entries)
 }

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -59,10 +60,17 @@ func describe(row *catalog.Row, now time.Time) retention.Checkpoint {
 		Modified: row.Committed,
 		Accessed: row.Accessed,
 		Metrics:  catalog.ConvertMetrics[float64](row.Metrics),
+		Diverged: row.Diverged(),
+		History:  row.History,
 		Pins:     slices.DeleteFunc(row.Protectors(now), catalog.IsReaderPin),
 		Class:    retention.Class(row.Class),
 		Moved:    row.Moved,
 		Extents:  []retention.Extent{{Key: row.ID.String(), Bytes: row.Stored}},
+	}
+	for _, pin := range row.Pins.Live(now) {
+		if pin.Name == catalog.UnloadedPin && !pin.Expires.IsZero() {
+			c.Pins[slices.Index(c.Pins, pin.Name)] += fmt.Sprintf(" until %s, since it has values that a job did not restore", pin.Expires.UTC().Format(time.RFC3339))
+		}
 	}
 	for _, b := range row.Borrows {
 		c.Extents = append(c.Extents, retention.Extent{Key: b.Save.String(), Bytes: b.Bytes})
@@ -78,6 +86,21 @@ func describe(row *catalog.Row, now time.Time) retention.Checkpoint {
 		c.Pins = append(c.Pins, "rehydration")
 	}
 	return c
+}
+
+// UnknownMetrics has a warning for each Best rule whose metric none of the rows has. It leaves out
+// those from before a job started over.
+func UnknownMetrics(policy retention.Policy, rows []catalog.Row) (warnings []string) {
+	for _, rule := range policy.Best {
+		scored := func(row catalog.Row) bool {
+			_, ok := row.Metrics[rule.Metric]
+			return ok && row.History == rows[len(rows)-1].History
+		}
+		if len(rows) > 0 && !slices.ContainsFunc(rows, scored) {
+			warnings = append(warnings, fmt.Sprintf("no checkpoint has the metric %q; check its name, or Best will not keep the best", rule.Metric))
+		}
+	}
+	return warnings
 }
 
 func removesOrMoves(d retention.Decision) bool { return !d.Keep || d.MoveTo != "" }

@@ -15,6 +15,7 @@ import (
 // been launched. Only the methods in protocol.go change one.
 type Catalog struct {
 	Run        uuid.UUID `json:"run"`
+	Name       string    `json:"name,omitempty"` // that its jobs have given to the run, if any has
 	Generation int64     `json:"generation"`
 	Launch     Launch    `json:"launch"` // the one that holds this generation
 	Phase      Phase     `json:"phase"`
@@ -181,6 +182,15 @@ func (c *Catalog) Committed(id format.ID) bool {
 
 // Busy reports whether a job may be live, or may have left saves to salvage.
 func (c *Catalog) Busy() bool { return c.Generation > 0 && c.Phase != Closed && !c.Launch.Tool }
+
+// CheckName gives [fault.ErrOtherRun] if a job that gives this name has come to the wrong store.
+// A run that has no checkpoint, and no job, may take another name.
+func (c *Catalog) CheckName(name string) error {
+	if name == "" || c.Name == "" || name == c.Name || len(c.Rows) == 0 && !c.Busy() {
+		return nil
+	}
+	return fmt.Errorf("%w: it is named %q, and this job's RunName is %q; give each run a store of its own", fault.ErrOtherRun, c.Name, name)
+}
 
 // Need is what the listed checkpoints need of one save's objects.
 type Need struct {

@@ -16,6 +16,9 @@ const ReaderPin = "reader-"
 // IsReaderPin reports whether a name is of the kind that readers use.
 func IsReaderPin(name string) bool { return strings.HasPrefix(name, ReaderPin) }
 
+// UnloadedPin is on a checkpoint that has values which a job's restore left out.
+const UnloadedPin = "unloaded"
+
 // Mark is a pin or a tag. Either keeps a checkpoint from being pruned or removed. Many
 // checkpoints may have a pin of one name, but a tag is on only one at a time.
 type Mark struct {
@@ -34,6 +37,13 @@ type Marks []Mark
 // Live returns a copy of the marks that have not expired.
 func (ms Marks) Live(now time.Time) Marks {
 	return slices.DeleteFunc(slices.Clone(ms), func(m Mark) bool { return !m.Expires.IsZero() && !m.Expires.After(now) })
+}
+
+func (ms Marks) names() (names []string) {
+	for _, m := range ms {
+		names = append(names, m.Name)
+	}
+	return names
 }
 
 // Has reports whether there is a mark of this name.

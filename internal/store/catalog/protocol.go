@@ -66,6 +66,15 @@ func (c *Catalog) Begin(launch Launch) {
 	c.Refusal = Refusal{}
 }
 
+// SetName names the run, unless the name is empty.
+func (c *Catalog) SetName(name string) error {
+	if err := c.CheckName(name); err != nil || name == "" {
+		return err
+	}
+	c.Name = name
+	return nil
+}
+
 // Resume ends the forming of a generation, and leaves its salvage to the background. Of the
 // earlier generations' saves, it abandons all but the given ones, which are oldest first.
 func (c *Catalog) Resume(t Term, leftovers []format.ID) error {
@@ -363,6 +372,22 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 	return c.Reset(launch)
 }
 
+// RollbackJob is Rollback by the term's own job, which goes on as the launch next. That takes
+// one swap, so a job that has been replaced cannot take the run back between the two.
+func (c *Catalog) RollbackJob(t Term, id format.ID, rollback, next Launch) error {
+	if c.Launch.Token == next.Token {
+		return nil
+	}
+	if err := c.Check(t); err != nil {
+		return err
+	}
+	if err := c.Rollback(rollback, id); err != nil {
+		return err
+	}
+	c.Begin(next)
+	return nil
+}
+
 // Damage
 //
 // The changes in this section and the next two need no term. Anybody who may write to the
@@ -408,6 +433,11 @@ func (c *Catalog) Pin(id format.ID, pin Mark, now time.Time) error {
 		return nil
 	}
 	return row.Pins.set(pin, now)
+}
+
+// PinUnloaded keeps a checkpoint for the sake of values that a restore has left out.
+func (c *Catalog) PinUnloaded(id format.ID, until, now time.Time) {
+	_ = c.Pin(id, Mark{Name: UnloadedPin, Expires: until}, now) // It fails only if the row is gone, or has many pins already.
 }
 
 // mostReaderPins keeps many readers of one checkpoint from competing to swap the catalog.
@@ -528,13 +558,15 @@ func (c *Catalog) SetPolicy(policy retention.Policy) {
 
 // Remove unlists one checkpoint at an operator's request. It gives [fault.ErrProtected]
 // for one that is pinned or tagged, and for the latest. The newest good checkpoint counts
-// as the latest even while it is archived, and so does a run's only checkpoint.
+// as the latest even while it is archived, and so does a run's only checkpoint. Nobody asked
+// for the [UnloadedPin], so that one does not stand in the way.
 func (c *Catalog) Remove(save format.Location, now time.Time) error {
 	row := c.Row(save.ID)
 	if row == nil || c.Run != save.Run {
 		return nil
 	}
-	if marks := row.Protectors(now); len(marks) > 0 {
+	marks := slices.Concat(row.Pins.Without(UnloadedPin), row.Tags).Live(now).names()
+	if len(marks) > 0 {
 		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; unpin or untag it first", fault.ErrProtected, row.ID, row.Step, marks)
 	}
 	if row == c.Latest() || row == c.Newest((*Row).Good) || len(c.Rows) == 1 {
@@ -694,6 +726,8 @@ func (c *Catalog) Identify(id format.ID, fromManifest Row) {
 	row.Borrows = fromManifest.Borrows
 	row.Origin = fromManifest.Origin
 	row.DifferingReplicas = fromManifest.DifferingReplicas
+	row.NaN, row.NaNCount = fromManifest.NaN, fromManifest.NaNCount
+	row.History = fromManifest.History
 	c.moveBefore(id, successorsOf(row.Origin))
 }
 

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -24,6 +25,10 @@ type Row struct {
 
 	// DifferingReplicas names some tensors whose replicas were seen to differ.
 	DifferingReplicas []string `json:"differing_replicas,omitempty"`
+	// NaN names some tensors that hold NaN, and NaNCount says how many there are.
+	NaN      []string `json:"nan,omitempty"`
+	NaNCount int      `json:"nan_count,omitempty"`
+	History  int64    `json:"history,omitempty"` // as in [format.Labels]
 
 	Damage   string    `json:"damage,omitempty"`   // what was found wrong, if anything
 	Rejected bool      `json:"rejected,omitempty"` // the run was rolled back to an earlier row
@@ -50,6 +55,16 @@ type Borrow struct {
 
 // Good reports whether the row is neither damaged nor rolled back.
 func (r *Row) Good() bool { return r.Damage == "" && !r.Rejected }
+
+// Diverged reports whether a tensor or a metric is known to hold NaN.
+func (r *Row) Diverged() bool {
+	for _, x := range r.Metrics {
+		if math.IsNaN(float64(x)) {
+			return true
+		}
+	}
+	return r.NaNCount > 0
+}
 
 // Unread reports whether a repair listed the row without its manifest. Its step
 // is then unknown, and it may borrow from any older save.
@@ -92,11 +107,7 @@ func (r *Row) Saves() []format.ID {
 
 // Protectors returns the names of the row's live pins and tags.
 func (r *Row) Protectors(now time.Time) []string {
-	var names []string
-	for _, m := range slices.Concat(r.Pins.Live(now), r.Tags.Live(now)) {
-		names = append(names, m.Name)
-	}
-	return names
+	return slices.Concat(r.Pins, r.Tags).Live(now).names()
 }
 
 // Coldness ranks the access tiers, from 0 for hot to 3 for the archive. It is 0 for a

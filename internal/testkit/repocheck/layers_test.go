@@ -31,7 +31,7 @@ func layerOf(path string) int {
 func mayImport(from, to string) bool {
 	switch {
 	case within(to, "internal/testkit"):
-		return false
+		return from == "checkpoint/checkpointtest"
 	case within(from, "internal/driver") && within(to, "internal"):
 		return within(to, "internal/driver") || within(to, "internal/base")
 	case within(to, "internal/driver"):

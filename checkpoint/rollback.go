@@ -1,0 +1,71 @@
+package checkpoint
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/data/place"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/join"
+	"github.com/cairnckpt/cairn/internal/job/session"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// Rollback takes the running job back to a checkpoint, such as [NoNaN] after a loss spike. It
+// discards the job's saves that have not committed, makes the checkpoint the run's latest, and
+// loads it into state. Later checkpoints become [StatusRejected], and no restart brings them back.
+// Train on from the step that it returns.
+//
+// Every rank calls it, and it waits for them all. Rank 0's selector counts. If that is [AtStep] or
+// [WithID], and names a save that is still being uploaded, the save commits first. A local-only
+// save cannot be chosen.
+//
+// If there is no such checkpoint, nothing has changed and the job can go on. If the load fails, the
+// rollback stands, and [Job.Restore] can be tried. If the ranks lose each other in between, it
+// stands too, but the job is closed.
+func (j *Job) Rollback(ctx context.Context, to Selector, state shard.State) (Restored, error) {
+	if err := place.CheckDescribed(state); err != nil {
+		return Restored{}, fmt.Errorf("rollback: %w", err)
+	}
+	return j.RollbackFunc(ctx, to, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
+}
+
+// RollbackFunc is to [Job.Rollback] as [Job.RestoreFunc] is to [Job.Restore].
+func (j *Job) RollbackFunc(ctx context.Context, to Selector, load func(context.Context, *Snapshot) error) (Restored, error) {
+	if err := j.changeGeneration(ctx, to); err != nil {
+		return Restored{}, fmt.Errorf("rollback: %w", err)
+	}
+	from, _, err := j.RestoreFunc(ctx, load)
+	if err != nil {
+		return Restored{}, fmt.Errorf("rolled back, but could not %w", err)
+	}
+	return from, nil
+}
+
+// changeGeneration ends the session with a rollback, and starts another.
+func (j *Job) changeGeneration(ctx context.Context, to Selector) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(j.life, func() { cancel(ErrClosed) })()
+	old, release, err := j.sessions.hold(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	cat, err := old.Rollback(ctx, session.Target{
+		Find: func(cat *catalog.Catalog) (*catalog.Row, error) { return to.find(cat, j.cfg.Store) },
+		Names: func(id format.ID, step int64) bool {
+			return to.match != nil && to.match(&catalog.Row{ID: id, Step: step})
+		},
+	})
+	if err != nil {
+		return err
+	}
+	j.node.log.Warn("rolled back", "id", cat.Latest().ID, "step", cat.Latest().Step)
+	err = j.startSession(ctx, old, func(m *join.Member) (join.Joined, error) { return m.Rejoin(ctx, cat) })
+	if err != nil {
+		return fmt.Errorf("the run has been rolled back, but this job cannot go on, so start it again: %w", err)
+	}
+	return nil
+}

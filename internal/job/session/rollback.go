@@ -1,0 +1,157 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/job/drain"
+	"github.com/cairnckpt/cairn/internal/job/ledger"
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
+)
+
+// Target says which checkpoint to roll back to. Rank 0's counts.
+type Target struct {
+	// Find chooses it in a catalog.
+	Find func(*catalog.Catalog) (*catalog.Row, error)
+	// Names reports whether a save that has yet to commit is the very one that is asked for.
+	Names func(id format.ID, step int64) bool
+}
+
+// Rollback is the first half of a rollback in place. Once every rank has called it, rank 0 makes
+// one swap, which rejects the later checkpoints, abandons all pending saves, and begins the job's
+// next generation. A crash leaves either all of that or none.
+//
+// It returns the catalog in which that generation is forming. The session has then ended, and the
+// caller must join the new generation. After an error the session goes on.
+func (s *Session) Rollback(ctx context.Context, to Target) (*catalog.Catalog, error) {
+	bound, done := s.bind(ctx)
+	defer done()
+	round := s.countRollback()
+	release, err := s.takeTurn(bound)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	s.releaseSalvage()
+
+	// The catalog says how the round has ended. Its outcome may be lost, since the swap fences
+	// the generation in which the ranks are talking.
+	roundErr := s.agreeToRollBack(bound, round, to)
+	var cat *catalog.Catalog
+	bound, cancel := wait.Limit(bound, s.cfg.Timeout)
+	defer cancel()
+	err = wait.Retry(bound, wait.Briefly, func() (err error) {
+		cat, err = catalog.Load(bound, s.cfg.Store)
+		return err
+	})
+	if err != nil {
+		return nil, cmp.Or(roundErr, err)
+	}
+	if cat.Launch.ID != s.successorID() || cat.Phase != catalog.Forming {
+		return nil, cmp.Or(cat.Check(s.group.Term), roundErr, fault.ErrLostCatalog)
+	}
+	s.Halt()
+	s.drainer.Update(func(l *ledger.Ledger) { l.Observe(cat) }) // The figures then have the last commits.
+	s.drainer.Destination.Release()
+	return cat, nil
+}
+
+func (s *Session) countRollback() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rollbacks++
+	return fmt.Sprintf("rollback-%d", s.rollbacks)
+}
+
+// successorID is the id of the launch that a rollback of this session begins. Only the session's
+// own ranks know it, so no other process takes a seat there.
+func (s *Session) successorID() string { return "rollback of " + s.group.Term.Token.String() }
+
+func (s *Session) agreeToRollBack(ctx context.Context, round string, to Target) error {
+	ctx, unwatch := s.drainer.While(ctx, func(l *ledger.Ledger) error {
+		if s.cfg.Rank == 0 && l.Catalog().Launch.ID == s.successorID() { // It has yet to tell the others.
+			return nil
+		}
+		return l.CheckRanksMayAnswer()
+	})
+	defer unwatch()
+	ctx, cancel := s.pulse.Limit(ctx, s.cfg.Timeout)
+	defer cancel()
+	_, err := group.Agree(ctx, s.group, round, true, func([]bool) (bool, error) {
+		if err := s.awaitWanted(ctx, to); err != nil {
+			return false, err
+		}
+		return true, s.swapBack(ctx, to)
+	})
+	return err
+}
+
+// awaitWanted waits for the pending saves that must not be discarded: the one from which the job
+// has resumed, and one that the target names.
+func (s *Session) awaitWanted(ctx context.Context, to Target) error {
+	var wanted []format.ID
+	if s.draft != nil {
+		wanted = append(wanted, s.draft.Row.ID)
+	}
+	for _, save := range drain.View(s.drainer, (*ledger.Ledger).Queued) {
+		if to.Names(save.ID, save.Step) {
+			wanted = append(wanted, save.ID)
+		}
+	}
+	for _, id := range wanted {
+		if err := s.drainer.Wait(ctx, id); err != nil && !errors.Is(err, fault.ErrAbandoned) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) swapBack(ctx context.Context, to Target) error {
+	next := s.cfg.NewLaunch(s.successorID())
+	var target format.ID
+	cat, err := upkeep.UpdateMakingRoom(ctx, s.cfg.Store, func(c *catalog.Catalog) error {
+		if c.Launch.Token == next.Token { // An earlier try has landed.
+			return nil
+		}
+		row, err := to.Find(c)
+		if err != nil {
+			return err
+		}
+		target = row.ID
+		return c.RollbackJob(s.group.Term, target, catalog.ToolLaunch(""), next)
+	})
+	if err == nil {
+		upkeep.MarkRejected(ctx, s.cfg.Store, cat, target, s.cfg.Logger)
+	}
+	return err
+}
+
+// Succeed has a new session take over what outlasts a rollback: the figures, and any request to
+// stop. Call it before any other method.
+func (s *Session) Succeed(old *Session) {
+	earlier := old.Stats()
+	if row := s.drainer.Catalog().Latest(); row != nil {
+		earlier.LocalStep, earlier.CommittedStep = row.Step, row.Step
+	}
+	s.earlier, s.salvaged = &earlier, old.Salvaged()
+	s.pacer.Stop(old.pacer.Request())
+}
+
+func (s *Session) precedesRollback(id format.ID) bool {
+	return s.earlier != nil && id.Generation < s.group.Term.Generation
+}
+
+// checkSurvived fails unless a save from before the rollback is still a checkpoint.
+func (s *Session) checkSurvived(id format.ID) error {
+	if row := s.drainer.Catalog().Row(id); row == nil || row.Rejected {
+		return fmt.Errorf("%w: the job has rolled back since %s, which is not a checkpoint now", fault.ErrAbandoned, id)
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package session
+
+import (
+	"fmt"
+
+	"github.com/cairnckpt/cairn/internal/run/upkeep"
+)
+
+// warnOfMetrics tells of a Best rule whose metric no checkpoint has. It waits for a few commits,
+// since an evaluator may be about to score them. By default the rule keeps as many unscored.
+func (s *Session) warnOfMetrics() {
+	const patience = 3
+	if len(s.cfg.Policy.Best) == 0 {
+		return
+	}
+	if rows := s.drainer.Catalog().Rows; len(rows) >= patience || s.Stats().Commits >= patience {
+		for _, warning := range upkeep.UnknownMetrics(s.cfg.Policy, rows) {
+			s.cfg.Warn(warning)
+		}
+	}
+}
+
+// warnOfUnstoredWork tells of training that a clean Close leaves out of the store.
+func (s *Session) warnOfUnstoredWork() {
+	const advice = "set Schedule.LastStep, or save the last step without LocalOnly"
+	last, stats := s.latestWrite(), s.Stats()
+	if last != nil && last.localOnly && (stats.Commits == 0 || stats.CommittedStep != last.header.Step) {
+		s.cfg.Warn(fmt.Sprintf("the save of step %d is only in the spool, and is lost with the disks unless `cairn drain` or the next job uploads it; %s",
+			last.header.Step, advice))
+	}
+	if step, asked := s.pacer.LastAnswered(); asked && s.pacer.WhyStopped() == "" && (last == nil || step > last.header.Step) {
+		s.cfg.Warn(fmt.Sprintf("the job closed after step %d, which was not saved; %s", step, advice))
+	}
+}
