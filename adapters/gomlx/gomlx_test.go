@@ -23,7 +23,6 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/shard"
-	"github.com/cairnckpt/cairn/tier/dir"
 )
 
 type flavour string
@@ -163,21 +162,13 @@ func TestAttach(t *testing.T) {
 
 // join returns a job, and a function that closes it and lists its checkpoints.
 func join(t *testing.T, schedule checkpoint.Schedule) (*checkpoint.Job, func() []int64) {
-	store, err := dir.Open(t.TempDir(), dir.Options{})
-	must(t, err)
-	job, err := checkpoint.Join(t.Context(), checkpoint.Config{Store: store, Spool: t.TempDir(), World: 1, Schedule: schedule})
+	cfg := newConfig(t, schedule)
+	job, err := checkpoint.Join(t.Context(), cfg)
 	must(t, err)
 	t.Cleanup(func() { must(t, job.Close()) })
-	return job, func() (steps []int64) {
+	return job, func() []int64 {
 		must(t, job.Close())
-		run, err := checkpoint.OpenRun(t.Context(), store, checkpoint.RunOptions{})
-		must(t, err)
-		list, err := run.List(t.Context())
-		must(t, err)
-		for _, c := range list {
-			steps = append(steps, c.Step)
-		}
-		return steps
+		return committedSteps(t, cfg.Store)
 	}
 }
 

@@ -16,6 +16,9 @@ import (
 // variable and hyperparameter that was saved, and leaves any others. Call it
 // before train.NewLoop, which reads the global step.
 //
+// [checkpoint.Restored.Unloaded] has the extra values that were saved and not asked
+// for. It never has a variable, even one that the model no longer uses.
+//
 // The store is changed only once every rank has verified all that it read.
 func Restore(ctx context.Context, job *checkpoint.Job, store *model.Store, extra shard.State) (from checkpoint.Restored, found bool, err error) {
 	var saved contents
@@ -23,14 +26,18 @@ func Restore(ctx context.Context, job *checkpoint.Job, store *model.Store, extra
 		saved, err = read(ctx, snapshot, store, extra)
 		return err
 	})
-	if err != nil || !found {
+	if err != nil {
 		return from, found, err
+	}
+	if !found {
+		return from, false, checkExtra(extra)
 	}
 	return from, true, saved.apply(store)
 }
 
-// Load is [Restore] without a job: for evaluation, serving or a warm start. The
-// source is typically a [checkpoint.Snapshot].
+// Load is [Restore] without a job: for evaluation or serving, or within
+// [checkpoint.Job.RollbackFunc]. The source is typically a [checkpoint.Snapshot].
+// It loads the global step and the optimiser too, so fine-tune with [WarmStart].
 func Load(ctx context.Context, src shard.Source, store *model.Store, extra shard.State) error {
 	saved, err := read(ctx, src, store, extra)
 	if err != nil {

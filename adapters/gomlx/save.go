@@ -4,82 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/gomlx/compute/shapes"
-	"github.com/gomlx/gomlx/core/tensors"
 	"github.com/gomlx/gomlx/ml/model"
-	"github.com/gomlx/gomlx/ml/train"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// ErrStopped ends a loop when the job's schedule says to stop, as on SIGTERM.
-// The step has been saved: close the job and exit.
-var ErrStopped = errors.New("training was asked to stop")
-
 const (
 	paramsName    = "gomlx.params"
 	trainableAttr = "trainable"
 	metricsScope  = "/metrics/"
-
-	// hookPriority runs Cairn's hooks late, so that a save includes what the other
-	// hooks did in its step.
-	hookPriority = 1 << 20
 )
-
-// Attach makes a loop save whenever the job's [checkpoint.Schedule] says so, and
-// at its end. A checkpoint's step is the model's global step, so with gradient
-// accumulation the schedule counts updates and not batches. A step whose loss is
-// NaN or infinite is never saved.
-//
-// The context and extra are used for as long as the loop runs.
-func Attach(ctx context.Context, job *checkpoint.Job, loop *train.Loop, extra shard.State) {
-	var seen int64   // the last global step that was offered to Due
-	var stored int64 // the last global step that was saved, and not as local-only
-	save := func(step int64, localOnly bool) error {
-		_, err := Save(ctx, job, step, loop.Trainer.Store(), extra, checkpoint.SaveOptions{LocalOnly: localOnly})
-		if err == nil && !localOnly {
-			stored = step
-		}
-		return err
-	}
-	loop.OnStart("cairn", hookPriority, func(*train.Loop, train.Dataset) error {
-		seen = loop.Trainer.GlobalStep()
-		stored = seen
-		if seen > 0 && loop.LoopStep == 0 {
-			return errors.New("the loop was made before the model was restored: call Restore before train.NewLoop")
-		}
-		_, err := describe(loop.Trainer.Store(), extra) // fail now, and not hours later
-		return err
-	})
-	loop.OnStep("cairn", hookPriority, func(_ *train.Loop, metrics []*tensors.Tensor) error {
-		// The loop fails on such a loss, but only after it has run its hooks.
-		loss := shapes.ConvertTo[float64](metrics[0].Value())
-		step := loop.Trainer.GlobalStep()
-		if step == seen || math.IsNaN(loss) || math.IsInf(loss, 0) {
-			return nil
-		}
-		seen = step
-		due, err := job.Due(ctx, step)
-		if err == nil && due.Save {
-			err = save(step, due.LocalOnly)
-		}
-		if err == nil && due.Stop {
-			return ErrStopped
-		}
-		return err
-	})
-	loop.OnEnd("cairn", hookPriority, func(*train.Loop, []*tensors.Tensor) error {
-		if seen == stored {
-			return nil
-		}
-		return save(seen, false)
-	})
-}
 
 // Save is [checkpoint.Job.SaveWith] for a model, for a trainer that has its own
 // loop. Call it between steps. It refuses [checkpoint.ModeBorrow], since GoMLX frees
@@ -129,6 +69,20 @@ func newState(extra shard.State, params *map[string]param) (shard.State, error) 
 		state[name] = value
 	}
 	return state, nil
+}
+
+// checkExtra finds what the first save would refuse, such as a field that [shard.Of] cannot keep.
+func checkExtra(extra shard.State) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(extra)) {
+		check := extra[name].Check
+		if check == nil {
+			continue
+		}
+		if why := check(); why != nil {
+			err = errors.Join(err, fmt.Errorf("%w: the extra value %q: %w", shard.ErrInvalid, name, why))
+		}
+	}
+	return err
 }
 
 func isVariable(name string) bool { return strings.HasPrefix(name, "/") }

@@ -52,7 +52,7 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 		Spool:      spool,
 		FastResume: true,
 		Keep:       retention.Policy{Last: 3},
-		Schedule:   checkpoint.Schedule{EverySteps: every, Signals: []os.Signal{syscall.SIGTERM}},
+		Schedule:   checkpoint.Schedule{LastStep: int64(steps), EverySteps: every, Signals: []os.Signal{syscall.SIGTERM}},
 	})
 	if err != nil {
 		return err
