@@ -12,6 +12,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/cairnckpt/cairn/examples/internal/model"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/shard/safetensors"
+	"github.com/cairnckpt/cairn/shard/warm"
 	"github.com/cairnckpt/cairn/tier/open"
 )
 
@@ -32,12 +34,12 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(context.Background(), *from, *tensor, *store, *steps); err != nil {
+	if err := run(context.Background(), os.Stdout, *from, *tensor, *store, *steps); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, path, tensor, location string, steps int64) (err error) {
+func run(ctx context.Context, out io.Writer, path, tensor, location string, steps int64) (err error) {
 	store, err := open.URL(ctx, location)
 	if err != nil {
 		return err
@@ -56,13 +58,13 @@ func run(ctx context.Context, path, tensor, location string, steps int64) (err e
 		return err
 	}
 	if found {
-		fmt.Println("resumed from step", from.Step)
+		fmt.Fprintln(out, "resumed from step", from.Step)
 	} else {
-		// A rename is a map key. What is left out, here Adam's moments, stays as it is.
-		if err := warmStart(ctx, path, shard.State{tensor: shard.Converted(state["weights"])}); err != nil {
+		report, err := warmStart(ctx, path, tensor, state)
+		if err != nil {
 			return err
 		}
-		fmt.Println("started from", path)
+		fmt.Fprintf(out, "started from %s: %v\n", path, report)
 	}
 
 	for step := from.Step + 1; step <= steps; step++ {
@@ -71,18 +73,24 @@ func run(ctx context.Context, path, tensor, location string, steps int64) (err e
 			if _, err := job.Save(ctx, step, state); err != nil {
 				return err
 			}
-			fmt.Printf("rank %d step %d loss %.4f\n", job.Rank(), step, loss)
+			fmt.Fprintf(out, "rank %d step %d loss %.4f\n", job.Rank(), step, loss)
 		}
 	}
 	return nil
 }
 
 // warmStart reads only this rank's rows. A [checkpoint.Snapshot] of another run
-// has the same Load.
-func warmStart(ctx context.Context, path string, state shard.State) error {
+// would serve as the source just as well.
+func warmStart(ctx context.Context, path, tensor string, state shard.State) (warm.Report, error) {
 	files, err := safetensors.Open(path)
 	if err != nil {
-		return err
+		return warm.Report{}, err
 	}
-	return errors.Join(files.Load(ctx, state), files.Close())
+	// Adam's moments are not published, so they get no name and stay as they are.
+	names := map[string]string{"weights": tensor}
+	report, err := warm.Start(ctx, files, state, warm.Options{
+		Rename:  func(name string) string { return names[name] },
+		Convert: true,
+	})
+	return report, errors.Join(err, files.Close())
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
@@ -29,12 +30,16 @@ func TestStartsFromBF16AndThenResumes(t *testing.T) {
 	ctx, path, location := t.Context(), filepath.Join(t.TempDir(), "model.safetensors"), t.TempDir()
 	must(t, os.WriteFile(path, file, 0o600))
 
-	if err := run(ctx, path, "no such name", location, 10); !errors.Is(err, shard.ErrMismatch) {
+	var out strings.Builder
+	if err := run(ctx, &out, path, "no such name", location, 10); !errors.Is(err, shard.ErrMismatch) {
 		t.Errorf("with a wrong name: got %v, want ErrMismatch", err)
 	}
-	must(t, run(ctx, path, "head.w", location, 10))
+	must(t, run(ctx, &out, path, "head.w", location, 10))
+	if !strings.Contains(out.String(), "adam.mean") {
+		t.Errorf("the report does not name what was left as it was:\n%s", &out)
+	}
 	must(t, os.Remove(path)) // a restart has no need of it
-	must(t, run(ctx, path, "head.w", location, 20))
+	must(t, run(ctx, &out, path, "head.w", location, 20))
 	for step := range int64(20) {
 		want.Train(step + 1)
 	}
