@@ -147,10 +147,11 @@ func (b *bench) shapedLink(ctx context.Context) error {
 
 func (b *bench) clientCPU(ctx context.Context) error {
 	return b.withTransfers(ctx, []checkpoint.Compression{checkpoint.CompressOff}, func(x *transfers) error {
-		if err := b.interleave(ctx, 0, x.cairn(checkpoint.CompressOff, conditions{}), x.rcloneDefault); err != nil {
+		if err := b.interleave(ctx, 0, x.cairn(checkpoint.CompressOff, conditions{}), x.scanForNaN, x.rcloneDefault); err != nil {
 			return err
 		}
 		b.atMost("upload CPU / rclone's", b.median("CPU of upload: Cairn, off")/b.median("CPU of upload: rclone"), 0.25)
+		b.atMost("CPU of the scan for NaN / the drain's", b.median("CPU of the scan for NaN")/b.median("CPU of upload: Cairn, off"), 0.05)
 		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn, off")/b.median("CPU of download: rclone"), 1)
 		return nil
 	})
