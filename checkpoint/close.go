@@ -17,7 +17,7 @@ import (
 // If a device or a stream hangs, Close leaves that call behind. The buffers of a
 // [ModeBorrow] save are then free only once [Job.WaitLocal] has returned.
 func (j *Job) Close() error {
-	err := j.close()
+	_, err := j.close()
 	// This is outside j.close, because OnProgress may call Abort, which waits for that.
 	due := j.progressDue.Swap(false)
 	if due && j.cfg.OnProgress != nil {

@@ -40,7 +40,8 @@ var (
 	ErrSpoolFull = fault.ErrSpoolFull
 	// ErrNoSpace means that a disk is full. No checkpoint was harmed.
 	ErrNoSpace = tier.ErrNoSpace
-	// ErrStopped means that [Train] was told to stop before its last step, and has saved.
+	// ErrStopped means that a training loop, such as [Train], was told to stop before its
+	// last step, and has saved.
 	ErrStopped = fault.ErrStopped
 	// ErrOtherRun means that the store's run has another name than [Config.RunName].
 	ErrOtherRun = fault.ErrOtherRun

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/job/join"
@@ -35,7 +36,7 @@ type Job struct {
 	life        context.Context // ends then too, or once the session has closed
 	abort, end  context.CancelCauseFunc
 	background  sync.WaitGroup
-	close       func() error
+	close       func() (struct{}, error)
 	progressDue atomic.Bool // The last call to OnProgress is still to be made.
 }
 
@@ -95,9 +96,9 @@ func (j *Job) join(ctx context.Context) error {
 		unlisten()
 		return err
 	}
-	j.close = sync.OnceValue(func() error {
+	j.close = wait.Once(func() (struct{}, error) {
 		defer unlisten()
-		return j.shutDown()
+		return struct{}{}, j.shutDown()
 	})
 	if j.cfg.OnProgress != nil {
 		j.background.Go(j.reportProgress)

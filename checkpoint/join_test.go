@@ -1,7 +1,10 @@
 package checkpoint_test
 
 import (
+	"context"
+	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -102,5 +105,61 @@ func TestAnImmutableStoreFailsJoinAtOnce(t *testing.T) {
 		var swaps atomic.Int64
 		s.fail(tier.ErrProtected, func(_ int, op memstore.Op) bool { return op.Kind == memstore.OpSwap && swaps.Add(1) > 1 })
 		s.within(promptly, func() { s.all(s.tryLaunch(3), tier.ErrProtected) })
+	})
+}
+
+// wantRefused fails unless every rank of a launch soon gives an error, and none has written to the store.
+func (s *site) wantRefused(kind error, edit func(*checkpoint.Config), words ...string) {
+	s.Helper()
+	s.within(30*time.Second, func() {
+		s.all(s.tryLaunch(3, edit, func(c *checkpoint.Config) {
+			c.Store = memstore.Intercept(s.store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
+				if !slices.Contains([]string{memstore.OpRead, memstore.OpLoad, memstore.OpList}, op.Kind) {
+					s.Errorf("a launch that is refused made the request %+v", op)
+				}
+				return do(ctx)
+			})
+		}), kind, words...)
+	})
+}
+
+func refuseLive(c *checkpoint.Config) { c.RefuseLive = true }
+
+func TestRefuseLiveLeavesALiveJobAlone(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(2, refuseLive)
+		m.commit(10)
+		s.wantRefused(checkpoint.ErrBusy, refuseLive, "generation 1 is alive")
+		m.commit(20)
+		m.close()
+		s.within(promptly, func() { m = s.launch(3, refuseLive).restore(20) })
+		m.saveWith(30, checkpoint.SaveOptions{LocalOnly: true})
+		m.crash()
+		s.within(90*time.Second, func() { s.launch(3, refuseLive).restore(30) })
+	})
+}
+
+func TestOfTwoLaunchesThatRefuseALiveJobOnlyOneStarts(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.launch(1).crash()
+		errs := parallel(2, func(int) error { return second(s.join(0, 1, refuseLive)) })
+		if (errs[0] == nil) == (errs[1] == nil) {
+			s.Fatalf("got %v", errs)
+		}
+		s.is(errors.Join(errs...), checkpoint.ErrBusy)
+	})
+}
+
+func TestARunOfAnotherNameIsRefused(t *testing.T) {
+	named := func(name string) func(*checkpoint.Config) { return func(c *checkpoint.Config) { c.RunName = name } }
+	onSite(t, func(s *site) {
+		s.launch(1, named("lama")).close() // A name counts only once the run has a checkpoint or a job.
+		m := s.launch(2, named("llama"))
+		s.wantRefused(checkpoint.ErrOtherRun, named("gpt"), `"llama"`, `"gpt"`)
+		m.commit(10)
+		m.close()
+		s.launch(1).restore(10).close()
+		s.wantRefused(checkpoint.ErrOtherRun, named("gpt"), `"llama"`)
+		s.launch(3, named("llama")).restore(10)
 	})
 }

@@ -62,7 +62,9 @@ func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, fo
 
 // RestoreFunc is [Job.Restore] for a trainer that must see what was saved before
 // it can say what to load. It calls load with the checkpoint, which is valid for
-// that call, and again with an older one if any rank finds it corrupt.
+// that call, and again with an older one if any rank finds it corrupt. The function
+// may load any number of states. A name counts as loaded if any rank has loaded any part of
+// it, or any rank's value of it.
 func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snapshot) error) (from Restored, found bool, err error) {
 	current, err := j.sessions.settled(ctx)
 	if err != nil {

@@ -12,14 +12,15 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// Rollback takes the running job back to a checkpoint, such as [NoNaN] after a loss spike. It
+// Rollback takes the running job back to a checkpoint, as after a loss spike. It
 // discards the job's saves that have not committed, makes the checkpoint the run's latest, and
 // loads it into state. Later checkpoints become [StatusRejected], and no restart brings them back.
 // Train on from the step that it returns.
 //
-// Every rank calls it, and it waits for them all. Rank 0's selector counts. If that is [AtStep] or
-// [WithID], and names a save that is still being uploaded, the save commits first. A local-only
-// save cannot be chosen.
+// Every rank calls it, and it waits for them all. Rank 0's selector counts. It waits for a save
+// that is still being uploaded only if [AtStep] or [WithID] names that, or if there is nothing else
+// to choose. A local-only save cannot be chosen. Weights can be ruined before they are NaN, so
+// prefer the step of the last save at which the loss was calm to [NoNaN].
 //
 // If there is no such checkpoint, nothing has changed and the job can go on. If the load fails, the
 // rollback stands, and [Job.Restore] can be tried. If the ranks lose each other in between, it

@@ -14,7 +14,8 @@ import (
 // Schedule says when [Job.Due] asks for a save or a stop. A save is due when any
 // of the first five fields says so, and at each multiple of the EverySteps of [Config.Keep].
 type Schedule struct {
-	// LastStep asks for a save to the store and a stop, at that step or the first after it.
+	// LastStep asks for a save to the store and a stop, at that step or the first after it. A run
+	// that has reached it is finished, so make it the bound of the loop too.
 	LastStep int64
 	// EverySteps asks for a save at each step that is a multiple of it.
 	EverySteps int64

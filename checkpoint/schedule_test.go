@@ -10,6 +10,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -123,4 +124,59 @@ func TestDueGivesTheErrorThatEndedARound(t *testing.T) {
 		}
 		s.Error("Due never failed")
 	})
+}
+
+func TestDueAsksForEveryMilestone(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Schedule = checkpoint.Schedule{LocalEverySteps: 10, Every: 33 * time.Second}
+		s.config.Keep = retention.Policy{EverySteps: 100}
+		m := s.launch(2)
+		m.train(500, eachSecond)
+		m.close()
+		s.wantSteps(100, 200, 300, 400, 500)
+	})
+}
+
+func TestTheLastStepIsStoredAndEndsTheJob(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Schedule = checkpoint.Schedule{EverySteps: 100, LocalEverySteps: 3, LastStep: 333, Stop: make(chan struct{})}
+		m := s.launch(3)
+		m.train(1000, eachSecond)
+		m.close()
+		m.wantWarning()
+		s.wantSteps(100, 200, 300, 333)
+		if why := m.jobs[2].WhyStopped(); why != checkpoint.StopLastStep {
+			s.Errorf("it stopped for %q", why)
+		}
+
+		// A run that is finished saves nothing more, and one that goes in strides saves the step that it reaches.
+		for last, want := range map[int64]checkpoint.Due{333: {Stop: true}, 335: {Save: true, Stop: true}, 400: {}} {
+			s.config.Schedule.LastStep = last
+			if due, err := s.launch(1).restore(333).jobs[0].Due(s.ctx, 341); err != nil || due != want {
+				s.Errorf("with the last step %d, got %+v and %v", last, due, err)
+			}
+		}
+	})
+}
+
+func TestCloseWarnsOfWorkThatIsNotInTheStore(t *testing.T) {
+	for last, want := range map[int64][]string{
+		90:  {"step 90 is only in the spool", "LastStep"},
+		103: {"after step 103, which was not saved", "LastStep"},
+		100: nil,
+	} {
+		t.Run(fmt.Sprint(last), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.config.Schedule = checkpoint.Schedule{EverySteps: 100, LocalEverySteps: 10}
+				m := s.launch(2)
+				m.train(last, eachSecond)
+				m.close()
+				m.wantWarning(want...)
+				m = s.launch(2).restore(last / 10 * 10)
+				s.ok(m.each(func(job *checkpoint.Job) error { return second(job.Due(s.ctx, last/10*10)) })...)
+				m.close()
+				m.wantWarning()
+			})
+		})
+	}
 }

@@ -47,6 +47,7 @@ func randomRun(r *rand.Rand, n int) []retention.Checkpoint {
 			Pins:     pick(r, nil, nil, nil, nil, nil, nil, []string{"pin"}),
 			Unusable: pick(r, "", "", "", "", "damaged", "rejected"),
 			Class:    pick(r, "", pick(r, classes...)),
+			Diverged: r.IntN(3) == 0, History: r.Int64N(2),
 		}
 		for range r.IntN(4) {
 			run[i].Extents = append(run[i].Extents, retention.Extent{Key: strconv.Itoa(r.IntN(n)), Bytes: r.Int64N(50)})
@@ -59,10 +60,14 @@ func randomRun(r *rand.Rand, n int) []retention.Checkpoint {
 func protected(run []retention.Checkpoint, i int) bool {
 	good := func(c retention.Checkpoint) bool { return c.Unusable == "" }
 	restorable := func(c retention.Checkpoint) bool { return good(c) && c.Class != retention.Archive }
+	sound := func(c retention.Checkpoint) bool { return good(c) && !c.Diverged }
+	wayBack := func(c retention.Checkpoint) bool { return restorable(c) && !c.Diverged }
 	c, newer := run[i], run[i+1:]
 	return len(c.Pins) > 0 || !slices.ContainsFunc(run, good) ||
 		c.Unusable != "rejected" && !slices.ContainsFunc(newer, good) ||
-		restorable(c) && !slices.ContainsFunc(newer, restorable)
+		restorable(c) && !slices.ContainsFunc(newer, restorable) ||
+		sound(c) && !slices.ContainsFunc(newer, sound) ||
+		wayBack(c) && !slices.ContainsFunc(newer, wayBack)
 }
 
 func totalBytes(run []retention.Checkpoint) (total int64) {

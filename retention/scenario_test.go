@@ -114,6 +114,10 @@ func parseCheckpoint(fields []string) retention.Checkpoint {
 			c.Pins = append(c.Pins, value)
 		case "damaged", "rejected":
 			c.Unusable = key
+		case "diverged":
+			c.Diverged = true
+		case "history":
+			c.History = must(strconv.ParseInt(value, 10, 64))
 		case "hot", "cool", "cold", "archive":
 			c.Class = retention.Class(key)
 		case "needs":

@@ -20,8 +20,9 @@ import (
 //	A nil pointer, or a mutex           is left out
 //
 // The fourth kind is any map or slice that holds no tensor, pointer or tagged field. A restore
-// allocates nothing else, so build the model first. What two pointers share is described once,
-// under the first name. Numbers, strings and generators must be equal on all ranks unless they
+// allocates nothing else, so build the model first. What two pointers lead to is described once,
+// under the first name, but each slice of numbers is saved even if another views the same memory.
+// Numbers, strings and generators must be equal on all ranks unless they
 // are per-rank, and a save in which they differ is refused.
 //
 // A field's tag gives it another name, options, or both, as in `cairn:"wte,bf16"`:

@@ -93,6 +93,22 @@ func TestACaughtSignalStopsEveryRank(t *testing.T) {
 	})
 }
 
+func TestACrashEndsACloseThatIsWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var cluster checkpointtest.Cluster
+		time.AfterFunc(95*time.Second, func() {
+			release := cluster.HoldUploads()
+			defer release()
+			time.Sleep(time.Minute)
+			cluster.Crash()
+		})
+		if _, err := launch(t, &cluster, 1); !errors.Is(err, checkpointtest.ErrCrashed) {
+			t.Error(err)
+		}
+		time.Sleep(time.Minute)
+	})
+}
+
 func TestARankThatFailsEndsTheLaunchAndLeavesNoGoroutine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var cluster checkpointtest.Cluster

@@ -62,14 +62,14 @@ func damage(ts *testscript.TestScript, args []string) {
 	ts.Check(os.WriteFile(shards[0], data, 0o600))
 }
 
-// train [-keep N] [-cut] [-differ] STORE STEP... runs a job of two ranks, with the
+// train [-keep N] [-cut] [-differ] [-nan] STORE STEP... runs a job of two ranks, with the
 // spools $WORK/spool0 and $WORK/spool1. With -cut, rank 1 cannot upload its last
 // save, and the job dies without closing. With -differ, the ranks disagree on a
-// replicated tensor.
+// replicated tensor. With -nan, rank 1 has a NaN.
 func train(ts *testscript.TestScript, args []string) {
 	flags := flag.NewFlagSet("train", flag.ContinueOnError)
 	keep, cut := flags.Int("keep", 0, ""), flags.Bool("cut", false, "")
-	differ := flags.Bool("differ", false, "")
+	differ, nan := flags.Bool("differ", false, ""), flags.Bool("nan", false, "")
 	ts.Check(flags.Parse(args))
 	var steps []int64
 	for _, text := range flags.Args()[1:] {
@@ -109,6 +109,9 @@ func train(ts *testscript.TestScript, args []string) {
 				}
 				if *differ {
 					state["bn.mean"] = shard.Scalar(&rank)
+				}
+				if *nan && rank == 1 {
+					state["w"] = shard.Rows(shard.Mem([]float32{0, float32(math.NaN())}), rank, 2, 2)
 				}
 				id, err := jobs[rank].Save(ctx, step, state)
 				if err == nil && (!*cut || !last.Load()) {

@@ -72,3 +72,16 @@ package=./internal/data/peer rule strangers-are-turned-away TestAClientThatHasNo
 	'return seated' 'return seated || true'
 package=./internal/data/peer rule impostors-are-not-asked TestARankTalksOnlyToTheKeyInTheSeat internal/data/peer/tls.go \
 	'return key == members[rank].Key' 'return true'
+
+rule borrowed-nan TestNaNIsSeenInWhatIsBorrowedSalvagedCopiedOrRepaired internal/data/upload/scan.go \
+	'if !hasNaN[format.HashName(parts[i].Name)] {' 'if hasNaN != nil {'
+rule borrowed-as-another-type TestBytesThatAreBorrowedAsAnotherTypeAreScanned internal/data/upload/borrow.go \
+	'match.cleanAs != feed.DTypes[c.Part]' 'match.cleanAs == ""'
+rule clean-is-not-read-again TestWhatIsKnownToHaveNoNaNIsNotReadAgain internal/data/upload/borrow.go \
+	'match.cleanAs != feed.DTypes[c.Part]' 'true'
+rule torn-tensor TestCheckBorrowedFindsATensorThatChangesDuringItsSave internal/data/pack/borrowed.go \
+	'f.Chunks[i].Sum == was.Sum' 'i >= 0'
+rule scalars-are-compared TestAForgottenPerRankTagIsRefused shard/walk.go \
+	$'v.Compare = true\n\tw.add(n, v, place{at: n.value.Addr()' 'w.add(n, v, place{at: n.value.Addr()'
+package=./shard rule replaced-slice TestAStateThatIsKeptNoticesReplacedMemory shard/of.go \
+	'if slices.Equal(before, now) {' 'if len(before) == len(now) {'

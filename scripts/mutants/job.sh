@@ -150,3 +150,28 @@ rule failed-resume-is-not-fresh TestAFailedResumeIsNeverAFreshRun internal/job/s
 	'err == nil && next.Row == nil' 'false'
 rule commit-is-of-this-step TestACheckpointOfAnotherStepIsNotTakenForARanksSave internal/job/ledger/renumber.go \
 	'row.Step != e.series.Step' 'false'
+
+rule rollback-keeps-the-draft TestARollbackKeepsTheSaveFromWhichTheJobResumed internal/job/session/rollback.go \
+	'if s.draft != nil {' 'if false {'
+rule rollback-awaits-its-target TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
+	'err == nil && !to.Names(save.ID, save.Step)' 'err == nil'
+rule rollback-awaits-a-choice TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
+	'err == nil && !to.Names' '(err == nil || true) && !to.Names'
+rule rollback-outlives-a-repair TestNoRestartBringsBackWhatARollbackDiscarded internal/job/session/rollback.go \
+	'upkeep.MarkRejected(ctx, s.cfg.Store, cat, target, s.cfg.Logger)' '_ = cat'
+rule stop-outlives-a-rollback TestAStopOutlastsARollback internal/job/session/rollback.go \
+	's.pacer.Stop(old.pacer.Request())' ''
+rule unloaded-is-pinned TestWhatNoRankLoadedIsReportedAndKeptForAWeek internal/job/session/restore.go \
+	's.holdUnloaded(ctx, chosen)' 'nil'
+rule unloaded-draft-commits TestAResumedSaveWithUnloadedValuesSurvivesASecondCrash internal/job/session/unloaded.go \
+	'if chosen.IsDraft {' 'if false {'
+rule strict-restore TestAStrictRestoreRefusesToLeaveValuesOut internal/job/session/unloaded.go \
+	'if s.cfg.StrictRestore {' 'if false {'
+rule history-is-inherited TestTheBestAfterStartOverIsKeptBesideTheOldBest internal/job/session/restore.go \
+	'history = restored.Row.History' ''
+rule refuse-live TestRefuseLiveLeavesALiveJobAlone internal/job/join/refuse.go \
+	'case liveness == pulse.Live:' 'case false:'
+rule refuse-live-at-the-swap TestOfTwoLaunchesThatRefuseALiveJobOnlyOneStarts internal/job/join/lead.go \
+	'c.Term() != ended' 'false'
+rule milestones-are-due TestDueAsksForEveryMilestone internal/job/pace/pace.go \
+	'multiple(p.rules.Milestones)' 'false'

@@ -80,3 +80,8 @@ rule resume-keeps-the-protected TestAResumeKeepsTheProtectedSaveToo internal/run
 	'i == protected' 'i == protected && false'
 rule draft-is-checked TestASaveThatDoesNotFitTogetherIsNotResumedFrom internal/run/commit/draft.go \
 	'err = c.checkFit(ctx, shards, false)' 'c.layout, err = mergeLayouts(ctx, shards)'
+
+rule way-back-from-nan TestTheLastCheckpointWithoutNaNOutlivesRelaunches internal/run/upkeep/plan.go \
+	'Diverged: row.Diverged(),' ''
+rule best-of-each-history TestTheBestAfterStartOverIsKeptBesideTheOldBest internal/run/upkeep/plan.go \
+	'History:  row.History,' ''

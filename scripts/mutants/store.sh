@@ -62,3 +62,10 @@ mutate every-pending-launch-is-salvaged internal/store/catalog/lineage.go \
 	'return a.Generation < oldest }' \
 	'return a.Generation != oldest }' \
 	'was not salvaged'
+
+package=./internal/store/catalog rule replaced-job-rolls-back TestProtocol internal/store/catalog/protocol.go \
+	$'if err := c.Check(t); err != nil {\n\t\treturn err\n\t}\n\tif err := c.Rollback' 'if err := c.Rollback'
+rule rollback-rejects TestSimRollbacks internal/store/catalog/protocol.go \
+	'if err := c.Rollback(rollback, id); err != nil {' 'if _, err := c.requireRow(id); err != nil {'
+rule other-run TestARunOfAnotherNameIsRefused internal/store/catalog/catalog.go \
+	'name == c.Name ||' 'true ||'

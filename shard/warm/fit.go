@@ -25,6 +25,8 @@ func fit(v shard.Value, e *shard.Entry, allowResize bool) (_ shard.Value, cut bo
 		refit = flat
 	case len(v.Shape) != len(e.Shape):
 		return v, false, fmt.Errorf("%w; give it as many dimensions, as with the tag shape=Rows*Cols", mismatch)
+	case len(v.Shape) == 2 && v.Shape[0] == e.Shape[1] && v.Shape[1] == e.Shape[0]:
+		return v, false, fmt.Errorf("%w, so it is probably transposed; load it into a buffer of that shape, and transpose that", mismatch)
 	case !allowResize:
 		return v, false, fmt.Errorf("%w; AllowResize loads the part that both have", mismatch)
 	case e.DType.Bits()%8 != 0:

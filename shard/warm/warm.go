@@ -26,6 +26,7 @@ type Options struct {
 	AllowMissing bool
 	// AllowResize loads the elements that both have of a tensor that has grown or shrunk, and
 	// leaves the rest as they are. Give a matrix its real shape, or its rows will not line up.
+	// Nothing is transposed.
 	AllowResize bool
 	// Convert loads floats of another type, as [shard.Converted] does.
 	Convert bool
@@ -55,6 +56,7 @@ type plan struct {
 	entries  []shard.Entry
 	loads    []shard.State
 	used     map[string]int // how many values each of the source's names has been given to
+	absent   []string       // the names that the source was asked for, and lacks
 	report   Report
 	problems []error
 }
@@ -78,9 +80,12 @@ func newPlan(entries []shard.Entry, state shard.State, opts Options) (*plan, err
 			p.report.Unused = append(p.report.Unused, e.Name)
 		}
 	}
-	if len(p.used) == 0 {
-		p.problems = slices.Insert(p.problems, 0,
-			fmt.Errorf("%w: nothing would be loaded: the state has %s, and the source has %s", shard.ErrMismatch, some(names), some(p.report.Unused)))
+	if len(p.used) == 0 { // This says more than a complaint about each name would.
+		p.mismatch("nothing would be loaded: the state asks for %s, and the source has %s", some(p.absent), some(p.report.Unused))
+	} else if !opts.AllowMissing {
+		for _, name := range p.absent {
+			p.mismatch("the source has no %.200q; rename it, or set AllowMissing", name)
+		}
 	}
 	p.checkLoads()
 	return p, place.Problems(p.problems)
@@ -110,8 +115,8 @@ func (p *plan) add(name string, v shard.Value) {
 	i, found := place.Find(p.entries, source, v.Owner)
 	if !wanted || !found {
 		p.report.Missing = append(p.report.Missing, name)
-		if wanted && !p.AllowMissing {
-			p.mismatch("%.200q: the source has no %.200q; rename it, or set AllowMissing", name, source)
+		if wanted {
+			p.absent = append(p.absent, source)
 		}
 		return
 	}

@@ -98,12 +98,12 @@ func TestAGrownVocabularyANewLayerAndARenamedHeadTakeOneCall(t *testing.T) {
 func TestAMistakeIsNamedAndNothingIsTouched(t *testing.T) {
 	from := sources(t, published(), nil)[0]
 	for want, edit := range map[string]func(*warm.Options){
-		`"Model.h.1": the source has no "transformer.h.1"`: func(o *warm.Options) { o.AllowMissing = false },
-		"AllowResize loads":               func(o *warm.Options) { o.AllowResize = false },
-		"saved as F32[2], asked for as F": func(o *warm.Options) { o.Convert = false },
-		`starts with "transformer."`:      func(o *warm.Options) { o.Prefixes = map[string]string{"transformer.": "Model."} },
-		"nothing would be loaded":         func(o *warm.Options) { o.Prefixes, o.Rename = nil, nil },
-		"as many dimensions":              func(o *warm.Options) { o.Prefixes["Model.h.1"] = "transformer.h.0" },
+		`the source has no "transformer.h.1"`: func(o *warm.Options) { o.AllowMissing = false },
+		"AllowResize loads":                   func(o *warm.Options) { o.AllowResize = false },
+		"saved as F32[2], asked for as F":     func(o *warm.Options) { o.Convert = false },
+		`starts with "transformer."`:          func(o *warm.Options) { o.Prefixes = map[string]string{"transformer.": "Model."} },
+		"nothing would be loaded":             func(o *warm.Options) { o.Prefixes, o.Rename = nil, nil },
+		"as many dimensions":                  func(o *warm.Options) { o.Prefixes["Model.h.1"] = "transformer.h.0" },
 	} {
 		m, opts := newTuned(), everyOption()
 		edit(&opts)
@@ -111,6 +111,10 @@ func TestAMistakeIsNamedAndNothingIsTouched(t *testing.T) {
 		if !errors.Is(err, shard.ErrMismatch) || !strings.Contains(err.Error(), want) || !reflect.DeepEqual(m, newTuned()) {
 			t.Errorf("got %v and %+v, want %q", err, m, want)
 		}
+	}
+	transposed := shard.State{"transformer.wte": shard.Replicated(shard.Mem(make([]float32, 6)), 2, 3)}
+	if _, err := warm.Start(t.Context(), from, transposed, warm.Options{AllowResize: true}); err == nil || !strings.Contains(err.Error(), "transposed") {
+		t.Errorf("a transposed matrix gave %v", err)
 	}
 	broken := shard.Merge(shard.Of(newTuned()), shard.Of(&struct{ F func() }{}))
 	if _, err := warm.Start(t.Context(), from, broken, everyOption()); !errors.Is(err, shard.ErrInvalid) {

@@ -59,7 +59,7 @@ type Pacer struct {
 	cadence  int64         // 0 until the ranks have agreed on one
 	stopped  bool          // The ranks have agreed on a stop, and Due has said so.
 	why      Reason        // of the last answer, if that was to stop
-	finished bool          // The job has restored the last step, or a later one.
+	restored int64         // the step from which the job has gone on
 	position Position
 
 	request  Request // to stop, that this rank knows of
@@ -190,7 +190,7 @@ func (p *Pacer) answer(step int64) Answer {
 	p.changes = slices.DeleteFunc(p.changes, reached)
 	if p.rules.LastStep > 0 && step >= p.rules.LastStep {
 		p.why = AtLastStep
-		return Answer{Stop: true, Save: !p.finished}
+		return Answer{Stop: true, Save: p.restored < p.rules.LastStep}
 	}
 
 	multiple := func(n int64) bool { return n > 0 && step%n == 0 }
@@ -243,14 +243,14 @@ func (p *Pacer) propose(now moment, saving bool) {
 func (p *Pacer) Restored(step int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.finished = p.rules.LastStep > 0 && step >= p.rules.LastStep
+	p.restored = step
 }
 
-// LastAnswered returns the last step that was answered for, if there is one.
-func (p *Pacer) LastAnswered() (step int64, ok bool) {
+// Trained returns the last step that was answered for, if that is past the one that was restored.
+func (p *Pacer) Trained() (step int64, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.last.step, p.position.Answers > 0
+	return p.last.step, p.last.step > p.restored
 }
 
 // Saved tells the pacer how long a save stalled training.

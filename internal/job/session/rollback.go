@@ -94,19 +94,24 @@ func (s *Session) agreeToRollBack(ctx context.Context, round string, to Target) 
 }
 
 // awaitWanted waits for the pending saves that must not be discarded: the one from which the job
-// has resumed, and one that the target names.
+// has resumed, one that the target names, and any that may give it something to choose.
 func (s *Session) awaitWanted(ctx context.Context, to Target) error {
-	var wanted []format.ID
-	if s.draft != nil {
-		wanted = append(wanted, s.draft.Row.ID)
+	await := func(id format.ID) error {
+		if err := s.drainer.Wait(ctx, id); !errors.Is(err, fault.ErrAbandoned) {
+			return err
+		}
+		return nil
 	}
-	for _, save := range drain.View(s.drainer, (*ledger.Ledger).Queued) {
-		if to.Names(save.ID, save.Step) {
-			wanted = append(wanted, save.ID)
+	if s.draft != nil {
+		if err := await(s.draft.Row.ID); err != nil {
+			return err
 		}
 	}
-	for _, id := range wanted {
-		if err := s.drainer.Wait(ctx, id); err != nil && !errors.Is(err, fault.ErrAbandoned) {
+	for _, save := range drain.View(s.drainer, (*ledger.Ledger).Queued) {
+		if _, err := to.Find(s.drainer.Catalog()); err == nil && !to.Names(save.ID, save.Step) {
+			continue
+		}
+		if err := await(save.ID); err != nil {
 			return err
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 )
 
-// warnOfMetrics tells of a Best rule whose metric no checkpoint has. It waits for a few commits,
+// warnOfMetrics has rank 0 tell of a Best rule whose metric no checkpoint has. It waits for a few commits,
 // since an evaluator may be about to score them. By default the rule keeps as many unscored.
 func (s *Session) warnOfMetrics() {
 	const patience = 3
-	if len(s.cfg.Policy.Best) == 0 {
+	if len(s.cfg.Policy.Best) == 0 || s.cfg.Rank != 0 {
 		return
 	}
 	if rows := s.drainer.Catalog().Rows; len(rows) >= patience || s.Stats().Commits >= patience {
@@ -22,13 +22,13 @@ func (s *Session) warnOfMetrics() {
 
 // warnOfUnstoredWork tells of training that a clean Close leaves out of the store.
 func (s *Session) warnOfUnstoredWork() {
-	const advice = "set Schedule.LastStep, or save the last step without LocalOnly"
+	const advice = "if training has ended, set Schedule.LastStep, or save the last step without LocalOnly"
 	last, stats := s.latestWrite(), s.Stats()
 	if last != nil && last.localOnly && (stats.Commits == 0 || stats.CommittedStep != last.header.Step) {
 		s.cfg.Warn(fmt.Sprintf("the save of step %d is only in the spool, and is lost with the disks unless `cairn drain` or the next job uploads it; %s",
 			last.header.Step, advice))
 	}
-	if step, asked := s.pacer.LastAnswered(); asked && s.pacer.WhyStopped() == "" && (last == nil || step > last.header.Step) {
+	if step, trained := s.pacer.Trained(); trained && s.pacer.WhyStopped() == "" && (last == nil || step > last.header.Step) {
 		s.cfg.Warn(fmt.Sprintf("the job closed after step %d, which was not saved; %s", step, advice))
 	}
 }

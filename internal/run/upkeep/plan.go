@@ -97,7 +97,7 @@ func UnknownMetrics(policy retention.Policy, rows []catalog.Row) (warnings []str
 			return ok && row.History == rows[len(rows)-1].History
 		}
 		if len(rows) > 0 && !slices.ContainsFunc(rows, scored) {
-			warnings = append(warnings, fmt.Sprintf("no checkpoint has the metric %q; check its name, or Best will not keep the best", rule.Metric))
+			warnings = append(warnings, fmt.Sprintf("no checkpoint has the metric %q; unless an evaluator is to add it, check its name, or Best will not keep the best", rule.Metric))
 		}
 	}
 	return warnings

@@ -165,6 +165,10 @@ func (s *script) change(c *Catalog, a arguments) error {
 		return c.Discard(s.launch(a[1], ToolLaunch("")), force)
 	case "rollback":
 		return c.Rollback(s.launch(a[1], ToolLaunch("")), s.id(a[2]))
+	case "rollback-job":
+		return c.RollbackJob(s.terms[a[1]], s.id(a[2]), ToolLaunch(""), s.launch(a[3], NewLaunch("", 1)))
+	case "name":
+		return c.SetName(a.option("as"))
 	case "repair":
 		*c = *c.BeginRepair()
 		for _, id := range s.ids(a.option("unread")) {
@@ -194,6 +198,8 @@ func (s *script) changeRow(c *Catalog, id format.ID, a arguments) error {
 	case "inherit": // from a run in which the original has the given marks
 		original := Row{ID: id, Pins: Marks{{Name: a.option("pin")}, {Name: ReaderPin + "1"}}, Tags: Marks{{Name: a.option("tag")}}}
 		c.Inherit(id, &Catalog{Run: otherRun(), Rows: []Row{original}}, &original, s.now)
+	case "unloaded":
+		c.PinUnloaded(id, s.now.Add(time.Hour), s.now)
 	case "damage":
 		c.MarkDamaged(id, s.id(cmp.Or(a.option("in"), a[1])), "rot")
 	case "clear":
