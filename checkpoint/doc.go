@@ -2,7 +2,8 @@
 //
 // A run is one training history, kept in one store. A job is the processes that are
 // training it now, and each of them is a rank. A trainer calls [Join] on every rank,
-// then [Job.Restore], then [Job.Save] as it goes, and [Job.Close] at the end.
+// then [Job.Restore], then [Job.Save] as it goes, and [Job.Close] at the end. [Train] is
+// that whole loop in one call.
 //
 // Save returns when the rank's part of the state, its shard, is safe in the spool, a
 // directory on the local disk. The shard is uploaded to the store in the background.
@@ -13,6 +14,7 @@
 // Everything else, from an evaluator to a script that prunes, calls [OpenRun].
 // Joining a run stops the job that was running it; opening one does not.
 //
-// Package [github.com/cairnckpt/cairn/shard] describes state, and package
-// [github.com/cairnckpt/cairn/tier/open] opens a store.
+// Package [github.com/cairnckpt/cairn/shard] describes state, package
+// [github.com/cairnckpt/cairn/tier/open] opens a store, and package
+// [github.com/cairnckpt/cairn/checkpoint/checkpointtest] crashes a trainer in a test.
 package checkpoint

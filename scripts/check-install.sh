@@ -42,9 +42,10 @@ try() (
 	cp "$work/main.go" .
 	go mod init example.com/trainer 2>/dev/null
 	go get "$module/checkpoint@$version" "$module/tier/open@$version" 2> >(grep -vE '^go: (downloading|added)' >&2)
-	go run . run spool | grep -x 'starting after step 0'
+	go run . run spool | grep -x 'finished at sample 4585'
 	rm -r spool
-	go run . run spool | grep -x 'starting after step 1000'
+	go run . run spool | grep -x 'finished at sample 4585'
+	"$GOBIN/cairn" ls run | tail -n 1 | grep '^1-10 ' # The second run restored, and so saved nothing.
 	"$GOBIN/cairn" verify run
 	echo "Installed through $route."
 )

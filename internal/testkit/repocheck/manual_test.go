@@ -20,22 +20,53 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
+// snippets returns the blocks of Go on a page.
+func snippets(t *testing.T, page string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(read(t, root+"/"+page), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if blocks == nil {
+		t.Fatalf("%s has no Go", page)
+	}
+	return blocks
+}
+
 func TestTheProgramInTheREADMESavesAndResumes(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(read(t, root+"/README.md"), -1)
+	blocks := snippets(t, "README.md")
 	if len(blocks) != 1 {
 		t.Fatalf("the README has %d blocks of Go, and this test knows of one", len(blocks))
 	}
 	dir := t.TempDir()
 	source, program := filepath.Join(dir, "main.go"), filepath.Join(dir, "trainer.exe")
-	if err := os.WriteFile(source, []byte(blocks[0][1]), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	goCommand(t, "build", "-o", program, source)
-	for _, want := range []string{"starting after step 0\n", "starting after step 1000\n"} {
+	// The second run has a step that fails, so it can only get its result from the checkpoint.
+	for _, code := range []string{blocks[0], strings.Replace(blocks[0], "return nil", "return os.ErrInvalid", 1)} {
+		if err := os.WriteFile(source, []byte(code), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		goCommand(t, "build", "-o", program, source)
 		cmd := exec.CommandContext(t.Context(), program, filepath.Join(dir, "store"), t.TempDir())
 		cmd.Env = []string{}
-		if out, err := cmd.Output(); err != nil || string(out) != want {
-			t.Fatalf("got %q and %v, want %q", out, err, want)
+		if out, err := cmd.Output(); err != nil || len(out) == 0 || !strings.Contains(read(t, root+"/README.md"), strings.TrimSpace(string(out))) {
+			t.Fatalf("got %q and %v, which the README does not show", out, err)
+		}
+	}
+}
+
+func TestCairnAddsAtMostFifteenLinesToThatProgram(t *testing.T) {
+	program := snippets(t, "README.md")[0]
+	train := regexp.MustCompile(`(?ms)^func train\(.*?^}`).FindString(program)
+	elsewhere := regexp.MustCompile(`(?m)^.*(cairn|checkpoint\.|retention\.|shard\.|open\.).*$`).FindAllString(strings.Replace(program, train, "", 1), -1)
+	if lines := strings.Count(train, "\n") + 1 + len(elsewhere); train == "" || lines > 15 {
+		t.Errorf("it adds %d lines:\n%s\n%s", lines, strings.Join(elsewhere, "\n"), train)
+	}
+}
+
+func TestEverySnippetInTheGuideIsRun(t *testing.T) {
+	unindent := func(code string) string { return regexp.MustCompile(`(?m)^\t+`).ReplaceAllString(code, "") }
+	tests := unindent(read(t, root+"/checkpoint/guide_test.go"))
+	for _, snippet := range snippets(t, "docs/guide.md") {
+		if !strings.Contains(tests, "\n"+unindent(snippet)) {
+			t.Errorf("checkpoint/guide_test.go lacks:\n%s", snippet)
 		}
 	}
 }
