@@ -11,7 +11,6 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/job/launch"
-	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -54,7 +53,8 @@ type Config struct {
 
 	// Keep says which checkpoints to keep. The zero policy keeps them all. It
 	// is applied after each commit, and stored for `cairn prune`. [Job.Due] asks
-	// for a save at each multiple of its EverySteps.
+	// for a save at each multiple of its EverySteps, which gives way to a full spool
+	// unless the Schedule asks for it too.
 	Keep retention.Policy
 	// KeepUnloaded is how long a checkpoint stays, pinned as "unloaded", after a restore that
 	// left some of its values out. The default is 7 days, and a negative time pins nothing.
@@ -112,8 +112,8 @@ type Config struct {
 
 func (c Config) withDefaults() (Config, error) {
 	getenv := os.Getenv
-	if fake := machine.Of(c.Store); fake != nil {
-		getenv = fake.Getenv
+	if c.seams.fake != nil {
+		getenv = c.seams.fake.Getenv
 	}
 	if c.World == 0 && c.Rank == 0 {
 		id, err := launch.Detect(getenv)

@@ -102,6 +102,7 @@ func TestRollingBackOutOfALocalNaNSaveDoesNotCommitIt(t *testing.T) {
 		m.commit(10)
 		m.diverge(20, "trained")
 		m.saveBad(21, math.NaN(), checkpoint.SaveOptions{LocalOnly: true}, "trained")
+		m.wantWarning("1-2 (step 20) has NaN")
 		s.ok(m.tryRollback(checkpoint.NoNaN(), 10)...)
 		m.close()
 		s.wantSteps(10, 20)

@@ -62,6 +62,7 @@ func Join(ctx context.Context, cfg Config) (*Job, error) {
 }
 
 func newJob(ctx context.Context, cfg Config) (*Job, error) {
+	cfg.seams.fake = machine.Of(ctx, cfg.Store)
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
@@ -103,7 +104,7 @@ func (j *Job) join(ctx context.Context) error {
 	if j.cfg.OnProgress != nil {
 		j.background.Go(j.reportProgress)
 	}
-	if fake := machine.Of(j.cfg.Store); fake != nil {
+	if fake := j.node.fake; fake != nil {
 		fake.Joined(j.Abort)
 	}
 	return nil

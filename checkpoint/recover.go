@@ -36,7 +36,7 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 // checkpoint is pinned as "repaired". If the catalog is sound, nothing changes, and repaired
 // is false.
 func Repair(ctx context.Context, store tier.Store, opts RunOptions) (checkpoints []Checkpoint, repaired bool, err error) {
-	r, err := newRun(store, opts)
+	r, err := newRun(ctx, store, opts)
 	if err == nil {
 		err = r.checkWritable()
 	}

@@ -101,5 +101,5 @@ func (j *Job) RestoreFunc(ctx context.Context, load func(context.Context, *Snaps
 
 // StartOver lets the job save without having restored. The run's checkpoints
 // stay, subject to retention, and this job's become the latest. They begin a new
-// history, which [retention.Best], [Lowest] and [Highest] rank by itself.
+// history, whose best is kept and chosen whatever the old one scored.
 func (j *Job) StartOver() { j.session().StartOver() }

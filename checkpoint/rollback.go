@@ -19,21 +19,32 @@ import (
 //
 // Every rank calls it, and it waits for them all. Rank 0's selector counts. It waits for a save
 // that is still being uploaded only if [AtStep] or [WithID] names that, or if there is nothing else
-// to choose. A local-only save cannot be chosen. Weights can be ruined before they are NaN, so
-// prefer the step of the last save at which the loss was calm to [NoNaN].
+// to choose. It cannot choose a local-only save, or one from before [Job.StartOver]. Weights can be
+// ruined before they are NaN, so prefer the last save at which the loss was calm to [NoNaN].
 //
-// If there is no such checkpoint, nothing has changed and the job can go on. If the load fails, the
-// rollback stands, and [Job.Restore] can be tried. If the ranks lose each other in between, it
-// stands too, but the job is closed.
+// If there is no such checkpoint, nothing has changed and the job can go on. A damaged one makes it
+// fall back as [Job.Restore] does. If the load fails, the rollback stands, and Restore can be
+// tried. If the ranks lose each other in between, it stands too, but the job is closed.
 func (j *Job) Rollback(ctx context.Context, to Selector, state shard.State) (Restored, error) {
-	if err := place.CheckDescribed(state); err != nil {
-		return Restored{}, fmt.Errorf("rollback: %w", err)
-	}
-	return j.RollbackFunc(ctx, to, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
+	target := j.target(to)
+	target.Invalid = place.CheckDescribed(state)
+	return j.rollBack(ctx, target, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
 }
 
 // RollbackFunc is to [Job.Rollback] as [Job.RestoreFunc] is to [Job.Restore].
 func (j *Job) RollbackFunc(ctx context.Context, to Selector, load func(context.Context, *Snapshot) error) (Restored, error) {
+	return j.rollBack(ctx, j.target(to), load)
+}
+
+func (j *Job) target(to Selector) session.Target {
+	target := session.Target{Find: func(cat *catalog.Catalog) (*catalog.Row, error) { return to.find(cat, j.cfg.Store) }}
+	if to.match != nil {
+		target.Names = func(id format.ID, step int64) bool { return to.match(&catalog.Row{ID: id, Step: step}) }
+	}
+	return target
+}
+
+func (j *Job) rollBack(ctx context.Context, to session.Target, load func(context.Context, *Snapshot) error) (Restored, error) {
 	if err := j.changeGeneration(ctx, to); err != nil {
 		return Restored{}, fmt.Errorf("rollback: %w", err)
 	}
@@ -45,7 +56,7 @@ func (j *Job) RollbackFunc(ctx context.Context, to Selector, load func(context.C
 }
 
 // changeGeneration ends the session with a rollback, and starts another.
-func (j *Job) changeGeneration(ctx context.Context, to Selector) error {
+func (j *Job) changeGeneration(ctx context.Context, to session.Target) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(j.life, func() { cancel(ErrClosed) })()
@@ -54,12 +65,7 @@ func (j *Job) changeGeneration(ctx context.Context, to Selector) error {
 		return err
 	}
 	defer release()
-	cat, err := old.Rollback(ctx, session.Target{
-		Find: func(cat *catalog.Catalog) (*catalog.Row, error) { return to.find(cat, j.cfg.Store) },
-		Names: func(id format.ID, step int64) bool {
-			return to.match != nil && to.match(&catalog.Row{ID: id, Step: step})
-		},
-	})
+	cat, err := old.Rollback(ctx, to)
 	if err != nil {
 		return err
 	}

@@ -129,11 +129,57 @@ func TestARollbackToNothingChangesNothing(t *testing.T) {
 		m.saveWith(15, checkpoint.SaveOptions{LocalOnly: true})
 		s.all(m.tryRollback(checkpoint.AtStep(15), 0), checkpoint.ErrNotFound, "step 15")
 		s.all(m.each(func(job *checkpoint.Job) error {
-			return second(job.Rollback(s.ctx, checkpoint.Latest(), shard.Of(&struct{ F func() }{})))
-		}), shard.ErrInvalid)
+			return second(job.Rollback(s.ctx, checkpoint.Latest(), []shard.State{nil, shard.Of(&struct{ F func() }{}), nil}[job.Rank()]))
+		}), shard.ErrInvalid, `"F"`)
 		m.restore(15).commit(20)
+		s.fail(errOutage, isUpload)
+		m.save(30)
+		s.within(promptly, func() { s.all(m.tryRollback(checkpoint.AtStep(25), 0), checkpoint.ErrNotFound, "pruned") })
 		s.ok(m.tryRollback(checkpoint.AtStep(15), 15)...)
 	})
+}
+
+func TestARollbackDoesNotCrossAStartOver(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 10)
+		m := s.launch(1)
+		m.jobs[0].StartOver()
+		m.diverge(5, "trained")
+		s.all(m.tryRollback(checkpoint.AtStep(10), 0), checkpoint.ErrNotFound, "StartOver")
+		s.all(m.tryRollback(checkpoint.NoNaN(), 0), checkpoint.ErrNotFound, "StartOver")
+		m.commit(6, 7)
+		s.ok(m.tryRollback(checkpoint.AtStep(6), 6)...)
+		s.ok(m.tryRollback(checkpoint.NoNaN(), 6)...)
+	})
+}
+
+func TestRollbacksAreNotCountedAsRestarts(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		m.commit(10)
+		for range 3 {
+			_, state := model(m.jobs[0], 0)
+			if from, err := m.jobs[0].Rollback(s.ctx, checkpoint.Latest(), state); err != nil || from.Restarts != 0 {
+				s.Errorf("got %d restarts and %v", from.Restarts, err)
+			}
+		}
+	})
+}
+
+func TestARankThatDiesInARollbackIsSoonNamed(t *testing.T) {
+	for victim := range 2 {
+		t.Run(fmt.Sprint(victim), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				m := s.launch(2)
+				m.commit(10)
+				s.fail(errOutage, func(rank int, op memstore.Op) bool { return rank == victim && strings.Contains(op.Name, "/3/") })
+				time.AfterFunc(promptly, m.jobs[victim].Abort)
+				s.within(2*time.Minute, func() {
+					s.is(m.tryRollback(checkpoint.Latest(), 0)[1-victim], checkpoint.ErrPeer, "has been rolled back")
+				})
+			})
+		})
+	}
 }
 
 func TestARollbackWaitsForTheSaveThatItNeeds(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -41,7 +42,7 @@ type Run struct {
 // OpenRun checks that a store's catalog can be read, and disturbs no job. A
 // store that has never been used is a run with no checkpoints.
 func OpenRun(ctx context.Context, store tier.Store, opts RunOptions) (*Run, error) {
-	r, err := newRun(store, opts)
+	r, err := newRun(ctx, store, opts)
 	if err == nil {
 		_, err = catalog.Load(ctx, store)
 	}
@@ -51,7 +52,8 @@ func OpenRun(ctx context.Context, store tier.Store, opts RunOptions) (*Run, erro
 	return r, nil
 }
 
-func newRun(store tier.Store, opts RunOptions) (*Run, error) {
+func newRun(ctx context.Context, store tier.Store, opts RunOptions) (*Run, error) {
+	opts.seams.fake = machine.Of(ctx, store)
 	n, err := newNode(store, opts.Spool, opts.SharedSpool, opts.Transfer, opts.Logger, opts.seams)
 	return &Run{node: n, opts: opts}, err
 }

@@ -25,7 +25,7 @@ const (
 	// ModeBorrow returns at once and writes from the caller's buffers in the
 	// background. Until [Job.WaitLocal] returns, tensors and streams may be read
 	// but not changed: run the forward and backward pass, wait, then step the
-	// optimiser. JSON and binary values are encoded before the call returns.
+	// optimiser. Scalars, JSON and binary values are copied before the call returns.
 	// [Config.CheckBorrowed] finds a loop that does not wait.
 	ModeBorrow
 )

@@ -180,3 +180,22 @@ func TestCloseWarnsOfWorkThatIsNotInTheStore(t *testing.T) {
 		})
 	}
 }
+
+func TestMilestonesThatNobodyScheduledDoNotFillTheSpool(t *testing.T) {
+	for copies := range 2 {
+		t.Run(fmt.Sprint(copies), func(t *testing.T) {
+			onSite(t, func(s *site) {
+				s.config.Schedule, s.config.Keep = checkpoint.Schedule{LocalEverySteps: 10}, retention.Policy{EverySteps: 100}
+				s.config.Peers.Copies = copies
+				m := s.launch(2)
+				s.fail(errOutage, isUpload)
+				m.train(1000, eachSecond)
+				s.heal()
+				m.close()
+				if steps := s.steps(); steps[len(steps)-1] != 1000 || m.jobs[0].Stats().Skipped != int64(10-len(steps)) {
+					s.Errorf("the run has %v, and the figures are %+v", steps, m.jobs[0].Stats())
+				}
+			})
+		})
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -83,6 +84,62 @@ func TestOfKeepsWhatJSONLosesOrRefuses(t *testing.T) {
 		s.is(second(m.jobs[0].Save(s.ctx, 2, shard.State{"p": shard.JSON(&saved)})), shard.ErrInvalid, "shard.Of")
 		_, _, err := m.jobs[0].Restore(s.ctx, shard.Of(&struct{ Renamed float64 }{}))
 		s.is(err, shard.ErrMismatch, `"Renamed"`)
+	})
+}
+
+// needy cannot be encoded once it has been decoded.
+type needy struct{ format *string }
+
+func (n needy) MarshalJSON() ([]byte, error) { return []byte(*n.format), nil }
+func (*needy) UnmarshalJSON([]byte) error    { return nil }
+
+func TestLookingForWhatJSONLosesBreaksNoValue(t *testing.T) {
+	type (
+		Base  struct{ Owner any }
+		model struct {
+			Base
+			Owner string
+			Needy needy
+		}
+	)
+	onSite(t, func(s *site) {
+		cycle := map[string]any{}
+		cycle["self"] = cycle
+		saved, got := model{Base{cycle}, "me", needy{new("1")}}, model{}
+		if s.roundTrip(shard.State{"v": shard.JSON(&saved)}, shard.State{"v": shard.JSON(&got)}); got.Owner != "me" {
+			s.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestPointersThatHaveMovedSinceTheSaveAreAMismatch(t *testing.T) {
+	type buffers struct{ A, B, Current *[1]float32 }
+	onSite(t, func(s *site) {
+		saved, got := buffers{A: &[1]float32{1}, B: &[1]float32{2}}, buffers{A: new([1]float32), B: new([1]float32)}
+		saved.Current, got.Current = saved.B, got.B
+		_, m := s.roundTrip(shard.Of(&saved), shard.Of(&got))
+		got.Current = got.A
+		_, _, err := m.jobs[0].Restore(s.ctx, shard.Of(&got))
+		s.is(err, shard.ErrMismatch, `"A"`, `"Current"`)
+	})
+}
+
+func TestACursorMayMoveWhileASaveBorrowsTheTensors(t *testing.T) {
+	onSite(t, func(s *site) {
+		moved := make(chan struct{})
+		job := s.launch(1, s.failDisk(0, nil, func(op memfs.Op) bool {
+			if op.Kind == memfs.OpReserve {
+				<-moved
+			}
+			return false
+		})).jobs[0]
+		loader := struct{ Cursor int }{10}
+		s.ok(second(job.SaveWith(s.ctx, 1, shard.Of(&loader), checkpoint.SaveOptions{Mode: checkpoint.ModeBorrow})))
+		loader.Cursor++
+		close(moved)
+		if _, _, err := job.Restore(s.ctx, shard.Of(&loader)); err != nil || loader.Cursor != 10 {
+			s.Errorf("got %d and %v", loader.Cursor, err)
+		}
 	})
 }
 

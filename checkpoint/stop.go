@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
-	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/job/pace"
 	"github.com/cairnckpt/cairn/internal/job/spot"
 )
@@ -28,7 +27,7 @@ func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCau
 			endJoining(fmt.Errorf("%w: the job was stopped (%s), and its time is up", ErrTimeout, why))
 		}
 	}
-	signals, fake := make(chan os.Signal, 1), machine.Of(j.cfg.Store)
+	signals, fake := make(chan os.Signal, 1), j.node.fake
 	unlisten = func() {}
 	switch {
 	case len(s.Signals) == 0:

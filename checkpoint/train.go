@@ -47,7 +47,7 @@ func Train(ctx context.Context, cfg Config, state func() shard.State, train func
 
 func (j *Job) trainUntilStopped(ctx context.Context, state func() shard.State, train func(context.Context, int64) error) (step int64, err error) {
 	from, _, err := j.Restore(ctx, state())
-	if last := j.cfg.Schedule.LastStep; err != nil || last > 0 && from.Step >= last {
+	if err != nil || j.cfg.rules().Finished(from.Step) {
 		return from.Step, err
 	}
 	for step = from.Step + 1; ctx.Err() == nil; step++ {

@@ -78,6 +78,7 @@ type seams struct {
 	fs                   vfs.FS
 	chunkSize, blockSize int
 	listen               func() peer.Port
+	fake                 *machine.Fake // from package checkpointtest
 }
 
 // node is what a job and a run both use to reach the store and the spool.
@@ -104,8 +105,8 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 	t.Memory = cmp.Or(t.Memory, 128<<20)
 	t.CPUs = min(cmp.Or(t.CPUs, min(max(runtime.GOMAXPROCS(0)/2, 1), 4)), 256)
 	s.chunkSize, s.blockSize = cmp.Or(s.chunkSize, format.MaxChunk), cmp.Or(s.blockSize, 4<<20)
-	if fake := machine.Of(store); fake != nil {
-		s.fs, s.listen = fake.Disk, fake.Listen
+	if s.fake != nil {
+		s.fs, s.listen = s.fake.Disk, s.fake.Listen
 	}
 	if s.fs == nil {
 		s.fs = vfs.OS{Shared: shared}

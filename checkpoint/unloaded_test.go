@@ -132,3 +132,15 @@ func TestAResumedSaveWithUnloadedValuesSurvivesASecondCrash(t *testing.T) {
 		s.wantSteps(10, 12)
 	})
 }
+
+func TestLeavingValuesOutDoesNotHoldTheSalvageBack(t *testing.T) {
+	onFastSite(t, func(s *site) {
+		s.crashWith(2, 10)
+		m := s.launch(2)
+		s.heal()
+		s.within(3*time.Second, func() {
+			_, errs := m.restoreOnly(onlyTrained)
+			s.ok(errs...)
+		})
+	})
+}

@@ -18,7 +18,7 @@ type Checkpoint struct {
 	// Diverged says that it has a NaN, in a tensor or a metric.
 	Diverged bool
 	// History is equal for the checkpoints of one line of training, and differs
-	// once a job has started over. Best ranks each history by itself.
+	// once a job has started over.
 	History int64
 	// Pins names its live pins and tags. Any one protects it.
 	Pins []string

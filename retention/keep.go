@@ -81,11 +81,17 @@ func (pl *plan) keepBest(b Best) {
 		sign = 1
 	}
 	slices.SortStableFunc(scores, func(x, y score) int { return cmp.Compare(sign*y.value, sign*x.value) })
-	places := map[int64]int{} // the last that was given out, by history
-	for _, s := range scores {
-		places[s.row.History]++
-		if place := places[s.row.History]; place <= b.N {
-			s.row.keep(worthBest, forever, fmt.Sprintf("%s (#%d: %.6g)", b.describe(), place, s.value))
+	inNewest := 0 // how many so far are of the newest history
+	for i, s := range scores {
+		place, among := i+1, ""
+		if s.row.History == pl.good[0].History {
+			inNewest++
+			if place > b.N {
+				place, among = inNewest, " since starting over"
+			}
+		}
+		if place <= b.N {
+			s.row.keep(worthBest, forever, fmt.Sprintf("%s%s (#%d: %.6g)", b.describe(), among, place, s.value))
 			s.row.bestRank = min(place, cmp.Or(s.row.bestRank, math.MaxInt))
 		}
 	}

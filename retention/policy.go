@@ -40,7 +40,7 @@ type Policy struct {
 
 // Best keeps the N checkpoints with the best value of a metric. NaN is the
 // worst value in either direction, and the newer checkpoint wins a tie. If a job
-// has started over, it keeps N of each [Checkpoint.History].
+// has started over, it also keeps the N best of the newest [Checkpoint.History].
 type Best struct {
 	// Metric is a key of [Checkpoint.Metrics].
 	Metric string `json:"metric"`

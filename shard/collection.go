@@ -29,7 +29,7 @@ func isCollection(t reflect.Type, home string, resize bool) bool {
 			return t.Key().Size() > 0 && plain(t.Key(), depth+1) && plain(t.Elem(), depth+1)
 		case kind == reflect.Struct:
 			for f := range t.Fields() {
-				if !isInReach(f, home) || strings.Contains(string(f.Tag), tagKey+":") || !plain(f.Type, depth+1) {
+				if !isInReach(f, home) || mentionsKey(f.Tag) || !plain(f.Type, depth+1) {
 					return false
 				}
 			}
@@ -69,15 +69,26 @@ func collection(v reflect.Value) Value {
 	}
 }
 
-// replace refills a map where it is, since others may hold it too.
-func replace(v, with reflect.Value) {
-	if v.Kind() != reflect.Map || v.IsNil() {
-		v.Set(with)
-		return
+// isRefilled reports whether a restore fills a collection where it is, if it fits. Others may hold
+// the same map, or point at the structs in a slice.
+func isRefilled(v reflect.Value) bool {
+	if v.Kind() == reflect.Map {
+		return !v.IsNil()
 	}
-	v.Clear()
-	for key, value := range with.Seq2() {
-		v.SetMapIndex(key, value)
+	return v.Len() > 0 && v.Type().Elem().Kind() == reflect.Struct
+}
+
+func replace(v, with reflect.Value) {
+	switch {
+	case isRefilled(v) && v.Kind() == reflect.Map:
+		v.Clear()
+		for key, value := range with.Seq2() {
+			v.SetMapIndex(key, value)
+		}
+	case isRefilled(v) && v.Len() == with.Len():
+		reflect.Copy(v, with)
+	default:
+		v.Set(with)
 	}
 }
 

@@ -34,50 +34,72 @@ func (l losses) report(w warner) {
 	}
 }
 
-// inspect finds what JSON leaves out of a value, or gives back as another type. The value must
-// have been encoded or decoded without error, so that it has no cycle.
-func (l losses) inspect(path string, v reflect.Value) {
-	if !v.IsValid() || encodesItself(v.Type()) {
+// inspect finds what JSON leaves out of a value, or gives back as another type.
+func (l losses) inspect(p any) {
+	(&inspection{losses: l, budget: 2000}).value("", reflect.ValueOf(p))
+}
+
+// inspection looks at only so many values. Training is waiting for it, and the fields that JSON
+// leaves out may form a cycle.
+type inspection struct {
+	losses losses
+	budget int
+}
+
+func (in *inspection) value(path string, v reflect.Value) {
+	in.budget--
+	if in.budget < 0 || !v.IsValid() || encodesItself(v.Type()) {
 		return
 	}
-	switch t := v.Type(); t.Kind() {
+	const sample = 16 // elements of a list
+	switch v.Kind() {
 	case reflect.Pointer:
-		l.inspect(path, v.Elem())
+		in.value(path, v.Elem())
 	case reflect.Interface:
 		switch held := v.Elem(); {
 		case !held.IsValid():
 		case slices.Contains([]string{"bool", "float64", "string", "[]interface {}", "map[string]interface {}"}, held.Type().String()):
-			l.inspect(path, held)
+			in.value(path, held)
 		default:
-			l[path] = fmt.Sprintf("is a %s in an interface, and comes back as another type", held.Type())
+			in.losses[path] = fmt.Sprintf("is a %s in an interface, and comes back as another type", held.Type())
 		}
 	case reflect.Slice, reflect.Array:
-		for i := 0; i < v.Len() && !isNumber(t.Elem().Kind()); i++ {
-			l.inspect(path+"[]", v.Index(i))
+		for i := range min(v.Len(), sample) {
+			in.value(path+"[]", v.Index(i))
 		}
 	case reflect.Map:
-		for key, value := range v.Seq2() {
-			if kind := value.Kind(); !isNumber(kind) && kind != reflect.String {
-				l.inspect(joinNames(path, fmt.Sprint(key)), value)
-			}
-		}
+		in.elements(path, v)
 	case reflect.Struct:
-		l.inspectFields(path, v)
+		in.fields(path, v)
 	}
 }
 
-func (l losses) inspectFields(path string, v reflect.Value) {
+// elements names each key only in a map of interfaces. In any other, one element is like the next.
+func (in *inspection) elements(path string, v reflect.Value) {
+	for key, value := range v.Seq2() {
+		if value.Kind() != reflect.Interface || key.Kind() != reflect.String {
+			in.value(path+"[]", value)
+			return
+		}
+		in.value(joinNames(path, key.String()), value)
+		if in.budget < 0 {
+			return
+		}
+	}
+}
+
+func (in *inspection) fields(path string, v reflect.Value) {
 	for f, value := range v.Fields() {
 		switch name := joinNames(path, f.Name); {
 		case f.Tag.Get("json") == "-" || f.Name == "_" || f.Type.PkgPath() == "sync":
 		case opaque(f.Type):
-			l[name] = fmt.Sprintf("is a %s, which has no exported field", f.Type)
+			in.losses[name] = fmt.Sprintf("is a %s, which has no exported field", f.Type)
 		case f.Anonymous && reflect.Indirect(value).Kind() == reflect.Struct:
-			l.inspect(path, value)
+			in.value(path, value)
 		case !f.IsExported():
-			l[name] = "is unexported"
+			in.losses[name] = "is unexported"
 		default:
-			l.inspect(name, value)
+			in.value(name, value)
 		}
 	}
 }
@@ -89,6 +111,8 @@ func encodesItself(t reflect.Type) bool {
 
 // compareWithSaved finds where a value that has been decoded from saved differs from that.
 func (l losses) compareWithSaved(saved []byte, loaded any) {
+	// The caller's MarshalJSON may need more than its UnmarshalJSON has set, and this is only advice.
+	defer func() { _ = recover() }()
 	again, err := json.Marshal(loaded)
 	if err == nil && !bytes.Equal(again, bytes.TrimSpace(saved)) {
 		l.compare("", parseJSON(saved), parseJSON(again))

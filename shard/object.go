@@ -31,7 +31,7 @@ func JSON[T any](p *T) Value {
 			}
 			if w, ok := w.(warner); ok && err == nil {
 				lost := losses{}
-				lost.inspect("", reflect.ValueOf(p))
+				lost.inspect(p)
 				lost.report(w)
 			}
 			return err
@@ -45,7 +45,7 @@ func JSON[T any](p *T) Value {
 			}
 			if w, ok := r.(warner); ok {
 				lost := losses{}
-				lost.inspect("", reflect.ValueOf(&fresh))
+				lost.inspect(&fresh)
 				lost.compareWithSaved(saved.Bytes(), &fresh)
 				lost.report(w)
 			}

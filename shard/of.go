@@ -20,10 +20,14 @@ import (
 //	A nil pointer, or a mutex           is left out
 //
 // The fourth kind is any map or slice that holds no tensor, pointer or tagged field. A restore
-// allocates nothing else, so build the model first. What two pointers lead to is described once,
-// under the first name, but each slice of numbers is saved even if another views the same memory.
-// Numbers, strings and generators must be equal on all ranks unless they
-// are per-rank, and a save in which they differ is refused.
+// allocates nothing else, so build the model first. It is not scanned for NaN, as tensors are.
+// Numbers, strings and generators must be equal on all ranks unless they are per-rank, and a save
+// in which they differ is refused.
+//
+// A restore changes no pointer. What several lead to is saved under each name, unless the pointer
+// only leads back up. If two names are one object at the restore and were not at the save, that is
+// an [ErrMismatch]. So tag an optimiser's list of the model's parameters "-", and keep an index in
+// place of a pointer that moves.
 //
 // A field's tag gives it another name, options, or both, as in `cairn:"wte,bf16"`:
 //
@@ -65,7 +69,7 @@ func Of(p any) State {
 }
 
 func describe(p any) *walker {
-	w := &walker{state: State{}, seen: map[reference]bool{}}
+	w := &walker{state: State{}, path: map[reference]bool{}, ties: map[reference]*tie{}}
 	switch root := reflect.ValueOf(p); {
 	case !root.IsValid() || root.Kind() == reflect.Pointer && root.IsNil():
 		w.refuse(node{}, errors.New("shard.Of was given nil"))

@@ -134,6 +134,7 @@ Name binary
 Scores binary
 Shard.M F32[10 2] [2 2] at [3 0]
 Started binary
+Tied.weight F32[2 3]
 Vocab binary
 data.RNG binary per-rank
 data.offset I64[] per-rank
@@ -202,6 +203,12 @@ func TestWhatCannotBeKeptIsNamed(t *testing.T) {
 			N int `cairn:"per-rank"`
 		}{}, `"N": its tag gives the option per-rank as its name`},
 		{&struct {
+			N int `cairn:"Per_Rank"`
+		}{}, "put a comma before it"},
+		{&struct {
+			N int `Cairn:",per-rank"`
+		}{}, "malformed"},
+		{&struct {
 			N int `cairn:",perrank"`
 		}{}, `"N": its tag has "perrank": the options are`},
 		{&struct {
@@ -258,6 +265,53 @@ func TestACollectionOfAnotherTypeIsAMismatch(t *testing.T) {
 	saved, got := map[string]int64{"a": 1}, map[string]float64{"b": 2}
 	if err := transfer(shard.Of(saved), shard.Of(got)); !errors.Is(err, shard.ErrMismatch) || got["b"] != 2 {
 		t.Errorf("got %v and %v", err, got)
+	}
+}
+
+func TestObjectsThatAreOneOnlyAtTheRestoreAreAMismatch(t *testing.T) {
+	type generators struct {
+		All        []rand.PCG
+		InUse      *rand.PCG
+		Best, Last map[string]float64
+	}
+	build := func(inUse int, best, last map[string]float64) *generators {
+		g := &generators{All: []rand.PCG{*rand.NewPCG(0, 0), *rand.NewPCG(1, 1)}, Best: best, Last: last}
+		g.InUse = &g.All[inUse]
+		return g
+	}
+	one, two := map[string]float64{"loss": 1}, map[string]float64{"loss": 2}
+	got := build(1, nil, nil)
+	kept := shard.Of(got)
+	for _, saved := range []*generators{build(1, one, one), build(1, two, two)} {
+		saved.InUse.Seed(7, uint64(saved.Best["loss"]))
+		if err := transfer(shard.Of(saved), kept); err != nil || !reflect.DeepEqual(got, saved) {
+			t.Errorf("got %+v and %v", got, err)
+		}
+	}
+	shared := map[string]float64{}
+	for _, other := range []*generators{build(0, nil, nil), build(1, shared, shared)} {
+		if err := transfer(shard.Of(build(1, one, two)), shard.Of(other)); !errors.Is(err, shard.ErrMismatch) {
+			t.Errorf("got %+v and %v", other, err)
+		}
+	}
+}
+
+func TestAListOfStructsThatFitsIsFilledWhereItIs(t *testing.T) {
+	saved, got := []score{{1, 2}}, []score{{}}
+	first := &got[0]
+	if err := transfer(shard.Of(&saved), shard.Of(&got)); err != nil || *first != saved[0] {
+		t.Errorf("got %v and %v", *first, err)
+	}
+}
+
+func TestAGraphWithTooManyPathsIsRefused(t *testing.T) {
+	type op struct{ Inputs [2]*op }
+	graph := &op{}
+	for range 60 {
+		graph = &op{[2]*op{graph, graph}}
+	}
+	if err := place.CheckDescribed(shard.Of(graph)); !errors.Is(err, shard.ErrInvalid) || !strings.Contains(err.Error(), "too many paths") {
+		t.Error(err)
 	}
 }
 

@@ -49,7 +49,7 @@ func fieldsOf(v reflect.Value, home string) ([]taggedField, error) {
 		}
 		t := taggedField{value: field(v, i), goName: f.Name}
 		t.err = t.parse(tag, v)
-		if !tagged && strings.Contains(string(f.Tag), tagKey+":") {
+		if !tagged && mentionsKey(f.Tag) {
 			t.err = fmt.Errorf("its tag `%s` is malformed: write it as `cairn:\"name,option\"`", f.Tag)
 		}
 		fields, used = append(fields, t), append(used, t.uses...)
@@ -73,13 +73,24 @@ func homeOf(t reflect.Type) string {
 	return home
 }
 
+// mentionsKey also finds a tag of ours that is malformed.
+func mentionsKey(tag reflect.StructTag) bool {
+	return strings.Contains(strings.ToLower(string(tag)), tagKey+":")
+}
+
+// isLikeAnOption reports whether a name is an option, however that is spelt.
+func isLikeAnOption(name string) bool {
+	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
+	return strings.Contains(name, "=") || slices.Contains([]string{"perrank", "resize", "bf16", "f16", "sharded"}, bare)
+}
+
 // parse reads the tag of a field of the struct parent.
 func (f *taggedField) parse(tag string, parent reflect.Value) error {
 	name, options, _ := strings.Cut(tag, ",")
 	name = strings.TrimSpace(name)
-	if err := new(taggedField).set(name, parent); !errors.Is(err, errUnknownOption) {
+	if isLikeAnOption(name) {
 		f.name = f.goName
-		return fmt.Errorf("its tag gives the option %s as its name: put a comma before it", name)
+		return fmt.Errorf("its tag gives the option %s as its name: put a comma before it, as in `cairn:\",per-rank\"`", name)
 	}
 	f.name = cmp.Or(name, f.goName)
 	for option := range strings.FieldsFuncSeq(options, func(r rune) bool { return r == ',' }) {
@@ -95,8 +106,6 @@ func (f *taggedField) parse(tag string, parent reflect.Value) error {
 	}
 	return nil
 }
-
-var errUnknownOption = errors.New("the options are per-rank, bf16, f16, shape=, sharded= and resize")
 
 func (f *taggedField) set(option string, parent reflect.Value) (err error) {
 	switch key, value, hasValue := strings.Cut(option, "="); {
@@ -118,7 +127,7 @@ func (f *taggedField) set(option string, parent reflect.Value) (err error) {
 			f.shape, err = append(f.shape, n), cmp.Or(err, termErr)
 		}
 	default:
-		return errUnknownOption
+		return errors.New("the options are per-rank, bf16, f16, shape=, sharded= and resize")
 	}
 	return err
 }

@@ -16,8 +16,10 @@ import (
 // walker builds the state for [Of].
 type walker struct {
 	state  State
-	places []place // in the order of the walk, which is always the same
-	seen   map[reference]bool
+	places []place            // in the order of the walk, which is always the same
+	path   map[reference]bool // what the walk is now inside
+	ties   map[reference]*tie
+	steps  int
 	home   string // the package whose unexported fields are kept
 }
 
@@ -102,20 +104,25 @@ func (w *walker) walk(n node) {
 
 const leaveOut = "; to leave it out, tag its field `cairn:\"-\"`"
 
-// follow walks what a pointer, a slice or a map leads to, unless that has been walked already.
+// follow walks what a pointer, a slice or a map leads to, unless the walk is inside that already.
 func (w *walker) follow(n node) {
 	v := n.value
 	ref := reference{typ: v.Type(), at: v.UnsafePointer()}
 	if v.Kind() == reflect.Slice {
 		ref.len = v.Len()
 	}
-	if w.seen[ref] {
+	if w.path[ref] {
 		return
 	}
-	if !v.IsNil() && (v.Kind() != reflect.Slice || v.Len() > 0) {
-		w.seen[ref] = true
-	}
+	w.path[ref] = true
+	defer delete(w.path, ref)
+	// Pointers that part and meet again, as in a graph of gradients, multiply the paths.
+	const mostSteps, longestName = 1 << 20, 4096
+	w.steps++
 	switch {
+	case w.steps > mostSteps+1:
+	case w.steps > mostSteps || len(n.name) > longestName:
+		w.refuse(n, errors.New("the pointers that lead here have too many paths, or too long a one"+leaveOut))
 	case v.Kind() != reflect.Pointer && isCollection(v.Type(), w.home, false):
 		w.addCollection(n)
 	case v.IsNil():
@@ -305,18 +312,34 @@ func (w *walker) addInPlace(n node, v Value) {
 		w.refuse(n, errHeldByValue)
 		return
 	}
-	v.Compare = true
-	w.add(n, v, place{at: n.value.Addr().UnsafePointer()})
+	at := n.value.Addr().UnsafePointer()
+	w.addSmall(n, v, at, at)
 }
 
 func (w *walker) addCollection(n node) {
 	v := collection(n.value)
-	if n.copied && n.value.Kind() == reflect.Map && !n.value.IsNil() { // A restore refills the map itself.
-		v.Compare = true
-		w.add(n, v, place{at: n.value.UnsafePointer()})
-		return
+	switch {
+	case !isRefilled(n.value):
+		w.addInPlace(n, v)
+	case n.copied && n.value.Kind() == reflect.Map:
+		w.addSmall(n, v, n.value.UnsafePointer(), n.value.UnsafePointer())
+	case n.copied:
+		w.refuse(n, errHeldByValue)
+	default:
+		w.addSmall(n, v, n.value.Addr().UnsafePointer(), n.value.UnsafePointer())
 	}
-	w.addInPlace(n, v)
+}
+
+// addSmall adds a value that is compared between the ranks. It is read from one address, and a
+// restore writes to the other.
+func (w *walker) addSmall(n node, v Value, read, written unsafe.Pointer) {
+	v.Compare = true
+	if v.Load != nil {
+		object := reference{typ: n.value.Type(), at: written}
+		w.ties[object] = cmp.Or(w.ties[object], &tie{})
+		v.Load = w.ties[object].guard(n.name, v.Load)
+	}
+	w.add(n, v, place{at: read})
 }
 
 // text describes a string by its bytes, since JSON would change those that are not UTF-8.

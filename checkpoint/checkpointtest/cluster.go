@@ -16,6 +16,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memnet"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -56,8 +57,8 @@ func (c *Cluster) Store() tier.Store {
 // has. It joins their errors, or gives [ErrCrashed].
 //
 // Each rank is given a config with its Store, Spool, Rank and World. It may change the other
-// fields, or build a config of its own around that Store, which stands for its whole node: the
-// spool is on the node's disk, and the rank, the signals and the peers are the cluster's.
+// fields, or build a config of its own. As long as it joins with that Store or with the context that
+// it is given, its spool is on the node's disk, and its rank, signals and peers are the cluster's.
 //
 // A rank that returns has exited: a job that it has not closed is killed. As under a launcher,
 // a rank that fails has the others' contexts cancelled.
@@ -80,7 +81,7 @@ func (c *Cluster) Run(ctx context.Context, world int, train func(ctx context.Con
 					l.cancel(fmt.Errorf("%w, since rank %d failed", context.Canceled, rank))
 				}
 			}()
-			err = train(l.ctx, checkpoint.Config{Store: p, Spool: "/spool", Rank: rank, World: world})
+			err = train(machine.With(l.ctx, &p.machine), checkpoint.Config{Store: p, Spool: "/spool", Rank: rank, World: world})
 		})
 	}
 	ranks.Wait()

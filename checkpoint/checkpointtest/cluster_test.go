@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -107,6 +108,18 @@ func TestACrashEndsACloseThatIsWaiting(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 	})
+}
+
+func TestAStoreThatIsWrappedStaysOnTheCluster(t *testing.T) {
+	var cluster checkpointtest.Cluster
+	spool := filepath.Join(t.TempDir(), "spool")
+	err := cluster.Run(t.Context(), 1, func(ctx context.Context, cfg checkpoint.Config) error {
+		_, err := checkpoint.Join(ctx, checkpoint.Config{Store: struct{ tier.Store }{cfg.Store}, Spool: spool})
+		return err
+	})
+	if _, statErr := os.Stat(spool); err != nil || statErr == nil {
+		t.Errorf("got %v, or the spool is on the real disk", err)
+	}
 }
 
 func TestARankThatFailsEndsTheLaunchAndLeavesNoGoroutine(t *testing.T) {

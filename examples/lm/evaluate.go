@@ -25,6 +25,7 @@ func evaluate(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
+	fmt.Println("waiting for checkpoints in", store)
 	heldOut := corpus(2, 1000)
 	for ckpt, err := range run.Follow(ctx, 100*time.Millisecond) {
 		if err != nil {

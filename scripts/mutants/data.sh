@@ -82,6 +82,10 @@ rule clean-is-not-read-again TestWhatIsKnownToHaveNoNaNIsNotReadAgain internal/d
 rule torn-tensor TestCheckBorrowedFindsATensorThatChangesDuringItsSave internal/data/pack/borrowed.go \
 	'f.Chunks[i].Sum == was.Sum' 'i >= 0'
 rule scalars-are-compared TestAForgottenPerRankTagIsRefused shard/walk.go \
-	$'v.Compare = true\n\tw.add(n, v, place{at: n.value.Addr()' 'w.add(n, v, place{at: n.value.Addr()'
+	'v.Compare = true' ''
 package=./shard rule replaced-slice TestAStateThatIsKeptNoticesReplacedMemory shard/of.go \
 	'if slices.Equal(before, now) {' 'if len(before) == len(now) {'
+package=./shard rule tied-objects TestObjectsThatAreOneOnlyAtTheRestoreAreAMismatch shard/tie.go \
+	'!bytes.Equal(had, data)' 'had == nil'
+rule scalars-are-not-borrowed TestACursorMayMoveWhileASaveBorrowsTheTensors internal/data/pack/pack.go \
+	'shard.Mem(slices.Clone(mem))' 'shard.Mem(mem)'

@@ -154,9 +154,9 @@ rule commit-is-of-this-step TestACheckpointOfAnotherStepIsNotTakenForARanksSave 
 rule rollback-keeps-the-draft TestARollbackKeepsTheSaveFromWhichTheJobResumed internal/job/session/rollback.go \
 	'if s.draft != nil {' 'if false {'
 rule rollback-awaits-its-target TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
-	'err == nil && !to.Names(save.ID, save.Step)' 'err == nil'
+	'to.Names != nil && !to.Names(save.ID, save.Step)' 'to.Names != nil'
 rule rollback-awaits-a-choice TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
-	'err == nil && !to.Names' '(err == nil || true) && !to.Names'
+	'to.Names == nil && err == nil' 'to.Names == nil && (err == nil || true)'
 rule rollback-outlives-a-repair TestNoRestartBringsBackWhatARollbackDiscarded internal/job/session/rollback.go \
 	'upkeep.MarkRejected(ctx, s.cfg.Store, cat, target, s.cfg.Logger)' '_ = cat'
 rule stop-outlives-a-rollback TestAStopOutlastsARollback internal/job/session/rollback.go \
@@ -175,3 +175,9 @@ rule refuse-live-at-the-swap TestOfTwoLaunchesThatRefuseALiveJobOnlyOneStarts in
 	'c.Term() != ended' 'false'
 rule milestones-are-due TestDueAsksForEveryMilestone internal/job/pace/pace.go \
 	'multiple(p.rules.Milestones)' 'false'
+rule rollback-stays-in-its-history TestARollbackDoesNotCrossAStartOver internal/job/session/rollback.go \
+	'row.History != s.currentHistory()' 'false'
+rule added-milestones-yield TestMilestonesThatNobodyScheduledDoNotFillTheSpool internal/job/ledger/room.go \
+	'return l.victim(hasLatest, true)' 'return l.victim(hasLatest, false)'
+rule rejoining-ranks-are-expected TestARankThatDiesInARollbackIsSoonNamed internal/job/join/pulse.go \
+	'if m.rejoining {' 'if false {'

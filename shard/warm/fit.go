@@ -23,6 +23,8 @@ func fit(v shard.Value, e *shard.Entry, allowResize bool) (_ shard.Value, cut bo
 	switch {
 	case len(v.Shape) == 1 && v.Shape[0] == region.Volume(e.Shape):
 		refit = flat
+	case len(e.Shape) == 1 && len(v.Shape) > 1:
+		return v, false, fmt.Errorf("%w; the source's is flat, so describe this one as flat too", mismatch)
 	case len(v.Shape) != len(e.Shape):
 		return v, false, fmt.Errorf("%w; give it as many dimensions, as with the tag shape=Rows*Cols", mismatch)
 	case len(v.Shape) == 2 && v.Shape[0] == e.Shape[1] && v.Shape[1] == e.Shape[0]:

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/shard"
@@ -17,7 +19,8 @@ import (
 // of the state's values as it is, and may have others.
 type Options struct {
 	// Prefixes maps the start of a name in the state to its start in the source, as in
-	// {"Model.": "transformer."}. The longest that fits is used.
+	// {"Model.": "transformer."}. The longest that fits is used. None fits in the middle of a word
+	// or a number, so "Blocks.1" is no prefix of "Blocks.10".
 	Prefixes map[string]string
 	// Rename is then given each name, and returns the source's. It may give one name to several
 	// values. If it returns "", the value is left as it is, and reported as missing.
@@ -68,7 +71,7 @@ func newPlan(entries []shard.Entry, state shard.State, opts Options) (*plan, err
 	p := &plan{Options: opts, entries: entries, loads: []shard.State{{}}, used: map[string]int{}}
 	names := place.SortedNames(state)
 	for _, prefix := range slices.Sorted(maps.Keys(opts.Prefixes)) {
-		if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, prefix) }) {
+		if !slices.ContainsFunc(names, func(name string) bool { return hasPrefix(name, prefix) }) {
 			p.mismatch("no name in the state starts with %q; Prefixes maps the state's names to the source's, and the state has %s", prefix, some(names))
 		}
 	}
@@ -99,8 +102,8 @@ func (p *plan) mismatch(format string, args ...any) {
 func (o *Options) sourceName(name string) (string, bool) {
 	renamed, longest := name, -1
 	for prefix, replacement := range o.Prefixes {
-		if rest, ok := strings.CutPrefix(name, prefix); ok && len(prefix) > longest {
-			renamed, longest = replacement+rest, len(prefix)
+		if hasPrefix(name, prefix) && len(prefix) > longest {
+			renamed, longest = replacement+name[len(prefix):], len(prefix)
 		}
 	}
 	if o.Rename == nil {
@@ -110,11 +113,20 @@ func (o *Options) sourceName(name string) (string, bool) {
 	return renamed, renamed != ""
 }
 
+func hasPrefix(name, prefix string) bool {
+	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	rest, ok := strings.CutPrefix(name, prefix)
+	return ok && (!inWord(utf8.DecodeLastRuneInString(prefix)) || !inWord(utf8.DecodeRuneInString(rest)))
+}
+
 func (p *plan) add(name string, v shard.Value) {
 	source, wanted := p.sourceName(name)
 	i, found := place.Find(p.entries, source, v.Owner)
 	if !wanted || !found {
 		p.report.Missing = append(p.report.Missing, name)
+		if v.Owner == shard.Self {
+			source += " (per-rank)"
+		}
 		if wanted {
 			p.absent = append(p.absent, source)
 		}

@@ -102,6 +102,7 @@ func TestAMistakeIsNamedAndNothingIsTouched(t *testing.T) {
 		"AllowResize loads":                   func(o *warm.Options) { o.AllowResize = false },
 		"saved as F32[2], asked for as F":     func(o *warm.Options) { o.Convert = false },
 		`starts with "transformer."`:          func(o *warm.Options) { o.Prefixes = map[string]string{"transformer.": "Model."} },
+		`starts with "Model.Out"`:             func(o *warm.Options) { o.Prefixes["Model.Out"] = "transformer.wte" },
 		"nothing would be loaded":             func(o *warm.Options) { o.Prefixes, o.Rename = nil, nil },
 		"as many dimensions":                  func(o *warm.Options) { o.Prefixes["Model.h.1"] = "transformer.h.0" },
 	} {

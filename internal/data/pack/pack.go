@@ -70,7 +70,7 @@ type part struct {
 	off, size int
 }
 
-// New checks a state and lays it out. It encodes JSON and binary values now.
+// New checks a state and lays it out. It copies scalars, and encodes JSON and binary values, now.
 func New(state shard.State, opts Options) (*State, error) {
 	s := &State{
 		Options: opts,
@@ -142,6 +142,11 @@ func MapSize(m map[string]string) int {
 // addPiece adds this rank's share of a piece, which is all of it unless it has replicas.
 func (s *State) addPiece(p *format.Part, piece *shard.Piece, compare bool) error {
 	p.DType = piece.Data.DType()
+	// A scalar is often a cursor, which moves in the forward pass while a save borrows the tensors.
+	if mem, ok := piece.Data.Bytes(); ok && len(p.Shape) == 0 {
+		piece = new(*piece)
+		piece.Data = shard.Mem(slices.Clone(mem)).As(p.DType)
+	}
 	nth, of := piece.Replica, max(piece.Replicas, 1)
 	switch {
 	case piece.Replicas == shard.AllRanks && p.PerRank:

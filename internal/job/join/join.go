@@ -59,6 +59,8 @@ type Member struct {
 
 	Timeout      time.Duration // for all ranks to arrive
 	DrainTimeout time.Duration // for saves to be uploaded and committed
+
+	rejoining bool // Every rank was there a moment ago, so one that is silent is not merely late.
 }
 
 // SeatRound is the round in which ranks claim their seats.
@@ -118,6 +120,7 @@ func (m *Member) Join(ctx context.Context) (Joined, error) {
 // Rejoin is Join for a generation that a rollback has begun for these very ranks.
 func (m *Member) Rejoin(ctx context.Context, forming *catalog.Catalog) (Joined, error) {
 	deadline := time.Now().Add(m.Timeout)
+	m.rejoining = true
 	if m.Rank == 0 {
 		return m.form(ctx, forming, deadline)
 	}

@@ -18,9 +18,13 @@ func (m *Member) startPulse(ctx context.Context, g group.Group) *pulse.Pulse {
 		seat, _, _ := group.Read[Seat](ctx, g, g.VoteName(SeatRound)) // An error can do without the name.
 		return seat.Host
 	}
-	return pulse.Start(ctx, pulse.Config{
+	p := pulse.Start(ctx, pulse.Config{
 		Group: g, Activity: m.Activity, Shortest: min(m.Timeout, m.DrainTimeout), Host: host, Protection: m.Protection, Logger: m.Logger,
 	})
+	if m.rejoining {
+		p.AllSeated()
+	}
+	return p
 }
 
 // handOver gives the pulse to a member that has joined. If the salvage failed, it says that the

@@ -25,6 +25,7 @@ type Call struct {
 	Step       int64
 	LocalOnly  bool
 	MustCommit bool // The save is never dropped from a full spool.
+	Yields     bool // It is dropped after all, if no other file can be, so peers do not keep it.
 	Pin        string
 	Repeat     Repeat
 }
@@ -63,7 +64,7 @@ func (l *Ledger) Begin(c Call) Ticket {
 	case repeat && c.Repeat == SameAgain && l.hasLastState(e):
 		t.Written = true
 	case repeat && l.mayRetry(e, c):
-		e.state, e.why, e.file, e.MustCommit = writing, nil, e.ID, c.MustCommit
+		e.state, e.why, e.file, e.MustCommit, e.yields = writing, nil, e.ID, c.MustCommit, c.Yields
 		e.varied = e.varied || c.Repeat != SameAgain
 	default:
 		l.add(s, c)
@@ -104,7 +105,7 @@ func (l *Ledger) add(s *series, c Call) {
 		l.ordinal++
 	}
 	id := l.id(s.end())
-	s.last = &entry{Save: order.Save{ID: id, LocalOnly: c.LocalOnly, MustCommit: c.MustCommit, Ordinal: l.ordinal}, series: s, file: id}
+	s.last = &entry{Save: order.Save{ID: id, LocalOnly: c.LocalOnly, MustCommit: c.MustCommit, Ordinal: l.ordinal}, series: s, file: id, yields: c.Yields}
 	// No rank waits for a lost local-only save, so its entry can go.
 	l.open = slices.DeleteFunc(l.open, func(e *entry) bool { return e.LocalOnly && e.state == lost })
 	l.insert(s.last)

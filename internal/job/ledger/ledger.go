@@ -79,6 +79,7 @@ const (
 // entry is this rank's part in one save.
 type entry struct {
 	order.Save
+	yields bool    // as in Call
 	series *series // nil for an id that only other ranks have used
 	// file is the id under which the shard was written. The save's own id is higher if
 	// this rank has since learned that the others had counted further.

@@ -46,7 +46,7 @@ func (e *entry) offer() (Offer, bool) {
 	if e == nil || e.state != held || e.file != e.ID || e.call == 0 {
 		return Offer{}, false
 	}
-	return Offer{Seq: e.ID.Seq, Pass: e.series.Pass, Step: e.series.Step, Call: e.call, MustCommit: e.MustCommit}, true
+	return Offer{Seq: e.ID.Seq, Pass: e.series.Pass, Step: e.series.Step, Call: e.call, MustCommit: e.MustCommit && !e.yields}, true
 }
 
 // Offers returns what this rank's spool has, oldest first, and the last save whose call has

@@ -25,12 +25,20 @@ func (l *Ledger) Files() []format.ID {
 // also has the shard of the latest checkpoint, and the zero id chooses that one. It
 // reports false if every file must stay.
 func (l *Ledger) Victim(hasLatest bool) (file format.ID, found bool) {
+	if file, found := l.victim(hasLatest, false); found {
+		return file, true
+	}
+	return l.victim(hasLatest, true)
+}
+
+// victim counts the saves that yield among those that may go, if it is the last resort.
+func (l *Ledger) victim(hasLatest, lastResort bool) (file format.ID, found bool) {
 	held, inFlight := l.held(), l.inFlight()
 	backlog := order.Backlog{Saves: saves(held), HasLatest: hasLatest, Skips: l.skips}
 	for i, e := range held {
 		// One file may be the shard of two saves, and then stays if either needs it to.
 		backlog.Saves[i].MustCommit = slices.ContainsFunc(held, func(user *entry) bool {
-			stays := user.MustCommit || user.ID == l.target() || l.keptForPeers(user) || user != e && (user == inFlight || user == held[len(held)-1])
+			stays := user.MustCommit && (!lastResort || !user.yields) || user.ID == l.target() || l.keptForPeers(user) || user != e && (user == inFlight || user == held[len(held)-1])
 			return user.file == e.file && stays
 		})
 	}

@@ -1,9 +1,10 @@
 // Package machine lets package checkpointtest stand in for the machine that a rank runs on.
-// The stand-in travels with the store, which a trainer has to pass on anyway, so the trainer
-// needs no change to be tested.
+// The stand-in travels with the store and with the context, which a trainer has to pass on
+// anyway, so the trainer needs no change to be tested. Either is enough.
 package machine
 
 import (
+	"context"
 	"os"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
@@ -27,10 +28,18 @@ type Store interface {
 	Machine() *Fake
 }
 
-// Of returns the fake machine from which a store is reached, or nil for the real one.
-func Of(store tier.Store) *Fake {
+type contextKey struct{}
+
+// With returns a context that is on a fake machine.
+func With(ctx context.Context, fake *Fake) context.Context {
+	return context.WithValue(ctx, contextKey{}, fake)
+}
+
+// Of returns the fake machine that a call is made on, or nil for the real one.
+func Of(ctx context.Context, store tier.Store) *Fake {
 	if s, ok := store.(Store); ok {
 		return s.Machine()
 	}
-	return nil
+	fake, _ := ctx.Value(contextKey{}).(*Fake)
+	return fake
 }

@@ -39,6 +39,9 @@ func (r Rules) EverSaves() bool {
 	return r.timed() || max(r.EverySteps, r.LocalEverySteps, r.Milestones, r.LastStep) > 0
 }
 
+// Finished reports whether a step is the last, or after it.
+func (r Rules) Finished(step int64) bool { return r.LastStep > 0 && step >= r.LastStep }
+
 func (r Rules) needAgreement() bool { return r.Stoppable || r.timed() }
 
 // Answer is what to do after a step.
@@ -58,6 +61,7 @@ type Pacer struct {
 	measured bool          // Cost is no longer a guess.
 	cadence  int64         // 0 until the ranks have agreed on one
 	stopped  bool          // The ranks have agreed on a stop, and Due has said so.
+	added    bool          // The last answer was to save, but only for a milestone.
 	why      Reason        // of the last answer, if that was to stop
 	restored int64         // the step from which the job has gone on
 	position Position
@@ -178,7 +182,7 @@ func (p *Pacer) answer(step int64) Answer {
 	if p.stopped {
 		return Answer{Stop: true}
 	}
-	p.why = ""
+	p.why, p.added = "", false
 	reached := func(c change) bool { return c.After < step }
 	for _, c := range p.changes {
 		if reached(c) {
@@ -188,13 +192,15 @@ func (p *Pacer) answer(step int64) Answer {
 		}
 	}
 	p.changes = slices.DeleteFunc(p.changes, reached)
-	if p.rules.LastStep > 0 && step >= p.rules.LastStep {
+	if p.rules.Finished(step) {
 		p.why = AtLastStep
-		return Answer{Stop: true, Save: p.restored < p.rules.LastStep}
+		return Answer{Stop: true, Save: !p.rules.Finished(p.restored)}
 	}
 
 	multiple := func(n int64) bool { return n > 0 && step%n == 0 }
-	a := Answer{Stop: p.stopped, Save: p.stopped || multiple(p.rules.EverySteps) || multiple(p.rules.Milestones) || p.timeToSave(now)}
+	scheduled := p.stopped || multiple(p.rules.EverySteps) || p.timeToSave(now)
+	a := Answer{Stop: p.stopped, Save: scheduled || multiple(p.rules.Milestones)}
+	p.added = a.Save && !scheduled
 	p.propose(now, a.Save)
 	if a.Save {
 		p.saved = now
@@ -237,6 +243,14 @@ func (p *Pacer) propose(now moment, saving bool) {
 		p.proposal = want
 		p.changed.Notify()
 	}
+}
+
+// Added reports whether a step is a milestone that the last answer has asked for, and that the
+// schedule itself would not have.
+func (p *Pacer) Added(step int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.added && step == p.last.step
 }
 
 // Restored tells the pacer from which step the job goes on.

@@ -34,7 +34,7 @@ func (s *Session) Close(ctx context.Context) error {
 			err = s.closeRun(ctx)
 		}
 		if err == nil {
-			s.warnOfMetrics()
+			s.warnOfCommits()
 			s.warnOfUnstoredWork()
 		}
 	case errors.Is(err, fault.ErrTimeout):

@@ -94,6 +94,12 @@ func (s *Session) allowSaves(history int64) {
 	s.maySave, s.history = true, history
 }
 
+func (s *Session) currentHistory() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.history
+}
+
 func (s *Session) forbidSaves() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -192,6 +198,9 @@ func (s *Session) loadAndVote(ctx context.Context, round string, chosen choice, 
 	}()
 	unloaded, damage, err := load()
 	own.Unloaded = unloaded
+	if unloaded != nil { // Rank 0 may have to wait for the salvage.
+		s.releaseSalvage()
+	}
 	own.Failure, limit, patience = fault.ToRemote(err), s.pulse.Limit, s.cfg.Timeout
 	if damage != nil {
 		own.Damage, own.DamagedSave = fault.ShortText(damage), damage.Save
@@ -266,11 +275,9 @@ func (s *Session) choose(ctx context.Context, last *catalog.Row, damages []vote)
 func (s *Session) noteRestored(ctx context.Context, from Restored) {
 	log := s.cfg.Logger.With("id", from.Row.ID, "step", from.Row.Step)
 	log.Info("restored", "committed", !from.Pending)
-	if from.Row.NaNCount > 0 {
-		s.cfg.Warn(fmt.Sprintf("checkpoint %s (step %d) has NaN in %q; if training has diverged, see `cairn rollback STORE --no-nan`", from.Row.ID, from.Row.Step, from.Row.NaN[:min(len(from.Row.NaN), 3)]))
-	}
+	s.warnOfNaN(from.Row)
 	const suspicious = 3
-	if from.Restarts >= suspicious {
+	if from.Restarts >= suspicious && !s.cfg.Rules.Finished(from.Row.Step) {
 		log.Warn("several jobs have started from this checkpoint and saved nothing; if it is what crashes them, see `cairn rollback`", "jobs", from.Restarts)
 	}
 	if !from.Pending {

@@ -20,8 +20,11 @@ import (
 type Target struct {
 	// Find chooses it in a catalog.
 	Find func(*catalog.Catalog) (*catalog.Row, error)
-	// Names reports whether a save that has yet to commit is the very one that is asked for.
+	// Names reports whether a save that has yet to commit is the very one that is asked for. It is
+	// nil if the checkpoint is chosen by comparison.
 	Names func(id format.ID, step int64) bool
+	// Invalid says what is wrong with the caller's state. It fails the call on every rank.
+	Invalid error
 }
 
 // Rollback is the first half of a rollback in place. Once every rank has called it, rank 0 makes
@@ -29,7 +32,8 @@ type Target struct {
 // next generation. A crash leaves either all of that or none.
 //
 // It returns the catalog in which that generation is forming. The session has then ended, and the
-// caller must join the new generation. After an error the session goes on.
+// caller must join the new generation. After an error the session goes on, unless the error says
+// that the swap may have landed.
 func (s *Session) Rollback(ctx context.Context, to Target) (*catalog.Catalog, error) {
 	bound, done := s.bind(ctx)
 	defer done()
@@ -52,10 +56,10 @@ func (s *Session) Rollback(ctx context.Context, to Target) (*catalog.Catalog, er
 		return err
 	})
 	if err != nil {
-		return nil, cmp.Or(roundErr, err)
+		return nil, fmt.Errorf("it may have taken effect, so call it again or end the job: %w", cmp.Or(roundErr, err))
 	}
 	if cat.Launch.ID != s.successorID() || cat.Phase != catalog.Forming {
-		return nil, cmp.Or(cat.Check(s.group.Term), roundErr, fault.ErrLostCatalog)
+		return nil, cmp.Or(to.Invalid, cat.Check(s.group.Term), roundErr, fault.ErrLostCatalog)
 	}
 	s.Halt()
 	s.drainer.Update(func(l *ledger.Ledger) { l.Observe(cat) }) // The figures then have the last commits.
@@ -84,13 +88,33 @@ func (s *Session) agreeToRollBack(ctx context.Context, round string, to Target) 
 	defer unwatch()
 	ctx, cancel := s.pulse.Limit(ctx, s.cfg.Timeout)
 	defer cancel()
-	_, err := group.Agree(ctx, s.group, round, true, func([]bool) (bool, error) {
+	_, err := group.Agree(ctx, s.group, round, fault.ToRemote(to.Invalid), func(votes []*fault.Remote) (bool, error) {
+		for rank, invalid := range votes {
+			if invalid != nil {
+				return false, fmt.Errorf("%w: rank %d: %w", fault.ErrPeer, rank, invalid)
+			}
+		}
 		if err := s.awaitWanted(ctx, to); err != nil {
 			return false, err
 		}
 		return true, s.swapBack(ctx, to)
 	})
+	if errors.Is(err, fault.ErrTimeout) {
+		err = fmt.Errorf("%w; every rank must call Rollback at the same point", err)
+	}
 	return err
+}
+
+// find refuses a checkpoint from before the job started over, which is of another training.
+func (s *Session) find(cat *catalog.Catalog, to Target) (*catalog.Row, error) {
+	row, err := to.Find(cat)
+	switch {
+	case errors.Is(err, fault.ErrNotFound):
+		return nil, fmt.Errorf("%w (a save cannot be chosen if it is local-only, or has been skipped or pruned)", err)
+	case err == nil && row.History != s.currentHistory():
+		return nil, fmt.Errorf("%w: %s (step %d) is from before a StartOver; to go back to it, use `cairn rollback`", fault.ErrNotFound, row.ID, row.Step)
+	}
+	return row, err
 }
 
 // awaitWanted waits for the pending saves that must not be discarded: the one from which the job
@@ -108,7 +132,8 @@ func (s *Session) awaitWanted(ctx context.Context, to Target) error {
 		}
 	}
 	for _, save := range drain.View(s.drainer, (*ledger.Ledger).Queued) {
-		if _, err := to.Find(s.drainer.Catalog()); err == nil && !to.Names(save.ID, save.Step) {
+		_, err := s.find(s.drainer.Catalog(), to)
+		if to.Names == nil && err == nil || to.Names != nil && !to.Names(save.ID, save.Step) {
 			continue
 		}
 		if err := await(save.ID); err != nil {
@@ -125,7 +150,7 @@ func (s *Session) swapBack(ctx context.Context, to Target) error {
 		if c.Launch.Token == next.Token { // An earlier try has landed.
 			return nil
 		}
-		row, err := to.Find(c)
+		row, err := s.find(c, to)
 		if err != nil {
 			return err
 		}

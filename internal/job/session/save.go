@@ -62,7 +62,7 @@ func (s *Session) Save(ctx context.Context, req Request) (format.ID, error) {
 		c.mayBeRepeated.Store(true)
 	}
 	s.pacer.Saved(time.Since(start))
-	s.warnOfMetrics()
+	s.warnOfCommits()
 	return c.ticket.ID, err
 }
 
@@ -164,8 +164,10 @@ func (s *Session) begin(ctx context.Context, c *call) {
 	if previous != nil && previous.header.Step != c.header.Step && drain.View(s.drainer, (*ledger.Ledger).HasUncountedCall) {
 		s.compareCounts(ctx)
 	}
+	// A milestone that nobody has scheduled must not end the job by filling its spool.
+	yields := s.pacer.Added(c.header.Step) && c.labels.Pin == "" && !s.cfg.BlockWhenFull
 	s.drainer.Update(func(l *ledger.Ledger) {
-		c.ticket = l.Begin(ledger.Call{Step: c.header.Step, LocalOnly: c.localOnly, MustCommit: c.header.MustCommit, Pin: c.labels.Pin, Repeat: repeat})
+		c.ticket = l.Begin(ledger.Call{Step: c.header.Step, LocalOnly: c.localOnly, MustCommit: c.header.MustCommit, Yields: yields, Pin: c.labels.Pin, Repeat: repeat})
 	})
 	c.header.ID = c.ticket.ID
 	if c.ticket.Follows && repeat == ledger.NoRepeat {

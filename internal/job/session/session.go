@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
@@ -71,6 +72,8 @@ type Session struct {
 	end        context.CancelCauseFunc
 	background sync.WaitGroup
 	turn       chan struct{} // held by Save, Restore and Close
+
+	toldOfNaN atomic.Bool
 
 	mu        sync.Mutex
 	salvaged  salvage.Report

@@ -4,7 +4,28 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
+
+// warnOfCommits tells of what is wrong with the checkpoints that have committed so far.
+func (s *Session) warnOfCommits() {
+	s.warnOfMetrics()
+	if latest := s.drainer.Catalog().Latest(); latest != nil && latest.History == s.currentHistory() {
+		s.warnOfNaN(latest)
+	}
+}
+
+// warnOfNaN tells of the first checkpoint with NaN that the session meets. The next will have some too.
+func (s *Session) warnOfNaN(row *catalog.Row) {
+	if row.NaNCount == 0 {
+		return
+	}
+	told := s.toldOfNaN.Swap(true)
+	if !told {
+		s.cfg.Warn(fmt.Sprintf("checkpoint %s (step %d) has NaN in %q; if training has diverged, see `cairn rollback STORE --no-nan`",
+			row.ID, row.Step, row.NaN[:min(len(row.NaN), 3)]))
+	}
+}
 
 // warnOfMetrics has rank 0 tell of a Best rule whose metric no checkpoint has. It waits for a few commits,
 // since an evaluator may be about to score them. By default the rule keeps as many unscored.

@@ -82,13 +82,14 @@ func (c *Catalog) PendingLaunches() []Ancestor {
 	return slices.DeleteFunc(launches, func(a Ancestor) bool { return a.Tool && c.Owed != Owed{} })
 }
 
-// JobsSince counts the earlier jobs that have run since a save's own, as far as they are
-// remembered.
+// JobsSince counts the earlier jobs that have run since a save's own, and since any rollback or
+// other tool, as far as they are remembered.
 func (c *Catalog) JobsSince(id format.ID) (jobs int) {
-	for _, a := range c.Ancestors {
-		if a.Generation > id.Generation && !a.Tool {
-			jobs++
+	for _, a := range slices.Backward(c.Ancestors) {
+		if a.Generation <= id.Generation || a.Tool {
+			break
 		}
+		jobs++
 	}
 	return jobs
 }
