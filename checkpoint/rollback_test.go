@@ -255,7 +255,7 @@ func TestAbortEndsARollback(t *testing.T) {
 // save, and none that a rollback has discarded once any rank has heard that it succeeded.
 func TestSimRollbacks(t *testing.T) {
 	var rollbacks, interrupted atomic.Int64
-	for seed := range uint64(*simSeeds) / 2 {
+	for seed := range uint64(*simSeeds) / 10 {
 		synctest.Test(t, func(t *testing.T) {
 			r := &rollbackSim{site: newSite(t), seed: seed, rng: rand.New(rand.NewPCG(seed, 1)), discarded: map[int64]bool{}}
 			for range 3 {

@@ -19,10 +19,10 @@ import (
 //	A [Value] or a [State]              is taken as it is
 //	A nil pointer, or a mutex           is left out
 //
-// The fourth kind is any map or slice that holds no tensor, pointer or tagged field. A restore
-// allocates nothing else, so build the model first. It is not scanned for NaN, as tensors are.
-// Numbers, strings and generators must be equal on all ranks unless they are per-rank, and a save
-// in which they differ is refused.
+// The fourth kind is any map or slice that holds no tensor, pointer or tagged field. Unlike a
+// tensor, it is not scanned for NaN. A restore allocates nothing else, so build the model first.
+// All but tensors must be equal on all ranks unless they are per-rank, and a save in which they
+// differ is refused.
 //
 // A restore changes no pointer. What several lead to is saved under each name, unless the pointer
 // only leads back up. If two names are one object at the restore and were not at the save, that is

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -19,7 +18,7 @@ type walker struct {
 	places []place            // in the order of the walk, which is always the same
 	path   map[reference]bool // what the walk is now inside
 	ties   map[reference]*tie
-	steps  int
+	steps  int    // how many references it has followed
 	home   string // the package whose unexported fields are kept
 }
 
@@ -209,164 +208,3 @@ func field(v reflect.Value, i int) reflect.Value {
 	f := v.Field(i)
 	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
 }
-
-// isMarshaler reports whether a type has a binary form of its own. One that it gets from an
-// embedded field does not count, since that would leave its other fields out.
-func isMarshaler(t reflect.Type) bool {
-	marshals := func(t reflect.Type) bool { return t.Implements(reflect.TypeFor[Marshaler]()) }
-	if !marshals(reflect.PointerTo(t)) {
-		return false
-	}
-	for i := 0; t.Kind() == reflect.Struct && i < t.NumField(); i++ {
-		if f := t.Field(i); f.Anonymous && (marshals(f.Type) || marshals(reflect.PointerTo(f.Type))) {
-			return false
-		}
-	}
-	return true
-}
-
-func isNumber(kind reflect.Kind) bool {
-	return reflect.Bool <= kind && kind <= reflect.Complex128 && kind != reflect.Uintptr
-}
-
-// elementsOf returns the dimensions of nested arrays, and the type of the innermost elements.
-func elementsOf(t reflect.Type) (shape []int, element reflect.Type) {
-	for ; t.Kind() == reflect.Array; t = t.Elem() {
-		shape = append(shape, t.Len())
-	}
-	return shape, t
-}
-
-// isTensor reports whether a type is numbers that lie end to end.
-func isTensor(t reflect.Type) bool {
-	if t.Kind() != reflect.Slice && t.Kind() != reflect.Array {
-		return false
-	}
-	_, element := elementsOf(t.Elem())
-	return isNumber(element.Kind())
-}
-
-// canHoldBits is false for a type that holds only numbers other than uint16.
-func canHoldBits(t reflect.Type) bool {
-	t = innermost(t)
-	return !isNumber(t.Kind()) || t.Kind() == reflect.Uint16
-}
-
-// deepest bounds a search through types, since one may contain itself.
-const deepest = 16
-
-// innermost returns what a type holds beneath its pointers, slices, arrays and maps.
-func innermost(t reflect.Type) reflect.Type {
-	for range deepest {
-		if slices.Contains([]reflect.Kind{reflect.Slice, reflect.Array, reflect.Map, reflect.Pointer}, t.Kind()) {
-			t = t.Elem()
-		}
-	}
-	return t
-}
-
-// data views count numbers of a kind, from the given address on.
-func (n node) data(at unsafe.Pointer, kind reflect.Kind, count int) Data {
-	data := memAt(at, dtypeOf(kind), count)
-	if n.bits != "" && kind == reflect.Uint16 {
-		return data.As(n.bits)
-	}
-	return data
-}
-
-func (w *walker) addTensor(n node, l layout) {
-	v := n.value
-	if v.Kind() == reflect.Array {
-		if n.copied {
-			w.refuse(n, errHeldByValue)
-			return
-		}
-		v = v.Slice(0, v.Len())
-	}
-	inner, element := elementsOf(v.Type().Elem())
-	shape := append([]int{v.Len()}, inner...)
-	data := n.data(v.UnsafePointer(), element.Kind(), volume(shape))
-	if l.shape != nil {
-		shape = l.shape
-	}
-	value := Replicated(data, shape...)
-	if l.sharded {
-		value = Rows(data, l.first, shape...)
-	}
-	if l.sharded && n.perRank {
-		w.refuse(n, errors.New("it cannot be both sharded and per-rank"))
-		return
-	}
-	where := place{size: data.size}
-	if data.size > 0 {
-		where.at = v.UnsafePointer()
-	}
-	w.add(n, value, where)
-}
-
-var errHeldByValue = errors.New("a map or an interface holds it by value, so a restore could not change it: hold a pointer there, or use a struct")
-
-// addInPlace adds a small value that a restore writes to the node's own memory.
-func (w *walker) addInPlace(n node, v Value) {
-	if n.copied {
-		w.refuse(n, errHeldByValue)
-		return
-	}
-	at := n.value.Addr().UnsafePointer()
-	w.addSmall(n, v, at, at)
-}
-
-func (w *walker) addCollection(n node) {
-	v := collection(n.value)
-	switch {
-	case !isRefilled(n.value):
-		w.addInPlace(n, v)
-	case n.copied && n.value.Kind() == reflect.Map:
-		w.addSmall(n, v, n.value.UnsafePointer(), n.value.UnsafePointer())
-	case n.copied:
-		w.refuse(n, errHeldByValue)
-	default:
-		w.addSmall(n, v, n.value.Addr().UnsafePointer(), n.value.UnsafePointer())
-	}
-}
-
-// addSmall adds a value that is compared between the ranks. It is read from one address, and a
-// restore writes to the other.
-func (w *walker) addSmall(n node, v Value, read, written unsafe.Pointer) {
-	v.Compare = true
-	if v.Load != nil {
-		object := reference{typ: n.value.Type(), at: written}
-		w.ties[object] = cmp.Or(w.ties[object], &tie{})
-		v.Load = w.ties[object].guard(n.name, v.Load)
-	}
-	w.add(n, v, place{at: read})
-}
-
-// text describes a string by its bytes, since JSON would change those that are not UTF-8.
-func text(v reflect.Value) Value {
-	return Value{
-		Kind: KindBinary,
-		Save: func(w io.Writer) error {
-			_, err := io.WriteString(w, v.String())
-			return err
-		},
-		Load: func(r io.Reader) error {
-			data, err := io.ReadAll(r)
-			if err == nil {
-				v.SetString(string(data))
-			}
-			return err
-		},
-	}
-}
-
-func (w *walker) add(n node, v Value, where place) {
-	if n.perRank {
-		v = PerRank(v)
-	}
-	where.name = n.name
-	w.places = append(w.places, where)
-	w.state.add(n.name, v)
-}
-
-func (w *walker) refuse(n node, why error) { w.add(n, invalid(why), place{}) }

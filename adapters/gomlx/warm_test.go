@@ -168,16 +168,16 @@ func TestWarmStartFromSafetensors(t *testing.T) {
 	must(t, err)
 	defer func() { must(t, files.Close()) }()
 
-	store := storeOf(map[string]any{"/body/embed/weight": [][]float64{{0, 0, -1}, {0, 0, -2}}, "/body/norm/scale": []float64{0, 0}, "/head": 0.5})
+	store := storeOf(map[string]any{"/body/embed/weight": [][]float64{{0, 0, -1, -1}, {0, 0, -2, -2}}, "/body/norm/scale": []float64{0, 0}, "/head": 0.5})
 	report, err := WarmStart(t.Context(), files, store, warm.Options{
 		Prefixes:     map[string]string{"/body/": "net/"},
 		Rename:       strings.NewReplacer("/", ".").Replace,
 		AllowMissing: true, AllowResize: true, Convert: true,
 	})
 	must(t, err)
-	want := map[string]any{"/body/embed/weight": [][]float64{{1, 2, -1}, {3, 4, -2}}, "/body/norm/scale": []float64{7, 8}, "/head": 0.5}
+	want := map[string]any{"/body/embed/weight": [][]float64{{1, 2, -1, -1}, {3, 4, -2, -2}}, "/body/norm/scale": []float64{7, 8}, "/head": 0.5}
 	wantReport := warm.Report{
-		Loaded: []string{"/body/norm/scale"}, Cut: []warm.Cut{{Name: "/body/embed/weight", From: []int{3, 2}, To: []int{2, 3}}},
+		Loaded: []string{"/body/norm/scale"}, Cut: []warm.Cut{{Name: "/body/embed/weight", From: []int{3, 2}, To: []int{2, 4}}},
 		Missing: []string{"/head"}, Unused: []string{"lm_head"},
 	}
 	if diff := cmp.Diff(wantReport, report) + cmp.Diff(want, valuesOf(store)); diff != "" {

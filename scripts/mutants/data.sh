@@ -81,7 +81,7 @@ rule clean-is-not-read-again TestWhatIsKnownToHaveNoNaNIsNotReadAgain internal/d
 	'match.cleanAs != feed.DTypes[c.Part]' 'true'
 rule torn-tensor TestCheckBorrowedFindsATensorThatChangesDuringItsSave internal/data/pack/borrowed.go \
 	'f.Chunks[i].Sum == was.Sum' 'i >= 0'
-rule scalars-are-compared TestAForgottenPerRankTagIsRefused shard/walk.go \
+rule scalars-are-compared TestAForgottenPerRankTagIsRefused shard/walk_values.go \
 	'v.Compare = true' ''
 package=./shard rule replaced-slice TestAStateThatIsKeptNoticesReplacedMemory shard/of.go \
 	'if slices.Equal(before, now) {' 'if len(before) == len(now) {'

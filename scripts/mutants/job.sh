@@ -154,9 +154,9 @@ rule commit-is-of-this-step TestACheckpointOfAnotherStepIsNotTakenForARanksSave 
 rule rollback-keeps-the-draft TestARollbackKeepsTheSaveFromWhichTheJobResumed internal/job/session/rollback.go \
 	'if s.draft != nil {' 'if false {'
 rule rollback-awaits-its-target TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
-	'to.Names != nil && !to.Names(save.ID, save.Step)' 'to.Names != nil'
+	'to.Names(pending.ID, pending.Step)' 'false'
 rule rollback-awaits-a-choice TestARollbackWaitsForTheSaveThatItNeeds internal/job/session/rollback.go \
-	'to.Names == nil && err == nil' 'to.Names == nil && (err == nil || true)'
+	'return err != nil' 'return err != nil && false'
 rule rollback-outlives-a-repair TestNoRestartBringsBackWhatARollbackDiscarded internal/job/session/rollback.go \
 	'upkeep.MarkRejected(ctx, s.cfg.Store, cat, target, s.cfg.Logger)' '_ = cat'
 rule stop-outlives-a-rollback TestAStopOutlastsARollback internal/job/session/rollback.go \

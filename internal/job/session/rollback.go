@@ -132,8 +132,7 @@ func (s *Session) awaitWanted(ctx context.Context, to Target) error {
 		}
 	}
 	for _, save := range drain.View(s.drainer, (*ledger.Ledger).Queued) {
-		_, err := s.find(s.drainer.Catalog(), to)
-		if to.Names == nil && err == nil || to.Names != nil && !to.Names(save.ID, save.Step) {
+		if !s.needs(to, save) {
 			continue
 		}
 		if err := await(save.ID); err != nil {
@@ -141,6 +140,14 @@ func (s *Session) awaitWanted(ctx context.Context, to Target) error {
 		}
 	}
 	return nil
+}
+
+func (s *Session) needs(to Target, pending ledger.Head) bool {
+	if to.Names != nil {
+		return to.Names(pending.ID, pending.Step)
+	}
+	_, err := s.find(s.drainer.Catalog(), to)
+	return err != nil
 }
 
 func (s *Session) swapBack(ctx context.Context, to Target) error {
