@@ -347,3 +347,18 @@ func TestMergeRefusesAClash(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+// BenchmarkOf is what describing 1,000 tensors adds to a save's stall.
+func BenchmarkOf(b *testing.B) {
+	var model struct{ Layers []*dense }
+	for range 500 {
+		model.Layers = append(model.Layers, &dense{In: 2, Out: 2, Weight: make([]float32, 4), Bias: new([2]float32)})
+	}
+	for b.Loop() {
+		for _, v := range shard.Of(&model) {
+			if v.Check != nil && v.Check() != nil {
+				b.Fatal(v.Check())
+			}
+		}
+	}
+}

@@ -80,7 +80,7 @@ func mentionsKey(tag reflect.StructTag) bool {
 
 // isLikeAnOption reports whether a name is an option, however that is spelt.
 func isLikeAnOption(name string) bool {
-	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
+	bare := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '-' || r == '_' || r == ' ' }), "")
 	return strings.Contains(name, "=") || slices.Contains([]string{"perrank", "resize", "bf16", "f16", "sharded"}, bare)
 }
 
