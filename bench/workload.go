@@ -162,7 +162,8 @@ func (m model) replicated() shard.State {
 	return state
 }
 
-// randomModel returns count float32 tensors of size bytes of noise each.
+// randomModel returns count float32 tensors of size bytes of noise each. None is NaN, at which
+// a drain would stop scanning a tensor, and record its name.
 func randomModel(count, size int) model {
 	m := make(model, count)
 	source := rand.NewChaCha8([32]byte{})
@@ -170,6 +171,11 @@ func randomModel(count, size int) model {
 		shape := []int{shard.F32.Len(size)}
 		m[i] = tensor{Name: fmt.Sprintf("layer%d.expert%d.weight", i/256, i%256), DType: shard.F32, Shape: shape, whole: shape, data: make([]byte, size)}
 		_, _ = source.Read(m[i].data) // it never fails
+		for x := range slices.Chunk(m[i].data, 4) {
+			if x[3]&0x7f == 0x7f {
+				x[3]--
+			}
+		}
 	}
 	return m
 }
