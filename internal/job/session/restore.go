@@ -138,7 +138,7 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 			from.Skipped = append(from.Skipped, a)
 			log.Error("checkpoint is archived; falling back to an older one", "id", a.ID, "step", a.Step)
 		}
-		from.Row, from.Pending = row, chosen.IsDraft
+		from.Row, from.Pending, from.Fetcher = row, chosen.IsDraft, nil
 		next, err = s.loadAndVote(ctx, fmt.Sprintf("%s-%d", round, attempt), chosen, func() (fetch.NameSet, *object.Damage, error) {
 			// Each rank makes a few requests for the manifest and for rank 0's shard.
 			if err := cmp.Or(flushErr, wait.Stagger(ctx, 3*s.cfg.Rank, s.cfg.World)); err != nil {
@@ -159,6 +159,9 @@ func (s *Session) restore(ctx context.Context, round string, load Loader) (from 
 	}
 	if err != nil || from.Row == nil {
 		return from, err
+	}
+	if from.Fetcher == nil {
+		return from, fmt.Errorf("%w: rank 0 has ended the restore, and this rank has not loaded %s", fault.ErrPeer, from.Row.ID)
 	}
 	from.Restarts, from.Unloaded = s.drainer.Catalog().JobsSince(from.Row.ID), from.Fetcher.Names(next.Unloaded)
 	if err := s.reportUnloaded(from); err != nil {
