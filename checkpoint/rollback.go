@@ -69,7 +69,9 @@ func (j *Job) changeGeneration(ctx context.Context, to session.Target) error {
 	if err != nil {
 		return err
 	}
-	j.node.log.Warn("rolled back", "id", cat.Latest().ID, "step", cat.Latest().Step)
+	if row := cat.Latest(); row != nil { // Or else it has been marked damaged since, which the restore reports.
+		j.node.log.Warn("rolled back", "id", row.ID, "step", row.Step)
+	}
 	err = j.startSession(ctx, old, func(m *join.Member) (join.Joined, error) { return m.Rejoin(ctx, cat) })
 	if err != nil {
 		return fmt.Errorf("the run has been rolled back, but this job cannot go on, so start it again: %w", err)

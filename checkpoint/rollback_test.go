@@ -16,6 +16,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -150,6 +151,27 @@ func TestARollbackDoesNotCrossAStartOver(t *testing.T) {
 		m.commit(6, 7)
 		s.ok(m.tryRollback(checkpoint.AtStep(6), 6)...)
 		s.ok(m.tryRollback(checkpoint.NoNaN(), 6)...)
+	})
+}
+
+func TestARollbackWhoseTargetIsThenMarkedDamagedFails(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		id := m.commit(10)
+		var once sync.Once
+		s.intercept(func(ctx context.Context, _ int, op memstore.Op, do func(context.Context) error) error {
+			err := do(ctx)
+			if op.Kind == memstore.OpSwap && op.Name == format.CatalogName {
+				once.Do(func() { // A verify records its finding just after the rollback's swap.
+					s.ok(second(catalog.Update(ctx, s.store, func(c *catalog.Catalog) error {
+						c.MarkDamaged(format.ID(id), format.ID(id), "rot")
+						return nil
+					})))
+				})
+			}
+			return err
+		})
+		s.all(m.tryRollback(checkpoint.AtStep(10), 0), checkpoint.ErrCorrupt, "rolled back", "rot")
 	})
 }
 
