@@ -75,7 +75,7 @@ func (r *Run) warnIfLive(ctx context.Context, cat *catalog.Catalog) {
 	if !cat.Busy() {
 		return
 	}
-	if survey, err := pulse.Glance(ctx, r.lastLaunch(cat)); err == nil && survey.Job() == pulse.Live {
+	if survey, err := pulse.Glance(ctx, group.LastLaunch(r.store, cat)); err == nil && survey.Job() == pulse.Live {
 		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
 	}
 }

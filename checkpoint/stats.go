@@ -56,7 +56,8 @@ type Stats struct {
 
 // Stats returns the current figures. It is cheap, and works after Close.
 func (j *Job) Stats() Stats {
-	l, salvaged := j.session().Stats(), j.session().Salvaged()
+	current := j.session()
+	l, salvaged := current.Stats(), current.Salvaged()
 	s := Stats{
 		Saves: l.Saves, Commits: l.Commits, Skipped: l.Skipped, LocalStep: l.LocalStep, CommittedStep: l.CommittedStep,
 		Lag: l.Lag, Backlog: l.Backlog, BacklogBytes: l.BacklogBytes, Err: l.Err,

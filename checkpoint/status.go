@@ -138,16 +138,11 @@ func (r *Run) Status(ctx context.Context) (JobStatus, error) {
 			return status, err
 		}
 	}
-	status.Ranks, err = rankStatuses(ctx, r.lastLaunch(cat), stored)
+	status.Ranks, err = rankStatuses(ctx, group.LastLaunch(r.store, cat), stored)
 	if err == nil {
 		err = r.addLiveness(ctx, cat, &status)
 	}
 	return status, err
-}
-
-// lastLaunch returns the group of the last launch's ranks, as seen from outside.
-func (r *Run) lastLaunch(cat *catalog.Catalog) group.Group {
-	return group.Group{Store: r.store, Term: cat.Term(), World: cat.Launch.World}
 }
 
 func (r *Run) addProtection(ctx context.Context, cat *catalog.Catalog, status *JobStatus) error {
@@ -157,7 +152,7 @@ func (r *Run) addProtection(ctx context.Context, cat *catalog.Catalog, status *J
 	if !cat.Busy() {
 		return nil
 	}
-	bulletin, _, err := r.lastLaunch(cat).LoadBulletin(ctx, "")
+	bulletin, _, err := group.LastLaunch(r.store, cat).LoadBulletin(ctx, "")
 	if err != nil || bulletin == nil {
 		return err
 	}
@@ -175,7 +170,7 @@ func (r *Run) addLiveness(ctx context.Context, cat *catalog.Catalog, status *Job
 		}
 		return nil
 	}
-	survey, err := pulse.Inspect(ctx, r.lastLaunch(cat), r.log)
+	survey, err := pulse.Inspect(ctx, group.LastLaunch(r.store, cat), r.log)
 	if err != nil {
 		return err
 	}

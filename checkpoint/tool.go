@@ -10,6 +10,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/store/group"
 )
 
 // toolSave describes a checkpoint that is made without a job: an import or a copy.
@@ -29,7 +30,7 @@ func (r *Run) takeover(ctx context.Context, cat *catalog.Catalog, force bool) (c
 	if force || !cat.Busy() {
 		return catalog.Takeover{Force: force}, nil
 	}
-	liveness, err := pulse.Confirm(ctx, r.lastLaunch(cat), r.log)
+	liveness, err := pulse.Confirm(ctx, group.LastLaunch(r.store, cat), r.log)
 	switch {
 	case err != nil:
 		return catalog.Takeover{}, fmt.Errorf("%w, and whether it is alive could not be told: %w", ErrBusy, err)

@@ -89,12 +89,15 @@ func (s *scan) record() (err error) {
 // cleanTypes returns, for each part of a stored shard, the type as which it is known to have no
 // NaN, or "". Whoever borrows its chunks as that type need not scan them.
 func cleanTypes(s *format.Shard, dtypes []shard.DType) []shard.DType {
-	if s.Info.NaN.Whole && len(s.Info.NaN.Tensors) == 0 {
+	if !s.Info.NaN.Whole {
+		return make([]shard.DType, len(dtypes))
+	}
+	if len(s.Info.NaN.Tensors) == 0 {
 		return dtypes
 	}
 	clean := make([]shard.DType, len(dtypes))
 	parts, err := format.DecodeLayout(nil, s.Layout)
-	if err != nil || !s.Info.NaN.Whole {
+	if err != nil {
 		return clean
 	}
 	hasNaN := s.Info.NaN.Set()

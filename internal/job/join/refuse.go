@@ -13,10 +13,6 @@ import (
 
 // A launch that is refused writes nothing to the store, so each rank has to see the reason by itself.
 
-func (m *Member) lastLaunch(cat *catalog.Catalog) group.Group {
-	return group.Group{Store: m.Store, Term: cat.Term(), World: cat.Launch.World}
-}
-
 func liveError(cat *catalog.Catalog) error {
 	return fmt.Errorf("%w: generation %d is alive, and RefuseLive is set; stop that job, or use another store", fault.ErrBusy, cat.Generation)
 }
@@ -26,7 +22,7 @@ func (m *Member) checkNotLive(ctx context.Context, cat *catalog.Catalog) error {
 	if !m.RefuseLive || !cat.Busy() {
 		return nil
 	}
-	switch liveness, err := pulse.Confirm(ctx, m.lastLaunch(cat), m.Logger); {
+	switch liveness, err := pulse.Confirm(ctx, group.LastLaunch(m.Store, cat), m.Logger); {
 	case err != nil:
 		return fmt.Errorf("%w, and whether it is alive could not be told: %w", fault.ErrBusy, err)
 	case liveness == pulse.Live:
@@ -54,7 +50,7 @@ func (l *lookout) check(ctx context.Context, cat *catalog.Catalog) error {
 	if l.term != cat.Term() {
 		l.term, l.version = cat.Term(), ""
 	}
-	_, version, err := l.member.lastLaunch(cat).LoadBulletin(ctx, l.version)
+	_, version, err := group.LastLaunch(l.member.Store, cat).LoadBulletin(ctx, l.version)
 	switch {
 	case err != nil: // An outage only delays the news.
 	case l.version == "":

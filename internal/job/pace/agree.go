@@ -18,11 +18,6 @@ type change struct {
 	Request       // set for a stop
 }
 
-// summons opens a round. Any rank may post it.
-type summons struct {
-	Request // set for a stop
-}
-
 // Run takes part in rounds until the ranks have agreed on a stop. It then returns the first
 // step at which Due says so, and the deadline. It reports false if there will be no stop.
 //
@@ -42,11 +37,11 @@ func (p *Pacer) Run(ctx context.Context) (lastStep int64, deadline time.Time, st
 }
 
 func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
-	s, err := p.awaitSummons(ctx, round+".call")
+	request, err := p.awaitSummons(ctx, round+".call")
 	if err != nil {
 		return change{}, err
 	}
-	p.Stop(s.Request)
+	p.Stop(request)
 	vote := p.promise(round)
 	agreed, err := group.Agree(ctx, p.group, round, vote, merge)
 
@@ -65,13 +60,14 @@ func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
 	return agreed, nil
 }
 
-// awaitSummons returns when this rank or another has opened a round.
-func (p *Pacer) awaitSummons(ctx context.Context, name string) (summons, error) {
+// awaitSummons returns when this rank or another has opened a round. Any rank may, by posting its
+// request to stop, which is zero if it only has a cadence to propose.
+func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) {
 	alone := p.group.World == 1
 	for {
 		changed := p.changed.Next()
 		p.mu.Lock()
-		own, wanted := summons{p.request}, !p.request.Deadline.IsZero() || p.proposal > 0
+		own, wanted := p.request, !p.request.Deadline.IsZero() || p.proposal > 0
 		p.mu.Unlock()
 		if wanted && alone {
 			return own, nil
@@ -82,11 +78,11 @@ func (p *Pacer) awaitSummons(ctx context.Context, name string) (summons, error) 
 			}
 		}
 		if err := wait.For(ctx, changed, p.pollInterval()); err != nil {
-			return summons{}, err
+			return Request{}, err
 		}
 		if !alone {
-			if s, found, _ := group.Read[summons](ctx, p.group, name); found { // An outage only delays it.
-				return s, nil
+			if posted, found, _ := group.Read[Request](ctx, p.group, name); found { // An outage only delays it.
+				return posted, nil
 			}
 		}
 	}

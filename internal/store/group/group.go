@@ -39,6 +39,11 @@ type Group struct {
 	Patience time.Duration
 }
 
+// LastLaunch returns the group of the catalog's launch, as seen by a process that is not one of its ranks.
+func LastLaunch(store tier.Store, cat *catalog.Catalog) Group {
+	return Group{Store: store, Term: cat.Term(), World: cat.Launch.World}
+}
+
 func (g Group) patience() time.Duration { return cmp.Or(g.Patience, wait.Briefly) }
 
 // Dir returns the directory of a generation's messages.
