@@ -26,7 +26,7 @@ type Restored struct {
 	// SpoolBytes, PeerBytes and StoreBytes say how much of the save this rank read from its
 	// node's own disk, from other nodes, and from the store.
 	SpoolBytes, PeerBytes, StoreBytes int64
-	// Restarts counts the earlier jobs that have run since the save was made, and have left
+	// Restarts counts the earlier jobs that have run since the save or a rollback, and have left
 	// no newer one. If it keeps growing, the save itself may be what crashes the job.
 	Restarts int
 	// Metadata is what was given as [SaveOptions.Metadata].

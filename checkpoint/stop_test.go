@@ -97,6 +97,9 @@ func TestASpotNoticeStopsTheJob(t *testing.T) {
 	if len(saves) != 1 || saves[0] < 5 {
 		t.Fatalf("saved at %v", saves)
 	}
+	if why := m.jobs[0].WhyStopped(); why != checkpoint.StopEviction {
+		t.Errorf("it stopped for %q", why)
+	}
 	s.wantSteps(saves[0])
 }
 
