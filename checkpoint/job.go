@@ -72,7 +72,6 @@ func newJob(ctx context.Context, cfg Config) (*Job, error) {
 		return nil, err
 	}
 	n.log = n.log.With("rank", cfg.Rank)
-	n.warnings.log = n.log
 	if cfg.Spool != "" {
 		if err := spool.Probe(n.fs, cfg.Spool); err != nil {
 			return nil, err
@@ -148,8 +147,8 @@ func (j *Job) sessionConfig() session.Config {
 			Spool: n.spool, Uploader: n.uploader(cfg.Rank, cfg.World), Logger: n.log, Timeout: cfg.Timeout, DrainTimeout: cfg.DrainTimeout,
 			Activity: &n.activity, FastResume: cfg.FastResume, Protection: j.protection, RunName: cfg.RunName, RefuseLive: cfg.RefuseLive,
 		},
-		Rules: cfg.rules(), Stops: j.stops, Fetch: n.fetchConfig(nil), Buffers: j.buffers, Warn: n.warnings.add,
-		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas, Warn: n.warnings.add},
+		Rules: cfg.rules(), Stops: j.stops, Fetch: n.fetchConfig(nil), Buffers: j.buffers, Warn: n.warn,
+		Pack:       pack.Options{Rank: cfg.Rank, World: cfg.World, ChunkSize: n.chunkSize, CheckReplicas: cfg.CheckReplicas, Warn: n.warn},
 		SpoolSaves: cfg.SpoolSaves, BlockWhenFull: cfg.BlockWhenFull, CommitTimeout: cfg.CommitTimeout,
 		StrictRestore: cfg.StrictRestore, KeepUnloaded: cfg.KeepUnloaded, CheckBorrowed: cfg.CheckBorrowed,
 	}

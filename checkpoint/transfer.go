@@ -111,9 +111,8 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 	if s.fs == nil {
 		s.fs = vfs.OS{Shared: shared}
 	}
-	log = cmp.Or(log, slog.New(slog.DiscardHandler))
 	return &node{
-		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: log, warnings: warnings{log: log},
+		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 		up: object.NewMeter(t.Bandwidth), down: object.NewMeter(t.Bandwidth),
 	}, nil
 }
@@ -141,5 +140,5 @@ func (n *node) uploader(rank, world int) *upload.Uploader {
 
 // fetchConfig is for reading checkpoints from a spool, which may be nil, and the store.
 func (n *node) fetchConfig(from *spool.Spool) fetch.Config {
-	return fetch.Config{Store: n.store, Spool: from, Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log, Warn: n.warnings.add}
+	return fetch.Config{Store: n.store, Spool: from, Meter: n.down, Activity: &n.activity, Memory: n.linkMemory(), Logger: n.log, Warn: n.warn}
 }

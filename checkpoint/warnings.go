@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -9,15 +8,14 @@ import (
 
 // warnings has the mistakes that a job has noticed in how it is used: see [Stats.Warnings].
 type warnings struct {
-	log *slog.Logger
-
 	mu   sync.Mutex
 	list []string
 }
 
-// add logs and records a warning the first time that it comes. Most come with every save.
-func (w *warnings) add(message string) {
+// warn logs and records a warning the first time that it comes. Most come with every save.
+func (n *node) warn(message string) {
 	const most = 100
+	w := &n.warnings
 	w.mu.Lock()
 	isNew := len(w.list) < most && !slices.Contains(w.list, message)
 	if isNew {
@@ -25,7 +23,7 @@ func (w *warnings) add(message string) {
 	}
 	w.mu.Unlock()
 	if isNew {
-		w.log.Warn(message)
+		n.log.Warn(message)
 	}
 }
 
