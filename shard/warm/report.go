@@ -3,6 +3,8 @@ package warm
 import (
 	"fmt"
 	"strings"
+
+	"github.com/cairnckpt/cairn/internal/data/place"
 )
 
 // Report says what a warm start has done. Each of the state's names is in one of the first three
@@ -39,10 +41,4 @@ func (r Report) String() string {
 }
 
 // some lists the first few names.
-func some(names []string) string {
-	const shown = 5
-	if len(names) > shown {
-		return fmt.Sprintf("%.200q and %d more", names[:shown], len(names)-shown)
-	}
-	return fmt.Sprintf("%.200q", names)
-}
+func some(names []string) string { return place.SomeNames(names, 5) }

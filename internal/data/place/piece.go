@@ -93,6 +93,14 @@ func Problems(errs []error) error {
 	return errors.Join(errs...)
 }
 
+// SomeNames quotes the first few names for a message, and counts the rest.
+func SomeNames(names []string, shown int) string {
+	if len(names) > shown {
+		return fmt.Sprintf("%.200q and %d more", names[:shown], len(names)-shown)
+	}
+	return fmt.Sprintf("%.200q", names)
+}
+
 // Warner gives the writer or the reader of an object the method Warn, as [shard.Value] describes.
 type Warner struct {
 	Name string               // of the value

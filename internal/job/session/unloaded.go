@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -38,14 +39,10 @@ func (s *Session) holdUnloaded(ctx context.Context, chosen choice) error {
 // reportUnloaded refuses a restore that has left values out, or else warns of them.
 func (s *Session) reportUnloaded(from Restored) error {
 	const shown = 10
-	names := from.Unloaded
-	if len(names) == 0 {
+	if len(from.Unloaded) == 0 {
 		return nil
 	}
-	what := fmt.Sprintf("checkpoint %s (step %d) has values that no rank loaded: %.200q", from.Row.ID, from.Row.Step, names[:min(len(names), shown)])
-	if len(names) > shown {
-		what += fmt.Sprintf(" and %d more", len(names)-shown)
-	}
+	what := fmt.Sprintf("checkpoint %s (step %d) has values that no rank loaded: %s", from.Row.ID, from.Row.Step, place.SomeNames(from.Unloaded, shown))
 	if s.cfg.StrictRestore {
 		return fmt.Errorf("%w: %s; build the whole model and its optimiser before restoring, or warm-start a new run", shard.ErrMismatch, what)
 	}
