@@ -10,12 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
+	"path"
 	"sync"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/internal/base/wait"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/machine"
 	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/internal/testkit/memnet"
@@ -138,7 +139,8 @@ func (c *Cluster) setHeld(held bool) {
 
 // admit returns once a request may go to the store.
 func (c *Cluster) admit(ctx context.Context, op memstore.Op) error {
-	for op.Kind == memstore.OpCreate && strings.HasSuffix(op.Name, ".shard") {
+	_, isShard := format.ParseShardFile(path.Base(op.Name))
+	for op.Kind == memstore.OpCreate && isShard {
 		changed := c.changed.Next()
 		c.mu.Lock()
 		held := c.held
