@@ -68,7 +68,7 @@ func describe(row *catalog.Row, now time.Time) retention.Checkpoint {
 		Extents:  []retention.Extent{{Key: row.ID.String(), Bytes: row.Stored}},
 	}
 	for _, pin := range row.Pins.Live(now) {
-		if pin.Name == catalog.UnloadedPin && !pin.Expires.IsZero() {
+		if pin.ForUnloaded() {
 			c.Pins[slices.Index(c.Pins, pin.Name)] += fmt.Sprintf(" until %s, since it has values that a job did not restore", pin.Expires.UTC().Format(time.RFC3339))
 		}
 	}

@@ -26,6 +26,10 @@ type Mark struct {
 	Expires time.Time `json:"expires,omitzero"` // zero is never
 }
 
+// ForUnloaded reports whether a job put this pin on for the sake of values that it did not
+// restore. Those always expire, so one of that name which does not is a user's own.
+func (m Mark) ForUnloaded() bool { return m.Name == UnloadedPin && !m.Expires.IsZero() }
+
 // outlasts reports whether m never expires, or does so later than other.
 func (m Mark) outlasts(other Mark) bool {
 	return m.Expires.IsZero() || !other.Expires.IsZero() && m.Expires.After(other.Expires)

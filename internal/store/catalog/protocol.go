@@ -559,13 +559,13 @@ func (c *Catalog) SetPolicy(policy retention.Policy) {
 // Remove unlists one checkpoint at an operator's request. It gives [fault.ErrProtected]
 // for one that is pinned or tagged, and for the latest. The newest good checkpoint counts
 // as the latest even while it is archived, and so does a run's only checkpoint. Nobody asked
-// for the [UnloadedPin], so that one does not stand in the way.
+// for a pin that is [Mark.ForUnloaded], so that one does not stand in the way.
 func (c *Catalog) Remove(save format.Location, now time.Time) error {
 	row := c.Row(save.ID)
 	if row == nil || c.Run != save.Run {
 		return nil
 	}
-	marks := slices.Concat(row.Pins.Without(UnloadedPin), row.Tags).Live(now).names()
+	marks := slices.Concat(slices.DeleteFunc(row.Pins.Live(now), Mark.ForUnloaded), row.Tags.Live(now)).names()
 	if len(marks) > 0 {
 		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; unpin or untag it first", fault.ErrProtected, row.ID, row.Step, marks)
 	}
