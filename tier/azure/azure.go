@@ -17,7 +17,8 @@
 //
 // The store repeats a failed request by itself, for [Options.RetryFor]. An attempt
 // that moves no bytes for [Options.StallTimeout] counts as failed. A read that
-// breaks off goes on from the byte that it had reached.
+// breaks off goes on from the byte that it had reached. Tokens are fetched apart from
+// the requests, ahead of their expiry, and that has a limit of its own of two minutes.
 package azure
 
 import (
@@ -29,7 +30,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +38,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"github.com/cairnckpt/cairn/internal/base/advice"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -46,6 +47,11 @@ type Options struct {
 	// Credential signs in with Entra ID. It takes the place of any credential
 	// in the environment, but not of a SAS in the URL.
 	Credential azcore.TokenCredential
+	// RenewSAS returns a fresh shared access signature, for a job that outlasts any one.
+	// It is called in the background when half of a SAS's remaining time has passed, and
+	// when the service refuses it. A SAS in the URL is used first. It cannot be set
+	// together with Credential.
+	RenewSAS func(context.Context) (string, error)
 	// Transport replaces the store's own, tuned one.
 	Transport http.RoundTripper
 	// Getenv reads the AZURE_STORAGE_* variables. The default is [os.Getenv].
@@ -57,13 +63,18 @@ type Options struct {
 	// is 30 seconds.
 	RetryFor time.Duration
 	// StallTimeout ends an attempt that has moved no bytes for this long. The
-	// default is 10 seconds, or RetryFor if that is less.
+	// default is 10 seconds, or RetryFor if that is less. A listing or a commit, which
+	// the service may work on for a minute, gets six times as long once it has stalled.
 	StallTimeout time.Duration
 	// Concurrency is the most blocks sent at once, and the most large reads
 	// awaiting their first byte. It shrinks while the service throttles. The
 	// default is 64.
 	Concurrency int
 
+	// Hot writes everything to the hot tier, whatever the account's default is. A cooler
+	// default bills each checkpoint for a month or more, however soon it is pruned. A premium
+	// account has no tiers, and refuses this.
+	Hot bool
 	// Tags are blob index tags for everything written.
 	Tags map[string]string
 	// EncryptionScope names the encryption scope of everything written.
@@ -74,6 +85,9 @@ func (o Options) withDefaults() (Options, error) {
 	const maxTags = 10
 	if o.RetryFor < 0 || o.StallTimeout < 0 || o.Concurrency < 0 {
 		return o, errors.New("azure: RetryFor, StallTimeout and Concurrency must not be negative")
+	}
+	if o.Credential != nil && o.RenewSAS != nil {
+		return o, errors.New("azure: set Credential or RenewSAS, and not both")
 	}
 	if len(o.Tags) > maxTags {
 		return o, fmt.Errorf("azure: %d index tags, but a blob takes at most %d", len(o.Tags), maxTags)
@@ -93,16 +107,14 @@ type store struct {
 	prefix    string // empty, or ends in a slash
 	opts      Options
 	auth      credential
+	signer    *renewer // has the secret that each attempt needs; nil if the client signs by itself
 	scope     *blob.CPKScopeInfo
 	transport *http.Transport // nil unless it is ours to close
 
 	uploads, downloads *limiter
 	latency            latency
 	retries            atomic.Int64
-	copyToken          struct {
-		sync.Mutex
-		azcore.AccessToken
-	}
+	account            account
 }
 
 var _ interface {
@@ -111,17 +123,19 @@ var _ interface {
 	tier.Clock
 	tier.Composer
 	tier.Retrier
+	advice.Giver
 } = (*store)(nil)
 
 // Open returns the store at a URL of one of these forms:
 //
 //	https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX
 //	abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PREFIX
+//	wasbs://CONTAINER@ACCOUNT.blob.core.windows.net/PREFIX
 //	az://CONTAINER/PREFIX
 //	http://127.0.0.1:10000/ACCOUNT/CONTAINER/PREFIX
 //
-// The credential is the first of: a SAS in the URL, opts.Credential, the
-// AZURE_STORAGE_* variables if they are for this account, and the default Entra
+// The credential is the first of: a SAS in the URL, opts.RenewSAS or opts.Credential,
+// the AZURE_STORAGE_* variables if they are for this account, and the default Entra
 // ID chain, which covers managed identity.
 //
 // Open makes no request, so a wrong credential or a missing container shows on
@@ -133,7 +147,7 @@ func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
 	}
 	loc, auth, err := resolve(url, opts)
 	if err != nil {
-		return nil, fmt.Errorf("azure: %w", err)
+		return nil, fmt.Errorf("azure: %w", explainHost(err, url))
 	}
 	var own *http.Transport
 	if opts.Transport == nil {
@@ -145,18 +159,22 @@ func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
 		return nil, fmt.Errorf("azure: %w", err)
 	}
 	s := newStore(client, loc.prefix, auth, opts)
-	s.transport = own
+	s.signer, s.transport = cmp.Or(auth.tokens, auth.signatures), own
 	return s, nil
 }
 
 // New returns the store under prefix in the caller's own client.
 //
 // The client keeps its transport, credential and API version, but its retry
-// policy gives way to the store's. Transport and Getenv in opts are unused, and
+// policy gives way to the store's. It fetches its own tokens, which counts towards
+// StallTimeout. Transport and Getenv in opts are unused, RenewSAS is refused, and
 // Credential serves only to authorise server-side copies out of this store.
 func New(client *container.Client, prefix string, opts Options) (tier.Store, error) {
 	if client == nil {
 		return nil, errors.New("azure: the client is nil")
+	}
+	if opts.RenewSAS != nil {
+		return nil, errors.New("azure: RenewSAS needs Open, since the caller's own client signs its requests by itself")
 	}
 	opts, err := opts.withDefaults()
 	if err != nil {
@@ -166,7 +184,10 @@ func New(client *container.Client, prefix string, opts Options) (tier.Store, err
 		return nil, fmt.Errorf("azure: %w", err)
 	}
 	_, sas, _ := strings.Cut(client.URL(), "?")
-	auth := credential{source: "the credential of the caller's client", sas: sas, token: opts.Credential}
+	auth := credential{source: "the credential of the caller's client", sas: sas}
+	if opts.Credential != nil {
+		auth.tokens = tokens(opts.Credential)
+	}
 	return newStore(client, prefix, auth, opts), nil
 }
 
@@ -205,6 +226,8 @@ func (s *store) String() string { return s.where("") }
 func (s *store) Retries() int64 { return s.retries.Load() }
 
 func (s *store) Close() error {
+	s.auth.tokens.interrupt()
+	s.auth.signatures.interrupt()
 	if s.transport != nil {
 		s.transport.CloseIdleConnections()
 	}

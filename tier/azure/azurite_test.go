@@ -63,6 +63,34 @@ func TestAzurite(t *testing.T) {
 		}
 	})
 
+	t.Run("staged blocks can be found and removed", func(t *testing.T) {
+		s := openURL(t, az.URL(t), Options{})
+		unfinished := func(dir string) (names []string) {
+			for info, err := range s.ListWithUnfinished(t.Context(), dir) {
+				must(t, err)
+				names = append(names, info.Name)
+			}
+			return names
+		}
+		wantErr(t, s.Create(t.Context(), "d/a", thenFail(split(noise(1, 3), 1))), errProducer)
+		if got := slices.Concat(unfinished(""), unfinished("d")); !slices.Equal(got, []string{"d", "a"}) || list(t, s, "") != nil {
+			t.Errorf("found %v", got)
+		}
+		must(t, s.Remove(t.Context(), "d/a"))
+		if got := unfinished(""); got != nil {
+			t.Errorf("left %v", got)
+		}
+	})
+
+	t.Run("hot", func(t *testing.T) {
+		s := withKey(t, az.Container(t), Options{Hot: true})
+		put(t, s, "a", []byte("x"))
+		must(t, s.Create(t.Context(), "b", split([]byte("xy"), 1)))
+		if got := list(t, s, ""); len(got) != 2 || got[0].Class != tier.Hot || got[1].Class != tier.Hot {
+			t.Errorf("listed %v", got)
+		}
+	})
+
 	t.Run("tags", func(t *testing.T) {
 		name := az.Container(t)
 		s := withKey(t, name, Options{Tags: map[string]string{"team": "vision-2"}})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
@@ -19,6 +20,14 @@ func classOf(t blob.AccessTier) tier.Class {
 		return class
 	}
 	return ""
+}
+
+// tierToWrite returns the tier for a new blob, or nil to leave that to the account.
+func (s *store) tierToWrite() *blob.AccessTier {
+	if s.opts.Hot {
+		return new(blob.AccessTierHot)
+	}
+	return nil
 }
 
 func (s *store) SetClass(ctx context.Context, name string, class tier.Class) error {
@@ -39,6 +48,8 @@ func (s *store) SetClass(ctx context.Context, name string, class tier.Class) err
 	case unsupported(code) || code == "InvalidBlobTier" || code == "InvalidHeaderValue":
 		return fmt.Errorf("set the access tier of %s: %w: %d %s; the account has no %s tier for this blob (premium accounts have no tiers; zone-redundant ones and encryption scopes rule out the archive)",
 			s.where(name), errors.ErrUnsupported, status, code, class)
+	case (status == http.StatusBadRequest || status == http.StatusConflict) && errors.Unwrap(err) == nil:
+		return withKind(err, errors.ErrUnsupported, "a blob with an encryption scope or a customer's key may be unable to change its tier")
 	}
 	return err
 }

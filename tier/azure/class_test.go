@@ -52,3 +52,27 @@ func TestAccountWithoutTiers(t *testing.T) {
 		t.Errorf("listed as %+v", info)
 	}
 }
+
+func TestAnUnknownRefusalToChangeATierIsUnsupported(t *testing.T) {
+	s, _ := onFake(t, blobfake.Options{FixedTiers: true}, Options{})
+	put(t, s, "a", nil)
+	wantErr(t, s.SetClass(t.Context(), "a", tier.Archive), errors.ErrUnsupported, "409 BlobUsesCustomerSpecifiedEncryption")
+}
+
+func TestHotOverrulesTheDefaultTier(t *testing.T) {
+	for hot, want := range map[bool]tier.Class{false: tier.Cool, true: tier.Hot} {
+		s, _ := onFake(t, blobfake.Options{DefaultTier: "Cool"}, Options{Hot: hot})
+		put(t, s, "whole", []byte("x"))
+		must(t, s.Create(t.Context(), "blocks", split([]byte("xy"), 1)))
+		must(t, s.Compose(t.Context(), "copy", s, []tier.Span{{Name: "whole", Len: 1}}, nil, nil))
+		_, err := s.Swap(t.Context(), "record", "", nil)
+		must(t, err)
+		for _, info := range list(t, s, "") {
+			if info.Class != want {
+				t.Errorf("with Hot %v, %s is %s", hot, info.Name, info.Class)
+			}
+		}
+	}
+	premium, _ := onFake(t, blobfake.Options{NoTiers: true}, Options{Hot: true})
+	wantErr(t, premium.Create(t.Context(), "a", tier.Bytes(nil)), tier.ErrUnusable, "hot tier")
+}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 )
 
 // Now reads the Date header of a listing, which any credential that can read a run may ask for.
 func (s *store) Now(ctx context.Context) (time.Time, error) {
 	const emptyDir = "clock" // Cairn keeps nothing there, so the reply is short.
-	page, err := s.listPage(ctx, emptyDir, s.prefix+emptyDir+"/", "")
+	page, err := s.listPage(ctx, emptyDir, s.prefix+emptyDir+"/", "", container.ListBlobsInclude{})
 	if err != nil {
 		return time.Time{}, err
 	}

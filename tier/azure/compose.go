@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
@@ -22,9 +21,6 @@ const (
 	// copyBlockSize is the most that one request copies, unless the object is
 	// so large that it would run out of blocks.
 	copyBlockSize = 16 << 20
-	// copyPatience multiplies StallTimeout for a copy inside the service, which shows
-	// no progress until it has finished.
-	copyPatience = 6
 	// grantLifetime outlasts one request's retries and any skew of clocks.
 	grantLifetime = 2 * time.Hour
 )
@@ -131,11 +127,11 @@ func (u *upload) addCopy(from *store, span tier.Span, version azcore.ETag, pace 
 	u.workers.Go(func() error {
 		source, bearer, err := from.grant(u.ctx, span.Name)
 		if err != nil && u.ctx.Err() == nil {
-			return u.store.errNoCopy(u.name, from.auth.redact(err.Error()))
+			return u.store.errNoCopy(u.name, "it cannot be authorised to read the source: "+from.auth.redact(err.Error()))
 		}
 		c := u.call()
 		c.lane = u.store.uploads
-		c.limit = func() time.Duration { return copyPatience * u.store.opts.StallTimeout }
+		c.limit = u.store.longStall // A copy shows no progress until it has finished.
 		err = c.do(u.ctx, func(ctx context.Context) error {
 			_, err := u.blob.StageBlockFromURL(ctx, id, source, &blockblob.StageBlockFromURLOptions{
 				Range:                          blob.HTTPRange{Offset: span.Off, Count: span.Len},
@@ -171,30 +167,16 @@ func (s *store) grant(ctx context.Context, name string) (source string, bearer *
 			ExpiryTime:    expiry,
 		}.SignWithSharedKey(s.auth.key)
 		return object.URL() + "?" + query.Encode(), nil, err
-	case s.auth.token != nil:
-		token, err := s.bearer(ctx)
-		return object.URL(), new("Bearer " + token), err
+	case s.auth.signatures != nil:
+		signature, err := s.auth.signatures.get(ctx)
+		return object.URL() + "?" + signature.value, nil, err
+	case s.auth.tokens != nil:
+		token, err := s.auth.tokens.get(ctx)
+		return object.URL(), new("Bearer " + token.value), err
 	}
 	// The caller's own client can sign if it holds the key.
 	if source, err = object.GetSASURL(read, expiry, nil); err != nil {
-		err = errors.New("the source has no SAS, key or Options.Credential to authorise the copy with")
+		err = errors.New("the source has no SAS, key or Options.Credential")
 	}
 	return source, nil, err
-}
-
-// bearer returns a token with which the service can read s. It caches the token,
-// since some credentials start a process each time that they are asked for one.
-func (s *store) bearer(ctx context.Context) (string, error) {
-	s.copyToken.Lock()
-	defer s.copyToken.Unlock()
-	if time.Until(s.copyToken.ExpiresOn) < 4*time.Minute {
-		ctx, cancel := context.WithTimeout(ctx, s.opts.RetryFor)
-		defer cancel()
-		token, err := s.auth.token.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://storage.azure.com/.default"}})
-		if err != nil {
-			return "", fmt.Errorf("no token from %s: %w", s.auth.source, err)
-		}
-		s.copyToken.AccessToken = token
-	}
-	return s.copyToken.Token, nil
 }

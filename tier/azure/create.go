@@ -176,10 +176,11 @@ func (u *upload) commit(ctx context.Context) error {
 	for i, id := range u.ids {
 		ids[i] = *id
 	}
-	return u.call().do(ctx, func(ctx context.Context) error {
+	return u.call().mayBeSlow().do(ctx, func(ctx context.Context) error {
 		_, err := u.blob.CommitBlockList(ctx, ids, &blockblob.CommitBlockListOptions{
 			AccessConditions: ifVersion(""),
 			Metadata:         u.metadata(),
+			Tier:             u.store.tierToWrite(),
 			Tags:             u.store.opts.Tags,
 			CPKScopeInfo:     u.store.scope,
 		})

@@ -8,29 +8,29 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// credential is how a store signs in. If none of sas, key and token is set, it
+// credential is how a store signs in. If none of the fields after source is set, it
 // stands for the default Entra ID chain.
 type credential struct {
 	source string // says in errors what was tried
-	sas    string
-	key    *container.SharedKeyCredential
-	token  azcore.TokenCredential
+
+	sas        string // one that is never renewed
+	key        *container.SharedKeyCredential
+	tokens     *renewer
+	signatures *renewer
 }
 
 func sasCredential(sas, where string) credential {
 	c := credential{sas: sas, source: "the SAS in " + where}
-	if q, _ := url.ParseQuery(sas); q.Has("sp") && q.Has("se") {
-		c.source += fmt.Sprintf(" (permissions %.16s, expiry %.20s)", q.Get("sp"), q.Get("se"))
+	if q, _ := url.ParseQuery(sas); q.Has("sp") && !sasExpiry(sas).IsZero() {
+		c.source += fmt.Sprintf(" (permissions %.16s, expiry %s)", q.Get("sp"), sasExpiry(sas).Format(time.RFC3339))
 	}
 	return c
 }
@@ -45,7 +45,7 @@ func resolve(rawURL string, opts Options) (location, credential, error) {
 	// With a secure URL and a credential from the caller, the environment is not read,
 	// so that a malformed variable cannot get in the way.
 	var conn, vars profile
-	if !secure() || loc.sas == "" && opts.Credential == nil {
+	if !secure() || loc.sas == "" && opts.Credential == nil && opts.RenewSAS == nil {
 		if conn, vars, err = readEnvironment(opts.Getenv); err != nil {
 			return loc, credential{}, err
 		}
@@ -60,7 +60,7 @@ func resolve(rawURL string, opts Options) (location, credential, error) {
 	if !secure() && !named {
 		return loc, credential{}, errors.New("plain http would expose the credential: use https, or name the emulator in AZURE_STORAGE_ENDPOINT")
 	}
-	auth, err := chooseCredential(loc, opts.Credential, named, conn, vars)
+	auth, err := chooseCredential(loc, opts, named, conn, vars)
 	return loc, auth, err
 }
 
@@ -78,27 +78,34 @@ func defaultEndpoint(conn, vars profile) (endpoint, error) {
 
 // chooseCredential returns the first credential that may be sent to loc, in the order
 // that [Open] documents. Named says that the environment names loc's endpoint.
-func chooseCredential(loc location, token azcore.TokenCredential, named bool, profiles ...profile) (credential, error) {
+func chooseCredential(loc location, opts Options, named bool, profiles ...profile) (credential, error) {
 	e := loc.endpoint
 	switch {
+	case opts.RenewSAS != nil:
+		return credential{signatures: signatures(loc.sas, opts.RenewSAS), source: "Options.RenewSAS"}, nil
 	case loc.sas != "":
 		return sasCredential(loc.sas, "the URL"), nil
-	case token != nil && e.scheme != "https":
+	case opts.Credential != nil && e.scheme != "https":
 		return credential{}, errors.New("Options.Credential needs an https URL")
-	case token != nil:
-		return credential{token: token, source: "Options.Credential"}, nil
+	case opts.Credential != nil:
+		return credential{tokens: tokens(opts.Credential), source: "Options.Credential"}, nil
 	}
 	var skipped strings.Builder
+	// The az command lets this variable overrule a key. Here that would stop jobs whose key works.
+	overruled := ""
+	if strings.EqualFold(unquote(opts.Getenv("AZURE_STORAGE_AUTH_MODE")), "login") {
+		overruled = " (which counts despite AZURE_STORAGE_AUTH_MODE: unset it to sign in with Entra ID)"
+	}
 	for _, p := range profiles {
 		switch {
 		case p.key == "" && p.sas == "":
 		case !p.covers(e):
 			fmt.Fprintf(&skipped, "; %s is not for this account and host", p.source)
 		case p.key == "":
-			return sasCredential(p.sas, p.source), nil
+			return sasCredential(p.sas, p.source+overruled), nil
 		default:
 			key, err := container.NewSharedKeyCredential(cmp.Or(p.account, e.account), p.key)
-			return credential{key: key, source: "the account key in " + p.source}, err
+			return credential{key: key, source: "the account key in " + p.source + overruled}, err
 		}
 	}
 	// A token opens every account that its owner can reach, so it goes only to
@@ -118,47 +125,52 @@ func (c *credential) connect(loc location, transport http.RoundTripper) (*contai
 		return container.NewClientWithNoCredential(address+"?"+c.sas, opts)
 	case c.key != nil:
 		return container.NewClientWithSharedKeyCredential(address, c.key, opts)
-	case c.token == nil:
-		var chain azidentity.DefaultAzureCredentialOptions
-		chain.Transport = &http.Client{Transport: transport}
-		switch loc.endpoint.cloud() {
-		case chinaSuffix:
-			chain.Cloud = cloud.AzureChina
-		case usGovSuffix:
-			chain.Cloud = cloud.AzureGovernment
-		}
-		token, err := azidentity.NewDefaultAzureCredential(&chain)
+	case c.signatures != nil:
+		opts.PerCallPolicies = append(opts.PerCallPolicies, addSAS{})
+		return container.NewClientWithNoCredential(address, opts)
+	case c.tokens == nil:
+		chain, err := defaultChain(loc.endpoint, transport)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %s: %s", tier.ErrDenied, c.source, c.redact(err.Error()))
 		}
-		c.token = token
+		c.tokens = tokens(chain)
 	}
-	return container.NewClient(address, markedTokens{c.token}, opts)
+	opts.PerCallPolicies = append(opts.PerCallPolicies, addToken{})
+	return container.NewClientWithNoCredential(address, opts)
+}
+
+// secretKey finds in an attempt's context the secret that it is to be sent with.
+type secretKey struct{}
+
+func secretOf(ctx context.Context) string {
+	s, _ := ctx.Value(secretKey{}).(secret)
+	return s.value
+}
+
+// addToken takes the place of the SDK's own policy, which fetches a token within the request
+// that needs it, and so within that request's time limit.
+type addToken struct{}
+
+func (addToken) Do(req *policy.Request) (*http.Response, error) {
+	req.Raw().Header.Set("Authorization", "Bearer "+secretOf(req.Raw().Context()))
+	return req.Next()
+}
+
+type addSAS struct{}
+
+func (addSAS) Do(req *policy.Request) (*http.Response, error) {
+	u := req.Raw().URL
+	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+secretOf(req.Raw().Context()), "&")
+	return req.Next()
 }
 
 // redact removes signatures and keys from text that came from elsewhere.
 func (c *credential) redact(text string) string {
 	const shortest = 8 // anything shorter is no signature, and would match words
-	if q, _ := url.ParseQuery(c.sas); len(q.Get("sig")) >= shortest {
+	renewed, _ := c.signatures.held()
+	if q, _ := url.ParseQuery(cmp.Or(c.sas, renewed.value)); len(q.Get("sig")) >= shortest {
 		sig := q.Get("sig")
 		text = strings.NewReplacer(sig, "REDACTED", url.QueryEscape(sig), "REDACTED").Replace(text)
 	}
 	return secretField.ReplaceAllString(text, "${1}REDACTED")
-}
-
-// markedTokens wraps a credential's errors in tokenError, so that they are not taken
-// for errors of the network.
-type markedTokens struct{ azcore.TokenCredential }
-
-type tokenError struct{ error }
-
-func (m markedTokens) GetToken(ctx context.Context, opts policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	token, err := m.TokenCredential.GetToken(ctx, opts)
-	if err == nil {
-		return token, nil
-	}
-	if dog := watchdogOf(ctx); dog != nil && ctx.Err() != nil {
-		dog.awaitedToken.Store(true) // the SDK is about to swap err for ctx.Err()
-	}
-	return token, tokenError{err}
 }

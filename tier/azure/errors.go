@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"path"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -47,6 +49,12 @@ func (f *failure) Unwrap() error { return f.kind }
 
 func (f *failure) throttled() bool {
 	return f.status == http.StatusServiceUnavailable || f.status == http.StatusTooManyRequests || f.code == "OperationTimedOut"
+}
+
+// unauthenticated reports whether the service did not accept the secret itself, as when it has
+// expired or was revoked. A secret that merely lacks a right is refused with another code.
+func (f *failure) unauthenticated() bool {
+	return f.status == http.StatusUnauthorized || f.status == http.StatusForbidden && f.code == "AuthenticationFailed"
 }
 
 // replyOf returns the status and error code that the service gave, if any.
@@ -85,9 +93,11 @@ func (s *store) classify(err error) *failure {
 		error
 		NonRetriable()
 	}
-	_, noToken := errors.AsType[tokenError](err)
-	if _, isFinal := errors.AsType[final](err); noToken || isFinal {
-		return &failure{kind: tier.ErrDenied, detail: "no token from " + s.auth.source + ": " + s.auth.redact(err.Error())}
+	if e, ok := errors.AsType[signInError](err); ok {
+		return s.classifySignIn(e)
+	}
+	if _, ok := errors.AsType[final](err); ok {
+		return s.classifySignIn(signInError{error: err})
 	}
 	if re, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return s.classifyReply(re)
@@ -98,6 +108,22 @@ func (s *store) classify(err error) *failure {
 	f := &failure{detail: s.auth.redact(err.Error()), passing: true}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		f.kind, f.passing = tier.ErrUnusable, false
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		f.detail += "; check the account's name, and that the URL has its whole host name"
+	}
+	return f
+}
+
+func (s *store) classifySignIn(e signInError) *failure {
+	f := &failure{detail: "no token from " + s.auth.source + ": " + s.auth.redact(e.Error())}
+	switch {
+	case e.willPass():
+		f.passing = true
+	case isRefusal(e.error):
+		f.kind = tier.ErrDenied
+	default:
+		f.kind = fault.ErrNoToken
 	}
 	return f
 }
@@ -111,7 +137,7 @@ func (s *store) classifyReply(re *azcore.ResponseError) *failure {
 		f.kind = tier.ErrNotFound
 	case is("ContainerNotFound", "FilesystemNotFound", "ContainerBeingDeleted"):
 		f.kind = tier.ErrUnusable
-		f.detail += "; create the container with: " + s.createCommand()
+		f.detail += "; create the container with `cairn doctor --create STORE`, or with: " + s.createCommand()
 	case is("BlobArchived", "BlobBeingRehydrated"):
 		f.kind = tier.ErrArchived
 	case is("SnapshotsPresent", "BlobHasSnapshots") || strings.HasPrefix(f.code, "BlobImmutable") || strings.HasPrefix(f.code, "Lease"):
@@ -126,7 +152,7 @@ func (s *store) classifyReply(re *azcore.ResponseError) *failure {
 		f.detail += "; check the URL and the credential"
 	case unsupported(f.code) || is("InvalidHeaderValue", "InvalidResourceName", "InvalidUri", "InvalidTag", "AccountRequiresHttps", "ContainerDisabled"):
 		f.kind = tier.ErrUnusable
-		f.detail += "; check the URL, and that the account supports the API version, the index tags and the encryption scope"
+		f.detail += "; check the URL, and that the account supports the API version, the index tags, the encryption scope and the hot tier"
 	case f.status >= 500, f.status == http.StatusRequestTimeout, f.status == http.StatusTooManyRequests, is("Crc64Mismatch"):
 		f.passing = true
 	}

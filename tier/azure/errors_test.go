@@ -78,13 +78,14 @@ func TestWrongCredentialIsDeniedAtOnce(t *testing.T) {
 		opts Options
 		says string
 	}{
-		"wrong SAS":   {Options{Getenv: env{"SAS_TOKEN": "sp=r&se=2020-01-01&sig=wrong"}.get}, "AZURE_STORAGE_SAS_TOKEN (permissions r, expiry 2020-01-01)"},
+		"wrong SAS":   {Options{Getenv: env{"SAS_TOKEN": "sp=r&se=2020-01-01&sig=wrong"}.get}, "AZURE_STORAGE_SAS_TOKEN (permissions r, expiry 2020-01-01T00:00:00Z)"},
 		"wrong token": {Options{Credential: fixedToken("wrong")}, "tried Options.Credential"},
 		"no token":    {Options{Credential: noToken}, "no token from Options.Credential: not logged in"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.opts.Transport = fake.Transport()
 			s := openURL(t, fake.BareURL("run"), test.opts)
+			t.Parallel()
 			for _, err := range everyCall(t.Context(), s) {
 				wantErr(t, err, tier.ErrDenied, test.says)
 			}
@@ -93,13 +94,6 @@ func TestWrongCredentialIsDeniedAtOnce(t *testing.T) {
 			}
 		})
 	}
-	t.Run("token never comes", func(t *testing.T) {
-		hang := tokenFunc(func(ctx context.Context) (string, error) { <-ctx.Done(); return "", ctx.Err() })
-		s := openURL(t, fake.BareURL("run"), Options{Credential: hang, Transport: fake.Transport(), StallTimeout: 20 * time.Millisecond, RetryFor: time.Second})
-		for _, err := range everyCall(t.Context(), s) {
-			wantErr(t, err, tier.ErrDenied, "no token from Options.Credential")
-		}
-	})
 	t.Run("no token for the caller's client", func(t *testing.T) {
 		client, err := container.NewClient(fake.BareURL(""), noToken, clientOptions(fake.Transport()))
 		must(t, err)

@@ -11,6 +11,16 @@ import (
 )
 
 func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+	return s.list(ctx, dir, container.ListBlobsInclude{Metadata: true})
+}
+
+// ListWithUnfinished is like List, but also yields the names for which blocks have been staged and
+// not committed. Azure keeps those blocks for a week, unless Remove is called on the name.
+func (s *store) ListWithUnfinished(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+	return s.list(ctx, dir, container.ListBlobsInclude{Metadata: true, UncommittedBlobs: true})
+}
+
+func (s *store) list(ctx context.Context, dir string, include container.ListBlobsInclude) iter.Seq2[tier.Info, error] {
 	return func(yield func(tier.Info, error) bool) {
 		prefix := s.prefix
 		if dir != "" {
@@ -22,11 +32,12 @@ func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error
 		}
 		dirs := map[string]bool{} // seen so far: one may be listed as a prefix and as a blob
 		for marker := ""; ; {
-			page, err := s.listPage(ctx, dir, prefix, marker)
+			page, err := s.listPage(ctx, dir, prefix, marker, include)
 			if err != nil {
 				yield(tier.Info{}, err)
 				return
 			}
+			s.account.seeListing(page.Segment)
 			for _, info := range entries(page.Segment, prefix) {
 				if tier.CheckName(info.Name) != nil || info.Dir && dirs[info.Name] {
 					continue
@@ -46,15 +57,15 @@ func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error
 	}
 }
 
-func (s *store) listPage(ctx context.Context, dir, prefix, marker string) (page container.ListBlobsHierarchyResponse, err error) {
-	opts := container.ListBlobsHierarchyOptions{Include: container.ListBlobsInclude{Metadata: true}}
+func (s *store) listPage(ctx context.Context, dir, prefix, marker string, include container.ListBlobsInclude) (page container.ListBlobsHierarchyResponse, err error) {
+	opts := container.ListBlobsHierarchyOptions{Include: include}
 	if prefix != "" {
 		opts.Prefix = &prefix
 	}
 	if marker != "" {
 		opts.Marker = &marker
 	}
-	err = s.call("list", dir).do(ctx, func(ctx context.Context) (err error) {
+	err = s.call("list", dir).mayBeSlow().do(ctx, func(ctx context.Context) (err error) {
 		page, err = s.client.NewListBlobsHierarchyPager("/", &opts).NextPage(ctx)
 		if err == nil && page.ContainerName == nil {
 			return errNotBlobService("the reply is not a listing")

@@ -3,7 +3,6 @@ package azure
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -27,8 +26,6 @@ var (
 	accountName   = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
 	containerName = regexp.MustCompile(`^[a-z0-9](-?[a-z0-9])+$`)
 	hostName      = regexp.MustCompile(`^([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?$`)
-	parameterName = regexp.MustCompile(`^[a-zA-Z_-]{1,20}$`)
-	sasParameter  = regexp.MustCompile(`^(sv|ss|srt|sr|sp|st|se|si|sip|spr|sig|sdd|ses|sk(oid|tid|t|e|s|v|dutid)|s(a|u|du)oid|scid|srh|srq|rsc[cdelt])$`)
 )
 
 // endpoint is the Blob service of one account.
@@ -91,6 +88,10 @@ func splitEndpoint(scheme, host, path string) (endpoint, string, error) {
 	}
 	e.host = strings.Replace(e.host, ".dfs.", ".blob.", 1)
 	e.account, _, _ = strings.Cut(e.host, ".")
+	if e.cloud() != "" {
+		// ACCOUNT-secondary and ACCOUNT-microsoftrouting are other ways to ACCOUNT, whose name has no dash.
+		e.account, _, _ = strings.Cut(e.account, "-")
+	}
 	return e, path, nil
 }
 
@@ -111,7 +112,7 @@ func parseLocation(raw string) (loc location, err error) {
 	_, hasPassword := u.User.Password()
 	path := u.Path
 	switch web := u.Scheme == "http" || u.Scheme == "https"; {
-	case !web && !slices.Contains([]string{"az", "abfs", "abfss"}, u.Scheme):
+	case !web && !slices.Contains([]string{"az", "abfs", "abfss", "wasb", "wasbs"}, u.Scheme):
 		return loc, fmt.Errorf("unknown URL scheme %.12q: want https, az or abfss", u.Scheme)
 	case hasPassword, web && u.User != nil:
 		return loc, errors.New("the URL must not hold a user or a password: put a key in AZURE_STORAGE_KEY")
@@ -141,6 +142,19 @@ func parseLocation(raw string) (loc location, err error) {
 	return loc, nil
 }
 
+// explainHost adds to the error about a URL what may be wrong with its host.
+func explainHost(err error, raw string) error {
+	raw, _, _ = strings.Cut(unquote(raw), "?")
+	switch u, malformed := url.Parse(raw); {
+	case malformed != nil:
+	case strings.HasSuffix(strings.ToLower(u.Host), ".fabric.microsoft.com"):
+		return fmt.Errorf("%w. OneLake is not supported: use a storage account", err)
+	case u.User != nil && accountName.MatchString(u.Host):
+		return fmt.Errorf("%w. After the @ comes the account's whole host name, as in ACCOUNT.dfs.%s", err, publicSuffix)
+	}
+	return err
+}
+
 // cleanPrefix returns prefix with one trailing slash, or empty.
 func cleanPrefix(prefix string) (string, error) {
 	prefix = strings.Trim(prefix, "/")
@@ -153,33 +167,6 @@ func cleanPrefix(prefix string) (string, error) {
 		return "", fmt.Errorf("%w: the prefix is too long, or has a colon, a backslash, or an element that is empty or starts or ends with a dot", tier.ErrBadName)
 	}
 	return prefix + "/", nil
-}
-
-// parseSAS returns a shared access signature as a canonical query string.
-func parseSAS(token string) (string, error) {
-	token = strings.TrimPrefix(unquote(token), "?")
-	if token == "" {
-		return "", nil
-	}
-	// A bare plus is base64 that lost its escaping, never a space.
-	values, err := url.ParseQuery(strings.ReplaceAll(token, "+", "%2B"))
-	if err != nil {
-		return "", errors.New("malformed SAS")
-	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		switch {
-		case !parameterName.MatchString(name):
-			return "", errors.New("malformed SAS")
-		case !sasParameter.MatchString(name):
-			return "", fmt.Errorf("unknown parameter %q: only those of a SAS are allowed", name)
-		case len(values[name]) > 1:
-			return "", fmt.Errorf("parameter %q is given twice", name)
-		}
-	}
-	if values.Get("sig") == "" {
-		return "", errors.New("the SAS has no sig parameter: quote it, or the shell cuts it at the first &")
-	}
-	return strings.ReplaceAll(values.Encode(), "+", "%20"), nil
 }
 
 // unquote drops the white space and the quotes that come with a pasted value.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/tier"
@@ -56,7 +57,11 @@ func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
 	c := s.call("remove", name)
 	c.lane = lane
 	err := c.do(ctx, func(ctx context.Context) error {
-		_, err := s.blob(name).Delete(ctx, nil)
+		var raw *http.Response
+		_, err := s.blob(name).Delete(policy.WithCaptureResponse(ctx, &raw), nil)
+		if err == nil {
+			s.account.seeDelete(raw.Header)
+		}
 		return err
 	})
 	if _, code := replyOf(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"context"
 	"net/url"
 	"strings"
 	"testing"
@@ -42,6 +43,12 @@ var resolveTests = []struct {
 	{"https://data.example.com/ckpt", env{"ENDPOINT": "https://data.example.com", "ACCOUNT": "acct", "KEY": testKey}, "https://data.example.com/ckpt", "key"},
 	{"http://localhost:9/acct/ckpt/run", env{"ENDPOINT": local, "KEY": testKey}, "http://localhost:9/acct/ckpt/run", "key"},
 	{"http://[::1]:9/acct/ckpt?" + testSAS, nil, "http://[::1]:9/acct/ckpt", "SAS"},
+
+	{"wasbs://ckpt@acct.blob.core.windows.net/run", nil, acct + "/ckpt/run", "default"},
+	{"https://acct-secondary.blob.core.windows.net/ckpt", env{"CONNECTION_STRING": testConn}, "https://acct-secondary.blob.core.windows.net/ckpt", "the account key"},
+	{"https://acct-microsoftrouting.blob.core.windows.net/ckpt", env{"ACCOUNT": "acct", "KEY": testKey}, "https://acct-microsoftrouting.blob.core.windows.net/ckpt", "the account key"},
+	{"az://ckpt", env{"CONNECTION_STRING": testConn + ";BlobEndpoint=https://acct-secondary.blob.core.windows.net"}, "https://acct-secondary.blob.core.windows.net/ckpt", "the account key"},
+	{acct + "/ckpt", env{"KEY": testKey, "AUTH_MODE": "login"}, acct + "/ckpt", "despite AZURE_STORAGE_AUTH_MODE"},
 
 	// One account's secret never goes to another.
 	{"https://other.blob.core.windows.net/ckpt", env{"CONNECTION_STRING": testConn}, "https://other.blob.core.windows.net/ckpt", "default"},
@@ -97,12 +104,31 @@ func TestResolve(t *testing.T) {
 func TestCredentialOptionBeatsTheEnvironment(t *testing.T) {
 	opts := Options{Credential: fixedToken("t"), Getenv: env{"CONNECTION_STRING": testConn}.get}
 	for _, address := range []string{acct + "/ckpt", "az://ckpt"} {
-		if _, auth, err := resolve(address, opts); err != nil || auth.token == nil || auth.key != nil {
+		if _, auth, err := resolve(address, opts); err != nil || auth.tokens == nil || auth.key != nil {
 			t.Errorf("%s: chose %s, %v", address, auth.source, err)
 		}
 	}
 	_, _, err := resolve(local+"/ckpt", opts)
 	wantErr(t, err, nil, "needs an https URL")
+}
+
+func TestASecondaryEndpointSignsAsItsAccount(t *testing.T) {
+	_, auth, err := resolve("https://acct-secondary.blob.core.windows.net/ckpt", Options{Getenv: env{"KEY": testKey}.get})
+	must(t, err)
+	if got := auth.key.AccountName(); got != "acct" {
+		t.Errorf("it signs as %s", got)
+	}
+}
+
+func TestAHostThatCannotWorkIsExplained(t *testing.T) {
+	for address, says := range map[string]string{
+		"abfs://ckpt@acct/runs/1":                               "whole host name",
+		"abfs://ckpt@acct/r":                                    "whole host name",
+		"abfss://Work@onelake.dfs.fabric.microsoft.com/a/Files": "OneLake",
+	} {
+		_, err := Open(t.Context(), address, Options{Getenv: env{}.get})
+		wantErr(t, err, nil, says)
+	}
 }
 
 func TestSASKeepsItsPlusSigns(t *testing.T) {
@@ -114,6 +140,9 @@ func TestSASKeepsItsPlusSigns(t *testing.T) {
 func TestBadArguments(t *testing.T) {
 	_, err := Open(t.Context(), local+"/ckpt?"+testSAS, Options{RetryFor: -1})
 	wantErr(t, err, nil, "negative")
+	renew := func(context.Context) (string, error) { return testSAS, nil }
+	_, err = Open(t.Context(), local+"/ckpt", Options{Credential: fixedToken("t"), RenewSAS: renew})
+	wantErr(t, err, nil, "not both")
 	_, err = New(nil, "", Options{})
 	wantErr(t, err, nil, "nil")
 }

@@ -24,7 +24,7 @@ type call struct {
 	failures int          // attempts that have failed since the last progress
 	since    time.Time    // when that progress was
 	measures bool         // its waits count towards the store's latency
-	stalls   atomic.Int32 // attempts that have stalled, if it measures
+	stalls   atomic.Int32 // attempts that have stalled
 }
 
 func (s *store) call(verb, name string) *call { return &call{store: s, verb: verb, name: name} }
@@ -46,6 +46,22 @@ func (c *call) retryEarly() *call {
 	}
 	return c
 }
+
+// mayBeSlow gives c much longer once it has stalled. It is for requests that the service may
+// work on for a minute before it answers. The first attempt is given up as soon as any other,
+// since a lost connection is the more likely cause.
+func (c *call) mayBeSlow() *call {
+	c.limit = func() time.Duration {
+		if c.stalls.Load() == 0 {
+			return c.store.opts.StallTimeout
+		}
+		return c.store.longStall()
+	}
+	return c
+}
+
+// longStall is how long a request may go without progress while the service works on it.
+func (s *store) longStall() time.Duration { return 6 * s.opts.StallTimeout }
 
 // do repeats attempt until it succeeds, fails for good or runs out of time.
 func (c *call) do(ctx context.Context, attempt func(context.Context) error) error {
@@ -76,18 +92,35 @@ func (c *call) start(ctx context.Context, attempt func(context.Context) error) (
 		if err != nil {
 			break
 		}
-		watched, dog := watch(once, c.limit)
-		if err = attempt(watched); err == nil {
-			c.lane.release(ticket, nil)
-			return watched, dog, nil
-		}
-		f := c.recordFailure(watched, err)
+		watched, f := c.try(once, attempt)
 		c.lane.release(ticket, f)
+		if f == nil {
+			return watched, watchdogOf(watched), nil
+		}
 		if err := c.backOff(ctx, f); err != nil {
 			return nil, nil, err
 		}
 	}
 	return nil, nil, c.interrupted(ctx)
+}
+
+// try makes one attempt, and returns its context if it succeeds.
+func (c *call) try(ctx context.Context, attempt func(context.Context) error) (context.Context, *failure) {
+	asked := time.Now()
+	secret, err := c.store.signer.get(ctx)
+	if err != nil {
+		return nil, c.count(c.store.classify(err), asked)
+	}
+	watched, _ := watch(context.WithValue(ctx, secretKey{}, secret), c.limit)
+	err = attempt(watched)
+	if err == nil {
+		return watched, nil
+	}
+	f := c.recordFailure(watched, err)
+	if f.unauthenticated() {
+		f.passing = c.store.signer.discard(secret)
+	}
+	return nil, f
 }
 
 // recordFailure ends a failed attempt, given its context. It counts the failure, and
@@ -96,24 +129,25 @@ func (c *call) recordFailure(watched context.Context, err error) *failure {
 	dog := watchdogOf(watched)
 	stalled := errors.Is(context.Cause(watched), errStalled)
 	dog.stop()
-	if stalled && c.measures {
-		// If many reads stall, that is the latency, and patience must grow.
-		c.store.latency.observe(c.limit())
+	if stalled {
+		if c.measures { // If many reads stall, that is the latency, and patience must grow.
+			c.store.latency.observe(c.limit())
+		}
 		c.stalls.Add(1)
 	}
 	fed, _ := dog.history()
+	f := c.store.classify(err)
+	if stalled && f.status == 0 {
+		f = &failure{passing: true, stalled: true, detail: fmt.Sprintf("no progress for %v", time.Since(fed).Round(time.Millisecond))}
+	}
+	return c.count(f, fed)
+}
+
+// count notes that an attempt has failed, having last made progress at the given time.
+func (c *call) count(f *failure, progressed time.Time) *failure {
 	c.failures++
 	if c.failures == 1 {
-		c.since = fed
-	}
-	f := c.store.classify(err)
-	if waited := time.Since(fed); stalled && f.status == 0 {
-		f = &failure{passing: true, stalled: true, detail: fmt.Sprintf("no progress for %v", waited.Round(time.Millisecond))}
-		// Blame the credential only if it had the full time: under a shorter limit, the
-		// token might still have come.
-		if dog.awaitedToken.Load() && waited >= c.store.opts.StallTimeout {
-			f = c.store.classify(tokenError{errors.New(f.detail)})
-		}
+		c.since = progressed
 	}
 	f.what = c.verb + " " + c.store.where(c.name)
 	return f

@@ -211,3 +211,19 @@ func TestSmallRequestsDoNotQueueBehindBlocks(t *testing.T) {
 	cancel()
 	wantErr(t, <-done, context.Canceled)
 }
+
+func TestAListingOrACommitMayTakeAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, fake := onFakeInProcess(t, blobfake.Options{Token: "t"}, nil, Options{Credential: fixedToken("t")})
+		fake.Inject(func(r blobfake.Request) (fault blobfake.Fault) {
+			if r.Op == blobfake.List || r.Op == blobfake.Commit {
+				fault.Delay = 59 * time.Second
+			}
+			return fault
+		})
+		must(t, s.Create(t.Context(), "a", split([]byte("xy"), 1)))
+		if got := list(t, s, ""); len(got) != 1 || s.Retries() != 2 {
+			t.Errorf("listed %v after %d retries", got, s.Retries())
+		}
+	})
+}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
@@ -74,13 +76,28 @@ func (b watchedBody) Read(p []byte) (int, error) {
 func newTransport(concurrency int, config *tls.Config) *http.Transport {
 	dialer := &net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}
 	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
+		Proxy:               exceptForMetadata(http.ProxyFromEnvironment),
 		DialContext:         direct(dialer.DialContext),
 		DialTLSContext:      direct((&tls.Dialer{NetDialer: dialer, Config: config}).DialContext),
 		TLSHandshakeTimeout: dialer.Timeout,
 		MaxIdleConnsPerHost: 4 * concurrency,
 		IdleConnTimeout:     90 * time.Second,
-		DisableCompression:  true, // inflating a blob would break ranges
+		// After it has been throttled, the SDK asks whether a block is wanted before it sends it.
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true, // inflating a blob would break ranges
+	}
+}
+
+type proxyFunc = func(*http.Request) (*url.URL, error)
+
+// exceptForMetadata keeps requests to a link-local address away from the proxy. Managed identity
+// gets its tokens from one, and a proxy would ask for those of its own machine.
+func exceptForMetadata(proxy proxyFunc) proxyFunc {
+	return func(req *http.Request) (*url.URL, error) {
+		if ip, err := netip.ParseAddr(req.URL.Hostname()); err == nil && ip.IsLinkLocalUnicast() {
+			return nil, nil
+		}
+		return proxy(req)
 	}
 }
 

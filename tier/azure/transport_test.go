@@ -3,6 +3,8 @@ package azure
 import (
 	"context"
 	"net"
+	"net/http"
+	"net/url"
 	"sync/atomic"
 	"testing"
 
@@ -45,6 +47,44 @@ func TestPartsAreSentWithoutACopy(t *testing.T) {
 		wantContent(t, s, "a", data)
 		if !seen.Load() {
 			t.Errorf("TLS %v: the connection was handed a copy", secure)
+		}
+	}
+}
+
+// countingConn counts the bytes that are written to it.
+type countingConn struct {
+	net.Conn
+	sent *atomic.Int64
+}
+
+func (c countingConn) Write(p []byte) (int, error) {
+	c.sent.Add(int64(len(p)))
+	return c.Conn.Write(p)
+}
+
+func TestAThrottledBlockIsNotSentUntilItIsWanted(t *testing.T) {
+	var sent atomic.Int64
+	transport := newTransport(1, nil)
+	defer transport.CloseIdleConnections()
+	transport.DialContext = direct(func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return countingConn{conn, &sent}, err
+	})
+	s, fake := onFake(t, blobfake.Options{}, Options{Transport: transport})
+	first(fake, 5, blobfake.Put, blobfake.Busy())
+	data := noise(1, 200<<10)
+	put(t, s, "a", data)
+	if copies := sent.Load() / int64(len(data)); copies > 2 {
+		t.Errorf("the block was sent %d times", copies)
+	}
+	wantContent(t, s, "a", data)
+}
+
+func TestTheMetadataServiceIsNeverReachedThroughAProxy(t *testing.T) {
+	choose := exceptForMetadata(http.ProxyURL(&url.URL{Host: "proxy"}))
+	for host, proxied := range map[string]bool{"169.254.169.254": false, "login.microsoftonline.com": true, "10.0.0.1:443": true} {
+		if proxy, err := choose(&http.Request{URL: &url.URL{Host: host}}); err != nil || (proxy != nil) != proxied {
+			t.Errorf("%s goes through %v, %v", host, proxy, err)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -24,8 +23,6 @@ const (
 type watchdog struct {
 	limit  func() time.Duration // may change while the watchdog waits
 	cancel context.CancelCauseFunc
-
-	awaitedToken atomic.Bool // the attempt ended before it had a token
 
 	mu      sync.Mutex
 	timer   *time.Timer
@@ -127,7 +124,7 @@ func (l *latency) patience() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.mean == 0 {
-		return 2 * time.Second // allows for a first token and handshake
+		return 2 * time.Second // allows for a first handshake
 	}
 	return max(minPatience, 2*l.mean+4*l.deviation)
 }

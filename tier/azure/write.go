@@ -41,6 +41,7 @@ func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version)
 		AccessConditions:        ifVersion(old),
 		TransactionalValidation: checksum(data),
 		Metadata:                w.metadata(),
+		Tier:                    w.store.tierToWrite(),
 		Tags:                    w.store.opts.Tags,
 		CPKScopeInfo:            w.store.scope,
 	}
@@ -51,6 +52,9 @@ func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version)
 			return err
 		})
 	})
+	if err == nil {
+		w.store.account.versioning.see(resp.VersionID != nil)
+	}
 	return tier.Version(deref(resp.ETag)), err
 }
 

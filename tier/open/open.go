@@ -70,7 +70,7 @@ func localPath(location string, windows bool) (string, error) {
 		return location, nil
 	}
 	switch scheme := strings.ToLower(match[1]); scheme {
-	case "https", "http", "az", "abfs", "abfss":
+	case "https", "http", "az", "abfs", "abfss", "wasb", "wasbs":
 		return "", nil
 	case "file":
 		return filePath(bare, windows)

@@ -9,7 +9,12 @@
 // [Callback] marks one that came from the caller's own code.
 package fault
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cairnckpt/cairn/tier"
+)
 
 // The sentinel errors. Package checkpoint exports and documents those that reach a user.
 var (
@@ -35,3 +40,7 @@ var (
 	ErrTimeout     = errors.New("timed out")
 	ErrUnprotected = errors.New("the save would not survive the loss of a node")
 )
+
+// ErrNoToken is a denial that may not be one: a credential has never given a token, and has not
+// said why. A machine with no identity looks just like one whose metadata service is busy.
+var ErrNoToken = fmt.Errorf("%w", tier.ErrDenied)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -26,6 +27,7 @@ type blob struct {
 	directory          bool // of a hierarchical namespace
 
 	tier       string
+	inferred   bool   // the tier is the account's default
 	nextTier   string // set while it rehydrates
 	rehydrated time.Time
 }
@@ -53,8 +55,11 @@ func (s *Server) publish(name string, b *blob) {
 	if s.opts.TrackAccess {
 		b.accessed = b.modified
 	}
-	if !s.opts.NoTiers && !b.directory {
-		b.tier = "Hot"
+	if !s.opts.NoTiers && !b.directory && b.tier == "" {
+		b.tier, b.inferred = s.opts.DefaultTier, true
+	}
+	if s.opts.Immutable {
+		b.protection = Immutable
 	}
 	s.blobs[name] = b
 	if parent := path.Dir(name); s.opts.Hierarchical && parent != "." && s.blobs[parent] == nil {
@@ -121,6 +126,13 @@ func (s *Server) Names() []string {
 	return slices.Sorted(maps.Keys(s.blobs))
 }
 
+// Unfinished returns the sorted names that have staged blocks.
+func (s *Server) Unfinished() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.staged))
+}
+
 func (x *exchange) delete() *refusal {
 	s := x.server
 	b := s.find(x.name)
@@ -138,6 +150,7 @@ func (x *exchange) delete() *refusal {
 		}
 	}
 	s.discard(x.name)
+	x.w.Header().Set("x-ms-delete-type-permanent", strconv.FormatBool(!s.opts.SoftDelete || b == nil))
 	return nil
 }
 
@@ -151,6 +164,8 @@ func (x *exchange) setTier() *refusal {
 		return &refusal{http.StatusBadRequest, "InvalidHeaderValue"}
 	case b == nil:
 		return notFound()
+	case s.opts.FixedTiers:
+		return &refusal{http.StatusConflict, "BlobUsesCustomerSpecifiedEncryption"}
 	case b.nextTier != "":
 		if tier != b.nextTier {
 			return &refusal{http.StatusConflict, "BlobBeingRehydrated"}
@@ -158,7 +173,7 @@ func (x *exchange) setTier() *refusal {
 	case b.tier == archive && tier != archive:
 		b.nextTier, b.rehydrated = tier, s.opts.Now().Add(s.opts.RehydrateAfter)
 	default:
-		b.tier = tier
+		b.tier, b.inferred = tier, false
 	}
 	return nil
 }

@@ -85,9 +85,18 @@ func (x *exchange) dispatch() *refusal {
 		x.reply(http.StatusOK)
 		return nil
 	case CreateContainer:
-		return &refusal{http.StatusConflict, "ContainerAlreadyExists"}
+		return x.createContainer()
 	}
 	return &refusal{http.StatusNotImplemented, "NotImplemented"}
+}
+
+func (x *exchange) createContainer() *refusal {
+	wasMissing := x.server.missing.Swap(false)
+	if !wasMissing {
+		return &refusal{http.StatusConflict, "ContainerAlreadyExists"}
+	}
+	x.reply(http.StatusCreated)
+	return nil
 }
 
 // locked applies change under the server's lock, and replies if it succeeds.

@@ -2,6 +2,7 @@ package blobfake
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"maps"
@@ -41,8 +42,15 @@ func (x *exchange) fillPage(page *bytes.Buffer, from string) (next string) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	blobs := s.blobs
+	if strings.Contains(x.query.Get("include"), "uncommittedblobs") {
+		blobs = maps.Clone(blobs)
+		for name := range s.staged {
+			blobs[name] = cmp.Or(blobs[name], &blob{})
+		}
+	}
 	entries := map[string]*blob{} // nil for a prefix
-	for name, b := range s.blobs {
+	for name, b := range blobs {
 		rest, ok := strings.CutPrefix(name, prefix)
 		if !ok {
 			continue
@@ -50,7 +58,7 @@ func (x *exchange) fillPage(page *bytes.Buffer, from string) (next string) {
 		if dir, _, nested := strings.Cut(rest, delimiter); delimiter != "" && (nested || b.directory) {
 			entries[prefix+dir+delimiter] = nil
 		} else {
-			entries[name] = s.find(name)
+			entries[name] = cmp.Or(s.find(name), b)
 		}
 	}
 	names := slices.Sorted(maps.Keys(entries))
@@ -85,6 +93,9 @@ func (b *blob) describe(page *bytes.Buffer, name string, withMetadata bool) {
 	element("Content-MD5", b.md5)
 	element("BlobType", "BlockBlob")
 	element("AccessTier", b.tier)
+	if b.inferred {
+		element("AccessTierInferred", "true")
+	}
 	element("ArchiveStatus", b.archiveStatus())
 	page.WriteString("</Properties>")
 	if withMetadata {

@@ -2,8 +2,9 @@
 //
 // It speaks enough of the REST protocol, on loopback, for the real SDK. It adds
 // what Azurite lacks: faults, a shaped link, hierarchical namespaces, access
-// times, slow rehydration and block limits. It has one account with one
-// container, and takes its own SAS tokens and a bearer token, but no account key.
+// times, slow rehydration, block limits, expiry, and the settings that change the bill.
+// It has one account with one container, and takes its own SAS tokens and a bearer
+// token, but no account key.
 package blobfake
 
 import (
@@ -16,6 +17,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,6 +32,12 @@ const (
 type Options struct {
 	Hierarchical   bool          // directories are real, and index tags are refused
 	NoTiers        bool          // like a premium account
+	DefaultTier    string        // of a blob that is written without one; "Hot" by default
+	FixedTiers     bool          // no blob may change its tier, as with some kinds of encryption
+	SoftDelete     bool          // a delete says that it is not permanent
+	Versioning     bool          // a write says which version it made
+	Immutable      bool          // every blob is under an immutability policy
+	NoContainer    bool          // the container has yet to be created
 	TrackAccess    bool          // reads move a blob's last-access time
 	RehydrateAfter time.Duration // how long a blob takes to leave the archive
 	MaxBlocks      int           // committed blocks a blob; 50,000 by default
@@ -53,6 +61,8 @@ type Server struct {
 	active sync.WaitGroup
 	done   chan struct{}
 
+	missing atomic.Bool // The container has yet to be created.
+
 	mu      sync.Mutex
 	blobs   map[string]*blob
 	staged  map[string]map[string]*block
@@ -66,16 +76,12 @@ type Server struct {
 	closed  bool
 }
 
-// Start serves an empty container on a free port.
-func Start(opts Options) (*Server, error) {
+func newServer(opts Options) *Server {
 	opts.MaxBlocks = cmp.Or(opts.MaxBlocks, 50_000)
+	opts.DefaultTier = cmp.Or(opts.DefaultTier, "Hot")
 	opts.PageSize = cmp.Or(opts.PageSize, 5000)
 	if opts.Now == nil {
 		opts.Now = time.Now
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(opts.Host, "127.0.0.1"), "0"))
-	if err != nil {
-		return nil, err
 	}
 	s := &Server{
 		opts:   opts,
@@ -87,6 +93,17 @@ func Start(opts Options) (*Server, error) {
 		link:   opts.Link,
 		stats:  Stats{Requests: map[Op]int{}},
 	}
+	s.missing.Store(opts.NoContainer)
+	return s
+}
+
+// Start serves an empty container on a free port.
+func Start(opts Options) (*Server, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(opts.Host, "127.0.0.1"), "0"))
+	if err != nil {
+		return nil, err
+	}
+	s := newServer(opts)
 	// Clients that hang up are routine here, and not worth a log line.
 	s.http = &http.Server{Handler: http.HandlerFunc(s.serve), ErrorLog: log.New(io.Discard, "", 0)}
 	web := &httptest.Server{Listener: listener, Config: s.http}
@@ -142,7 +159,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = s.authorize(x)
 	}
-	if err == nil && container != Container {
+	if err == nil && (container != Container || s.missing.Load() && x.op != CreateContainer) {
 		err = &refusal{http.StatusNotFound, "ContainerNotFound"}
 	}
 	if err == nil {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/minio/crc64nvme"
 )
@@ -76,6 +77,8 @@ func (x *exchange) replace(blocks []*block) *refusal {
 	switch match := h.Get("If-Match"); {
 	case s.opts.Hierarchical && h.Get("x-ms-tags") != "":
 		return &refusal{http.StatusBadRequest, "FeatureNotYetSupportedForHierarchicalNamespaceAccounts"}
+	case s.opts.NoTiers && h.Get("x-ms-access-tier") != "":
+		return &refusal{http.StatusBadRequest, "BlobAccessTierNotSupportedForAccountType"}
 	case old != nil && (h.Get("If-None-Match") == "*" || old.directory):
 		return &refusal{http.StatusConflict, "BlobAlreadyExists"}
 	case match != "" && (old == nil || match != "*" && match != old.etag):
@@ -83,13 +86,16 @@ func (x *exchange) replace(blocks []*block) *refusal {
 	case old != nil && old.protection != "" && old.protection != Snapshots:
 		return old.protection.refusal()
 	}
-	b := &blob{blocks: blocks, md5: h.Get("x-ms-blob-content-md5"), metadata: map[string]string{}}
+	b := &blob{blocks: blocks, tier: h.Get("x-ms-access-tier"), md5: h.Get("x-ms-blob-content-md5"), metadata: map[string]string{}}
 	for key := range h {
 		if name, ok := strings.CutPrefix(strings.ToLower(key), "x-ms-meta-"); ok {
 			b.metadata[name] = h.Get(key)
 		}
 	}
 	s.publish(x.name, b)
+	if s.opts.Versioning {
+		x.w.Header().Set("x-ms-version-id", b.modified.UTC().Format(time.RFC3339Nano))
+	}
 	x.w.Header().Set("ETag", b.etag)
 	x.w.Header().Set("Last-Modified", httpTime(b.modified))
 	return nil
