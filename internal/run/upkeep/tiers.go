@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -76,11 +77,12 @@ func savesToMove(cat *catalog.Catalog) []format.ID {
 func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save format.Location, class tier.Class) (catalog.MoveResult, error) {
 	infos, err := object.List(ctx, store, save.Dir())
 	if err != nil {
-		return catalog.MoveResult{}, err
+		return catalog.MoveResult{MayBeArchived: true}, err
 	}
 	var g errgroup.Group
 	g.SetLimit(object.Parallel / 4)
-	var from tier.Class
+	var mu sync.Mutex
+	result := catalog.MoveResult{MayBeArchived: slices.ContainsFunc(infos, isArchivedPart)}
 	rehydrating := false
 	for _, info := range infos {
 		_, isShard := format.ParseShardFile(info.Name)
@@ -89,24 +91,30 @@ func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save 
 		if !rehydrate && !cool {
 			continue
 		}
-		from = info.Class
 		rehydrating = rehydrating || rehydrate
 		g.Go(func() error {
 			err := classer.SetClass(ctx, save.Path(info.Name), class)
-			if errors.Is(err, tier.ErrNotFound) { // it was pruned just now
+			mu.Lock()
+			defer mu.Unlock()
+			switch {
+			case errors.Is(err, tier.ErrNotFound): // it was pruned just now
 				return nil
+			case errors.Is(err, errors.ErrUnsupported), fault.Persistent(err):
+				result.Refused, result.Class = true, info.Class
+			case class == tier.Archive: // After any other error the request may have landed, or may yet.
+				result.MayBeArchived = true
 			}
 			return err
 		})
 	}
 	if err := g.Wait(); err != nil {
-		result := catalog.MoveResult{Unsupported: errors.Is(err, errors.ErrUnsupported), Class: from}
 		return result, fmt.Errorf("move %s to %s: %w", save.ID, class, err)
 	}
 	if rehydrating { // the store takes hours over that, so ask whether it has finished
 		rehydrating, err = hasArchivedPart(ctx, store, save)
 	}
-	return catalog.MoveResult{Done: !rehydrating && err == nil}, err
+	result.Done = !rehydrating && err == nil
+	return result, err
 }
 
 // isArchivedPart reports whether an object is a shard or a manifest, and is in the archive.

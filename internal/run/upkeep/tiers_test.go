@@ -9,6 +9,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/internal/testkit/testrun"
@@ -71,22 +72,50 @@ func TestALentShardIsArchivedOnlyWhenItsLastHotUserHasGone(t *testing.T) {
 	})
 }
 
-func TestACheckpointStaysRestorableIfTheAccountHasNoArchive(t *testing.T) {
-	test(t, 2, func(r *testrun.Run) {
-		store := memstore.Intercept(r.Store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
-			if op.Kind == memstore.OpClass {
-				return errors.ErrUnsupported
-			}
-			return do(ctx)
+func TestARefusedMoveLeavesACheckpointRestorable(t *testing.T) {
+	for _, refusal := range []error{errors.ErrUnsupported, tier.ErrDenied, tier.ErrProtected} {
+		t.Run(refusal.Error(), func(t *testing.T) {
+			test(t, 2, func(r *testrun.Run) {
+				if row := archiveExcept(r, r.Save(1).Dir(), refusal); !row.Restorable() || row.Moving {
+					r.Errorf("the row is %+v", row)
+				}
+			})
 		})
-		time.Sleep(2 * time.Hour)
-		_, cat, err := upkeep.Prune(r.Context(), store, new(archiveAfterAnHour()), false)
-		r.OK(err)
-		if err := upkeep.Tidy(r.Context(), store, cat); !errors.Is(err, errors.ErrUnsupported) {
-			r.Errorf("got %v, want ErrUnsupported", err)
-		}
-		if row := r.Catalog().Row(r.Save(1).ID); !row.Restorable() || row.Moving {
-			r.Errorf("the row is %+v", row)
-		}
+	}
+}
+
+func TestAMoveThatMayHaveLandedIsNotUndone(t *testing.T) {
+	t.Run("no answer", func(t *testing.T) {
+		test(t, 2, func(r *testrun.Run) {
+			if row := archiveExcept(r, r.Save(1).Dir(), errors.New("timed out")); row.Restorable() || !row.Moving {
+				r.Errorf("the row is %+v", row)
+			}
+		})
 	})
+	t.Run("a lender has moved", func(t *testing.T) {
+		test(t, 0, func(r *testrun.Run) {
+			r.Commit(testrun.Shard{Seq: 1, State: testrun.Frozen()}, testrun.Shard{Seq: 2, State: testrun.Frozen()}, testrun.Shard{Seq: 3})
+			archiveExcept(r, r.Save(2).Dir(), tier.ErrDenied)
+			if row := r.Catalog().Row(r.Save(2).ID); len(row.Borrows) == 0 || row.Restorable() {
+				r.Errorf("the row is %+v", row)
+			}
+		})
+	})
+}
+
+// archiveExcept archives what it can, while moves in one directory fail. It returns the first row.
+func archiveExcept(r *testrun.Run, dir string, failure error) *catalog.Row {
+	store := memstore.Intercept(r.Store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
+		if op.Kind == memstore.OpClass && path.Dir(op.Name) == dir {
+			return failure
+		}
+		return do(ctx)
+	})
+	time.Sleep(2 * time.Hour)
+	_, cat, err := upkeep.Prune(r.Context(), store, new(archiveAfterAnHour()), false)
+	r.OK(err)
+	if err := upkeep.Tidy(r.Context(), store, cat); !errors.Is(err, failure) {
+		r.Errorf("got %v, want %v", err, failure)
+	}
+	return r.Catalog().Row(r.Save(1).ID)
 }

@@ -641,14 +641,16 @@ func (c *Catalog) MarkHot(id format.ID, now time.Time) {
 type MoveResult struct {
 	// Done says that the objects are in the class that was asked for.
 	Done bool
-	// Unsupported says that the store lacks that class, so the objects stay in Class.
-	Unsupported bool
-	Class       tier.Class
+	// Refused says that the store would not move some of them, which stay in Class.
+	Refused bool
+	Class   tier.Class
+	// MayBeArchived says that some are in the archive, or may be on their way there.
+	MayBeArchived bool
 }
 
 // FinishMoves records how the moves that an earlier catalog asked for have ended. Results
 // is by save. A row stays Moving, for the next pruner to finish, unless the objects of all
-// its saves have arrived or the store has refused the class.
+// its saves have arrived, or the store has refused the class and all can still be read.
 func (c *Catalog) FinishMoves(earlier *Catalog, results map[format.ID]MoveResult) {
 	for i := range c.Rows {
 		row := &c.Rows[i]
@@ -658,7 +660,8 @@ func (c *Catalog) FinishMoves(earlier *Catalog, results map[format.ID]MoveResult
 		if was := earlier.Row(row.ID); was == nil || !was.Moving || !was.Moved.Equal(row.Moved) {
 			continue // somebody else began this move since, and the results are not about it
 		}
-		if own := results[row.ID]; own.Unsupported && Coldness(own.Class) < Coldness(row.Class) {
+		readable := !slices.ContainsFunc(row.Saves(), func(id format.ID) bool { return results[id].MayBeArchived })
+		if own := results[row.ID]; own.Refused && readable && Coldness(own.Class) < Coldness(row.Class) {
 			row.Class = own.Class
 			row.Moved = time.Time{}
 			row.Moving = false

@@ -227,7 +227,7 @@ func (s *script) changeRow(c *Catalog, id format.ID, a arguments) error {
 	case "hot":
 		c.MarkHot(id, s.now)
 	case "moved": // by a mover that went by the noted catalog
-		c.FinishMoves(s.noted, map[format.ID]MoveResult{id: {Done: a[2] == "done", Unsupported: a[2] == "unsupported"}})
+		c.FinishMoves(s.noted, map[format.ID]MoveResult{id: {Done: a[2] == "done", Refused: a[2] == "refused"}})
 	default:
 		s.Fatalf("%s: unknown command", s.where)
 	}
