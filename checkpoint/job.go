@@ -89,8 +89,10 @@ func (j *Job) join(ctx context.Context) error {
 	ctx, endJoining := context.WithCancelCause(ctx)
 	var unlisten func()
 	j.stops, unlisten = j.watchForStop(ctx, endJoining)
+	j.background.Go(func() { j.node.keepHeedingStore(j.life) })
 	err := j.startSession(ctx, nil, func(m *join.Member) (join.Joined, error) { return m.Join(ctx) })
 	endJoining(nil)
+	j.node.heedStore()
 	if err != nil {
 		j.halt()
 		unlisten()

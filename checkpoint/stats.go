@@ -24,7 +24,8 @@ type Stats struct {
 	// DifferingReplicas lists the [Checkpoint.DifferingReplicas] of the last commit.
 	DifferingReplicas string
 	// Warnings has a line for each likely mistake in how the job is used, such as a field that
-	// JSON does not keep, a value that was not restored, or a misspelt metric. Each is logged once.
+	// JSON does not keep, a value that was not restored, a misspelt metric, a SAS that expires soon,
+	// or an account that bills for pruned checkpoints. Each is logged once.
 	Warnings string
 
 	LocalStep     int64 // of the last save written; meaningful once Saves > 0

@@ -1,9 +1,14 @@
 package checkpoint
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/cairnckpt/cairn/internal/base/advice"
+	"github.com/cairnckpt/cairn/internal/base/wait"
 )
 
 // warnings has the mistakes that a job has noticed in how it is used: see [Stats.Warnings].
@@ -24,6 +29,27 @@ func (n *node) warn(message string) {
 	w.mu.Unlock()
 	if isNew {
 		n.log.Warn(message)
+	}
+}
+
+// heedStore warns of what the store has noticed about its setup.
+func (n *node) heedStore() {
+	for _, note := range advice.From(n.store) {
+		if note.Fix != "" {
+			n.warn(note.Detail + ": " + note.Fix)
+		}
+	}
+}
+
+// keepHeedingStore does so until ctx ends, and once more then. A store learns from the job's own
+// requests, and a credential's end comes nearer.
+func (n *node) keepHeedingStore(ctx context.Context) {
+	if _, ok := n.store.(advice.Giver); !ok {
+		return
+	}
+	for ctx.Err() == nil {
+		_ = wait.Sleep(ctx, 10*time.Second) // The loop's condition notices if ctx has ended.
+		n.heedStore()
 	}
 }
 

@@ -24,9 +24,9 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 	if err := wait.Stagger(arrival, m.Rank, m.World); err != nil {
 		return Joined{}, err
 	}
-	cat, err := catalog.Load(arrival, m.Store)
+	cat, err := m.reach(arrival, func() (*catalog.Catalog, error) { return catalog.Load(arrival, m.Store) })
 	if err != nil {
-		return Joined{}, errors.Join(err, context.Cause(arrival))
+		return Joined{}, withCause(arrival, err)
 	}
 	if err := cat.CheckWritable(); err != nil {
 		return Joined{}, err

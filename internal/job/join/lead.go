@@ -2,7 +2,6 @@ package join
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -19,7 +18,7 @@ import (
 func (m *Member) lead(ctx context.Context) (Joined, error) {
 	arrival, cancel := wait.Limit(ctx, m.Timeout)
 	defer cancel()
-	last, err := catalog.LoadForWrite(arrival, m.Store)
+	last, err := m.reach(arrival, func() (*catalog.Catalog, error) { return catalog.LoadForWrite(arrival, m.Store) })
 	if err == nil {
 		err = last.CheckName(m.RunName)
 	}
@@ -31,7 +30,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 		cat, err = m.begin(arrival, last.Term())
 	}
 	if err != nil {
-		return Joined{}, errors.Join(err, context.Cause(arrival))
+		return Joined{}, withCause(arrival, err)
 	}
 	deadline, _ := arrival.Deadline()
 	return m.form(ctx, cat, deadline)
@@ -40,7 +39,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 // begin takes the next generation. With RefuseLive, it takes it only from the term that is known to have ended.
 func (m *Member) begin(ctx context.Context, ended catalog.Term) (*catalog.Catalog, error) {
 	launch := m.NewLaunch(m.LaunchID)
-	return upkeep.UpdateMakingRoom(ctx, m.Store, func(c *catalog.Catalog) error {
+	change := func(c *catalog.Catalog) error {
 		if m.RefuseLive && c.Busy() && c.Term() != ended && c.Launch.Token != launch.Token {
 			return liveError(c)
 		}
@@ -50,7 +49,8 @@ func (m *Member) begin(ctx context.Context, ended catalog.Term) (*catalog.Catalo
 		c.Begin(launch)
 		c.OfferPolicy(m.Policy)
 		return nil
-	})
+	}
+	return m.reach(ctx, func() (*catalog.Catalog, error) { return upkeep.UpdateMakingRoom(ctx, m.Store, change) })
 }
 
 // form takes the other three steps. The ranks must have their seats by the deadline.

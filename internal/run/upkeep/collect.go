@@ -11,9 +11,10 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// collectSaves deletes the objects of settled saves that no row needs. The catalog may be
-// an old one, because what was garbage then is still garbage now.
+// collectSaves deletes the objects of settled saves that no row needs, and what killed uploads
+// left of them. The catalog may be an old one, because what was garbage then is still garbage now.
 func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
+	store = object.WithUnfinished(store)
 	ids, err := catalog.ListSaves(ctx, store, cat.Run)
 	if err != nil {
 		return err

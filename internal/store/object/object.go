@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/tier"
@@ -75,6 +76,26 @@ func List(ctx context.Context, store tier.Store, dir string) ([]tier.Info, error
 		infos = append(infos, info)
 	}
 	return infos, nil
+}
+
+// WithUnfinished returns a view of a store whose listings also have the names of uploads that
+// never finished, if the store keeps their parts under those names. It is for deleting them.
+func WithUnfinished(store tier.Store) tier.Store {
+	if keeper, ok := store.(unfinishedKeeper); ok {
+		return withUnfinished{keeper}
+	}
+	return store
+}
+
+type unfinishedKeeper interface {
+	tier.Store
+	ListWithUnfinished(ctx context.Context, dir string) iter.Seq2[tier.Info, error]
+}
+
+type withUnfinished struct{ unfinishedKeeper }
+
+func (s withUnfinished) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+	return s.ListWithUnfinished(ctx, dir)
 }
 
 // Ensure creates a small object unless one of that name exists.
