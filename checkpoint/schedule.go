@@ -40,7 +40,9 @@ type Schedule struct {
 	// waiting for other ranks to join or to agree gives [ErrTimeout].
 	Grace time.Duration
 	// SpotURL, if set, stops the job when the metadata service at that address
-	// gives notice that this machine is to be evicted. Use [AzureMetadataURL].
+	// gives notice that this machine is to be evicted or rebooted within 15 minutes, or
+	// within Grace if that is longer. A more distant notice goes to [Stats.Warnings].
+	// Use [AzureMetadataURL].
 	SpotURL string
 }
 

@@ -50,13 +50,26 @@ func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCau
 	})
 	if s.SpotURL != "" && fake == nil {
 		j.background.Go(func() {
-			warn := func(err error) { log.Warn("failed to ask for eviction notices", "error", err) }
-			if deadline, err := spot.Watch(j.life, spot.Config{URL: s.SpotURL}, warn); err == nil {
-				stop(pace.Evicted, "of an eviction notice", deadline)
-			} else if j.life.Err() == nil {
-				warn(err)
+			if notice, found := j.awaitEviction(); found {
+				stop(pace.Evicted, "of "+notice.String(), notice.Deadline)
 			}
 		})
 	}
 	return notices, unlisten
+}
+
+// awaitEviction returns when this machine is about to be taken away, or when the job ends.
+func (j *Job) awaitEviction() (notice spot.Notice, found bool) {
+	failed := func(err error) { j.node.log.Warn("failed to ask for eviction notices", "error", err) }
+	notice, err := spot.Watch(j.life, spot.Config{
+		URL: j.cfg.Schedule.SpotURL, Rank: j.cfg.Rank, World: j.cfg.World, Grace: j.cfg.Schedule.Grace, OnError: failed,
+		OnDistant: func(n spot.Notice) {
+			j.node.warn(fmt.Sprintf("%s will take this machine away at %s or later; the job will stop shortly before, unless it is moved to another",
+				n, n.Deadline.UTC().Format(time.RFC3339)))
+		},
+	})
+	if err != nil && j.life.Err() == nil {
+		failed(err)
+	}
+	return notice, err == nil
 }

@@ -3,14 +3,13 @@ package checkpoint_test
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/imdsfake"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 )
 
@@ -72,30 +71,28 @@ func TestEvictionFlushesWhileTheLoopIsStuck(t *testing.T) {
 	}
 }
 
-func TestASpotNoticeStopsTheJob(t *testing.T) {
-	var evicting atomic.Bool
-	metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case strings.Contains(r.URL.Path, "instance"):
-			fmt.Fprint(w, "vm1")
-		case evicting.Load():
-			fmt.Fprintf(w, `{"Events":[{"EventType":"Preempt","Resources":["vm1"],"EventStatus":"Scheduled","NotBefore":%q}]}`,
-				time.Now().Add(30*time.Second).UTC().Format(http.TimeFormat))
-		default:
-			fmt.Fprint(w, `{"Events":[]}`)
-		}
-	}))
+func TestOnlyANearNoticeStopsTheJob(t *testing.T) {
+	service := new(imdsfake.Service)
+	service.Schedule(
+		imdsfake.Event{ID: "next week", Type: "Redeploy", NotBefore: time.Now().Add(7 * 24 * time.Hour)},
+		imdsfake.Event{ID: "over", Type: "Reboot"})
+	metadata := httptest.NewServer(service)
 	defer metadata.Close()
 	s := newSite(t)
 	s.config.Schedule.SpotURL = metadata.URL
-	m := s.launch(1)
+	m, warnedAt := s.launch(1), int64(0)
 	saves, _ := m.train(3000, func(_ int, step int64) time.Duration {
-		evicting.Store(step >= 5)
+		if warnedAt == 0 && strings.Contains(m.jobs[0].Stats().Warnings, `Redeploy event "next week"`) {
+			warnedAt = step
+		}
+		if warnedAt > 0 && step == warnedAt+20 {
+			service.Schedule(imdsfake.Event{Type: "Preempt", NotBefore: time.Now().Add(30 * time.Second)})
+		}
 		return 10 * time.Millisecond
 	})
 	m.close()
-	if len(saves) != 1 || saves[0] < 5 {
-		t.Fatalf("saved at %v", saves)
+	if len(saves) != 1 || warnedAt == 0 || saves[0] < warnedAt+20 {
+		t.Fatalf("it warned at step %d, and saved at %v", warnedAt, saves)
 	}
 	if why := m.jobs[0].WhyStopped(); why != checkpoint.StopEviction {
 		t.Errorf("it stopped for %q", why)

@@ -3,15 +3,17 @@
 package spot
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/cairnckpt/cairn/internal/base/wait"
 )
 
 const (
@@ -24,84 +26,107 @@ const (
 	timeout      = 5 * time.Second
 
 	maxResponse = 1 << 20
+
+	// near is the longest of the usual notices. Those for failing hardware come days ahead.
+	near = 15 * time.Minute
+	// failuresToReport is how many turns in a row must fail before that is worth a warning.
+	failuresToReport = 3
 )
 
-// Config says where to ask, and about which machine.
+var errThrottled = errors.New("the service is asked too often")
+
+// Config says where to ask, and who is asking.
 type Config struct {
 	// URL is the metadata service's base address. It is required.
-	URL string
-	// VM is this machine's name. By default the service is asked for it.
-	VM string
-	// Client is optional. Unless it has a Transport, no proxy is used.
-	Client *http.Client
-	// Interval is the pause between requests, by default one second.
-	Interval time.Duration
+	URL         string
+	Rank, World int
+	// Grace is how long the job needs to stop. It matters only if that is over 15 minutes.
+	Grace time.Duration
+	// Transport is optional. The default uses no proxy.
+	Transport http.RoundTripper
+
+	// OnDistant is told, at each request, of every notice that is not near yet.
+	OnDistant func(Notice)
+	// OnError is called when requests keep failing, and not again until one has succeeded.
+	OnError func(error)
 }
 
-// Watch blocks until this machine is due to be preempted, terminated,
-// redeployed or rebooted, and returns the earliest time that this may happen.
+// Watch blocks until this machine is about to be preempted, terminated, redeployed or rebooted.
+// Until a notice is near it goes on asking, since Azure may yet cancel the event or move it.
 // It never acknowledges an event, which would let it start early.
 //
-// Watch goes on asking however the service fails. It calls onError, if not nil,
-// when requests start to fail, and not again until one has succeeded. It returns
-// an error only for a bad Config or when ctx ends.
-func Watch(ctx context.Context, cfg Config, onError func(error)) (deadline time.Time, err error) {
+// Watch goes on asking however the service fails. It returns an error only for a bad Config or
+// when ctx ends.
+func Watch(ctx context.Context, cfg Config) (Notice, error) {
 	if u, err := url.Parse(cfg.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(cfg.URL, "?#") {
-		return time.Time{}, errors.New("the URL for eviction notices must be a base address, such as checkpoint.AzureMetadataURL")
+		return Notice{}, errors.New("the URL for eviction notices must be a base address, such as checkpoint.AzureMetadataURL")
 	}
-	if cfg.Interval < 0 {
-		return time.Time{}, fmt.Errorf("the interval between requests for eviction notices is negative: %v", cfg.Interval)
-	}
-	w := watcher{base: strings.TrimRight(cfg.URL, "/"), vm: cfg.VM, eventsTimeout: firstTimeout}
-	if cfg.Client != nil {
-		w.client = *cfg.Client
-	}
+	w := watcher{base: strings.TrimRight(cfg.URL, "/"), client: http.Client{Transport: cfg.Transport}}
 	if w.client.Transport == nil {
 		w.client.Transport = &http.Transport{}
 		defer w.client.CloseIdleConnections()
 	}
 	w.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
-	for failing := false; ; {
-		deadline, found, err := w.poll(ctx)
-		if found {
-			return deadline, nil
+	turns, failures := newTurns(cfg.Rank, cfg.World), 0
+	for wait.Sleep(ctx, turns.untilNext()) == nil {
+		notices, err := w.poll(ctx)
+		for _, n := range notices {
+			if time.Until(n.Deadline) <= max(near, cfg.Grace) {
+				return n, nil
+			}
+			cfg.OnDistant(n)
 		}
-		if err != nil && !failing && onError != nil && ctx.Err() == nil {
-			onError(fmt.Errorf("ask for eviction notices: %w", err))
+		turns.record(errors.Is(err, errThrottled))
+		failures++
+		if err == nil {
+			failures = 0
 		}
-		failing = err != nil
-		select {
-		case <-time.After(cmp.Or(cfg.Interval, time.Second)):
-		case <-ctx.Done():
-			return time.Time{}, ctx.Err()
+		if failures == failuresToReport && ctx.Err() == nil {
+			cfg.OnError(fmt.Errorf("ask for eviction notices: %w", err))
 		}
 	}
+	return Notice{}, ctx.Err()
 }
 
 type watcher struct {
-	client        http.Client
-	base, vm      string
-	eventsTimeout time.Duration
+	client   http.Client
+	base, vm string
+	answered bool     // The service has listed the events at least once.
+	over     []string // the ids of the events that were over by then
 }
 
-func (w *watcher) poll(ctx context.Context) (deadline time.Time, found bool, err error) {
+// poll returns the notices that are still to do their harm, earliest first.
+func (w *watcher) poll(ctx context.Context) ([]Notice, error) {
 	if w.vm == "" {
 		name, err := w.get(ctx, namePath, timeout)
 		if err != nil {
-			return time.Time{}, false, err
+			return nil, err
 		}
 		w.vm = strings.TrimSpace(string(name))
 		if w.vm == "" {
-			return time.Time{}, false, errors.New("the service gives this machine no name")
+			return nil, errors.New("the service gives this machine no name")
 		}
 	}
-	body, err := w.get(ctx, eventsPath, w.eventsTimeout)
-	if err != nil {
-		return time.Time{}, false, err
+	limit := firstTimeout
+	if w.answered {
+		limit = timeout
 	}
-	w.eventsTimeout = timeout
-	return parse(body, w.vm, time.Now())
+	body, err := w.get(ctx, eventsPath, limit)
+	if err != nil {
+		return nil, err
+	}
+	notices, err := parse(body, w.vm, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range notices {
+		if !w.answered && n.isOver() {
+			w.over = append(w.over, n.ID)
+		}
+	}
+	w.answered = true
+	return slices.DeleteFunc(notices, func(n Notice) bool { return n.isOver() && slices.Contains(w.over, n.ID) }), nil
 }
 
 func (w *watcher) get(ctx context.Context, path string, timeout time.Duration) ([]byte, error) {
@@ -117,6 +142,9 @@ func (w *watcher) get(ctx context.Context, path string, timeout time.Duration) (
 		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode == http.StatusTooManyRequests {
+		return nil, errThrottled
+	}
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s: status %d", req.URL.Redacted(), resp.StatusCode)
 	}
