@@ -1,5 +1,5 @@
-// Package launch finds out, from the environment, which rank of which launch
-// this process is. It knows the variables that torchrun, MPI, Slurm and Kubernetes set.
+// Package launch finds out, from the environment, which rank of which launch this process is.
+// It knows the variables of torchrun, MPI, Slurm, Kubernetes, JobSet, Kubeflow and Volcano.
 package launch
 
 import (
@@ -16,17 +16,8 @@ type Identity struct {
 	// nothing dependable. Two launches may share one: it only helps to tell
 	// them apart.
 	ID string
-	// Launcher is "cairn", "torchrun", "openmpi", "pmi", "slurm", "kubernetes",
-	// "pmix", or empty for a process on its own.
+	// Launcher names the family of the variables, and is empty for a process on its own.
 	Launcher string
-}
-
-// family names the environment variables of one launcher.
-type family struct {
-	launcher string
-	rank     string   // the variable that has the rank
-	sizes    []string // those that may have the world size; the first that is set counts
-	id       string   // the launch's id itself, and not a variable's name
 }
 
 // Detect reads CAIRN_RANK and CAIRN_WORLD_SIZE if they are set, and otherwise the
@@ -35,36 +26,39 @@ type family struct {
 // rank 0 of 1.
 func Detect(getenv func(string) string) (Identity, error) {
 	env := environment(getenv)
-	identity := Identity{World: 1}
-	var unpaired []family // those whose rank variable is not set, though their size may be
-	for _, f := range env.families() {
-		if env.get(f.rank) != "" {
-			var err error
-			if identity, err = env.read(f); err != nil {
-				return Identity{}, err
-			}
-			break
+	families := env.families()
+	identity, unpaired := Identity{World: 1}, families
+	for i, f := range families {
+		if !env.isIn(f) {
+			continue
 		}
-		unpaired = append(unpaired, f)
-	}
-
-	// Job scripts often export WORLD_SIZE and leave the rank to the launcher.
-	// A size without its own rank variable is an error unless the launcher gives
-	// the same size.
-	for _, f := range unpaired {
-		if size := env.firstSet(f.sizes); size != "" {
-			if world, _ := strconv.Atoi(env.get(size)); identity.Launcher == "" || world != identity.World {
-				return Identity{}, fmt.Errorf("%s is %.40q but %s is not set: set both or neither", size, env.get(size), f.rank)
-			}
+		var err error
+		identity, err = env.read(f)
+		if err == nil && (f.mayBeInherited || f.pods != "") {
+			err = env.checkNotInherited(f, identity, families[i+1:])
 		}
+		if err != nil {
+			return Identity{}, err
+		}
+		unpaired = families[:i]
+		break
 	}
-	identity.ID = cmp.Or(env.get("CAIRN_LAUNCH_ID"), identity.ID)
+	if err := env.checkSizes(identity, unpaired); err != nil {
+		return Identity{}, err
+	}
+	identity.ID = cmp.Or(env.get("CAIRN_LAUNCH_ID"), identity.ID, env.slurmID(identity.World))
 	return identity, nil
 }
 
 type environment func(string) string
 
 func (env environment) get(name string) string { return strings.TrimSpace(env(name)) }
+
+// number returns a variable's value, or 0 if that is not a number.
+func (env environment) number(name string) int {
+	n, _ := strconv.Atoi(env.get(name))
+	return n
+}
 
 func (env environment) firstSet(names []string) string {
 	for _, name := range names {
@@ -75,26 +69,10 @@ func (env environment) firstSet(names []string) string {
 	return ""
 }
 
-// families lists the launchers, innermost first: each may run under those after
-// it, and inherit their variables.
-func (env environment) families() []family {
-	families := []family{
-		{"cairn", "CAIRN_RANK", []string{"CAIRN_WORLD_SIZE"}, ""},
-		{"torchrun", "RANK", []string{"WORLD_SIZE"}, env.torchrunID()},
-		{"openmpi", "OMPI_COMM_WORLD_RANK", []string{"OMPI_COMM_WORLD_SIZE"},
-			cmp.Or(env.get("PMIX_NAMESPACE"), env.get("OMPI_MCA_ess_base_jobid"))},
-		{"pmi", "PMI_RANK", []string{"PMI_SIZE"}, ""},
-	}
-	if !env.inSlurmShell() {
-		families = append(families, family{"slurm", "SLURM_PROCID", []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}, env.slurmID()})
-	}
-	// These two have no size of their own.
-	sizes := []string{"CAIRN_WORLD_SIZE", "WORLD_SIZE"}
-	families = append(families, family{"kubernetes", "JOB_COMPLETION_INDEX", sizes, ""})
-	if !env.inSlurmShell() {
-		families = append(families, family{"pmix", "PMIX_RANK", sizes, env.get("PMIX_NAMESPACE")})
-	}
-	return families
+// isIn reports whether a family's variables are to say which rank this process is.
+func (env environment) isIn(f family) bool {
+	alone := f.setForOnePod && env.get(f.rank) == "0" && env.firstSet(f.sizes) == ""
+	return env.get(f.rank) != "" && !alone
 }
 
 func (env environment) read(f family) (Identity, error) {
@@ -102,44 +80,59 @@ func (env environment) read(f family) (Identity, error) {
 	if size == "" {
 		return Identity{}, fmt.Errorf("%s is set but %s is not: set it to the number of ranks", f.rank, strings.Join(f.sizes, " or "))
 	}
-	world, err := strconv.Atoi(env.get(size))
-	if err != nil || world < 1 {
+	world := env.number(size)
+	if world < 1 {
 		return Identity{}, fmt.Errorf("%s is %.40q, but must be a number of ranks, 1 or more", size, env.get(size))
 	}
-	rank, err := strconv.Atoi(env.get(f.rank))
-	if err != nil || rank < 0 || rank >= world {
-		return Identity{}, fmt.Errorf("%s is %.40q, but must be from 0 to %d, since %s is %d", f.rank, env.get(f.rank), world-1, size, world)
+	rank, err := env.index(f.rank, size)
+	if err == nil && f.place != nil {
+		rank, err = f.place(rank, world)
 	}
-	return Identity{Rank: rank, World: world, ID: f.id, Launcher: f.launcher}, nil
+	return Identity{Rank: rank, World: world, ID: f.id, Launcher: f.launcher}, err
 }
 
-// torchrunID leaves out TORCHELASTIC_RESTART_COUNT: each node counts only the
-// restarts after its own failures, so the ranks of one launch can disagree.
-func (env environment) torchrunID() string {
-	if id := env.get("TORCHELASTIC_RUN_ID"); id != "none" {
-		return id
+// index returns the value of one variable, which must be less than that of another.
+func (env environment) index(name, size string) (int, error) {
+	i, err := strconv.Atoi(env.get(name))
+	if n := env.number(size); err != nil || i < 0 || i >= n {
+		return 0, fmt.Errorf("%s is %.40q, but must be from 0 to %d, since %s is %d", name, env.get(name), n-1, size, n)
 	}
-	return ""
+	return i, nil
 }
 
-// inSlurmShell reports whether this is the shell of sbatch or salloc. It has
-// the variables of a task 0, but no other task was started.
-func (env environment) inSlurmShell() bool {
-	const firstReservedStep = 0xfffffff0
-	if step, err := strconv.ParseInt(env.slurmStep(), 10, 64); err == nil {
-		return step < 0 || step >= firstReservedStep
+// checkNotInherited refuses a rank that cannot be this process's own. A pod or a batch script may
+// have set it before another launcher started several processes, which would all take that rank.
+// It is believed if it counts more processes than that launcher started, as a script in each may do.
+func (env environment) checkNotInherited(chosen family, claimed Identity, others []family) error {
+	for _, f := range others {
+		rank, ofProcesses := env.number(f.rank), f.pods == "" && env.isIn(f)
+		evidence, started := f.rank, rank+1
+		size := f.pods
+		if ofProcesses {
+			size = env.firstSet(f.sizes)
+		}
+		if env.number(size) > claimed.World {
+			evidence, started = size, env.number(size)
+		}
+		// A job may number its pods otherwise than their launcher does, which starts again in each group.
+		if claimed.World < started || ofProcesses && claimed.World == env.number(size) && claimed.Rank != rank {
+			return fmt.Errorf("%s makes this process rank %d of %d, which cannot be, since %s is %.40q: "+
+				"unset the variables that are left from elsewhere, or set CAIRN_RANK and CAIRN_WORLD_SIZE in each process",
+				chosen.rank, claimed.Rank, claimed.World, evidence, env.get(evidence))
+		}
 	}
-	return env.get("SLURM_JOB_ID") != "" && cmp.Or(env.get("SLURM_PROCID"), "0") == "0"
+	return nil
 }
 
-func (env environment) slurmStep() string {
-	return cmp.Or(env.get("SLURM_STEP_ID"), env.get("SLURM_STEPID"))
-}
-
-func (env environment) slurmID() string {
-	job, step := env.get("SLURM_JOB_ID"), env.slurmStep()
-	if job == "" || step == "" || env.get("SLURM_HET_SIZE") != "" { // each component has a job id
-		return ""
+// checkSizes looks at the families whose rank variable is not set. Job scripts often export
+// WORLD_SIZE and leave the rank to the launcher, so a size is an error only if that gives another.
+func (env environment) checkSizes(identity Identity, unpaired []family) error {
+	for _, f := range unpaired {
+		size := env.firstSet(f.sizes)
+		believed := identity.Launcher != "" || f.setForOnePod
+		if size != "" && (!believed || env.number(size) != identity.World) {
+			return fmt.Errorf("%s is %.40q but %s is not set: set both or neither", size, env.get(size), f.rank)
+		}
 	}
-	return job + "." + step + "." + cmp.Or(env.get("SLURM_RESTART_COUNT"), "0")
+	return nil
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -19,6 +20,7 @@ const (
 	sbatch = "SLURM_JOB_ID=77 SLURM_PROCID=0 SLURM_NTASKS=8 "
 	srun   = sbatch + "SLURM_STEP_ID=2 SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4 "
 	mpirun = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2 PMIX_RANK=1 PMIX_NAMESPACE=1540423681 "
+	jobSet = "CAIRN_WORLD_SIZE=6 JOBSET_JOB_GLOBAL_INDEX=2 JOBSET_GLOBAL_REPLICAS=3 "
 	torch  = "RANK=5 WORLD_SIZE=6 TORCHELASTIC_RUN_ID=none "
 )
 
@@ -50,6 +52,20 @@ var valid = []struct {
 	{"interactive step", sbatch + "SLURM_STEP_ID=4294967290 PMIX_RANK=0", Identity{0, 1, "", ""}},
 	{"Indexed Job", "JOB_COMPLETION_INDEX=1 WORLD_SIZE=2", Identity{1, 2, "", "kubernetes"}},
 	{"Indexed Job with own size", "JOB_COMPLETION_INDEX=1 CAIRN_WORLD_SIZE=2", Identity{1, 2, "", "kubernetes"}},
+	{"srun --mpi=pmi2", srun + "PMI_RANK=3 PMI_SIZE=4", Identity{3, 4, "77.2.0", "pmi"}},
+	{"RANK copied in each task", srun + "RANK=3 WORLD_SIZE=4", Identity{3, 4, "77.2.0", "torchrun"}},
+	{"RANK set by a script in each task", srun + "RANK=25 WORLD_SIZE=32", Identity{25, 32, "", "torchrun"}},
+	{"RANK set by a loop in a batch script", sbatch + "RANK=1 WORLD_SIZE=2", Identity{1, 2, "", "torchrun"}},
+	{"a run of its own in each task", srun + "CAIRN_RANK=0 CAIRN_WORLD_SIZE=1", Identity{0, 1, "", "cairn"}},
+	{"JobSet", jobSet + "JOB_COMPLETION_INDEX=1", Identity{5, 6, "", "kubernetes"}},
+	{"Kubeflow Trainer", "JOB_COMPLETION_INDEX=3 PET_NNODES=4 PET_NODE_RANK=3", Identity{3, 4, "", "kubeflow"}},
+	{"Kubeflow PyTorchJob", "RANK=3 WORLD_SIZE=4 PET_NNODES=4 PET_NODE_RANK=3", Identity{3, 4, "", "torchrun"}},
+	{"Kubeflow with one pod", "PET_NNODES=1", Identity{0, 1, "", ""}},
+	{"Volcano", "VC_TASK_INDEX=3 VC_WORKER_NUM=4", Identity{3, 4, "", "volcano"}},
+	{"Volcano with own size", "VC_TASK_INDEX=0 CAIRN_WORLD_SIZE=4", Identity{0, 4, "", "volcano"}},
+	{"Volcano with one pod", "VC_TASK_INDEX=0", Identity{0, 1, "", ""}},
+	{"Volcano's pytorch plugin", "RANK=3 WORLD_SIZE=4 VC_TASK_INDEX=2 VC_MASTER_NUM=1 VC_WORKER_NUM=3", Identity{3, 4, "", "torchrun"}},
+	{"mpirun under Volcano", mpirun + "VC_TASK_INDEX=0 VC_MASTER_NUM=1 VC_WORKER_NUM=3", Identity{1, 2, "1540423681", "openmpi"}},
 	{"PMIx", "PMIX_RANK=1 PMIX_NAMESPACE=ns CAIRN_WORLD_SIZE=2", Identity{1, 2, "ns", "pmix"}},
 }
 
@@ -80,9 +96,44 @@ func TestErrorsNameTheVariable(t *testing.T) {
 		"RANK=0 WORLD_SIZE=0":     `WORLD_SIZE is "0"`,
 		"RANK=0 WORLD_SIZE=$(N)":  `WORLD_SIZE is "$(N)"`,
 		mpirun + "WORLD_SIZE=two": `WORLD_SIZE is "two"`,
+
+		mpirun + "RANK=0 WORLD_SIZE=1":                              "since OMPI_COMM_WORLD_SIZE",
+		mpirun + "RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0":       "since OMPI_COMM_WORLD_SIZE",
+		srun + "RANK=0 WORLD_SIZE=4":                                "since SLURM_PROCID",
+		"RANK=0 WORLD_SIZE=1 JOB_COMPLETION_INDEX=1":                "since JOB_COMPLETION_INDEX",
+		"RANK=0 WORLD_SIZE=1 VC_TASK_INDEX=1":                       "since VC_TASK_INDEX",
+		"VC_TASK_INDEX=1":                                           "VC_WORKER_NUM is not",
+		"VC_WORKER_NUM=4":                                           "VC_TASK_INDEX is not set",
+		"VC_TASK_INDEX=0 VC_MASTER_NUM=1 VC_WORKER_NUM=1":           "one task",
+		"PET_NNODES=2:4":                                            "PET_NODE_RANK is not set",
+		jobSet + "JOB_COMPLETION_INDEX=2":                           `JOBSET_GLOBAL_REPLICAS is "3"`,
+		jobSet + "JOB_COMPLETION_INDEX=0 JOBSET_GLOBAL_REPLICAS=":   `JOBSET_GLOBAL_REPLICAS is ""`,
+		jobSet + "JOB_COMPLETION_INDEX=0 JOBSET_JOB_GLOBAL_INDEX=3": `JOBSET_JOB_GLOBAL_INDEX is "3"`,
 	} {
 		if got, err := Detect(getenv(env)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %+v and %v, want an error with %q", env, got, err, want)
+		}
+	}
+}
+
+// Each launcher starts four processes, beside each set of variables that may be left from elsewhere.
+func TestNoTwoProcessesAreRankZeroOfOne(t *testing.T) {
+	launchers := []string{
+		"OMPI_COMM_WORLD_RANK=# OMPI_COMM_WORLD_SIZE=4", "PMI_RANK=# PMI_SIZE=4", "PMIX_RANK=#", srun + "SLURM_PROCID=#",
+		"JOB_COMPLETION_INDEX=#", "JOB_COMPLETION_INDEX=0 JOBSET_JOB_GLOBAL_INDEX=# JOBSET_GLOBAL_REPLICAS=4",
+		"PET_NODE_RANK=# PET_NNODES=4", "PET_NNODES=4", "VC_TASK_INDEX=#", "VC_TASK_INDEX=# VC_WORKER_NUM=4",
+	}
+	for _, launcher := range launchers {
+		for _, left := range []string{"", "RANK=0 WORLD_SIZE=1", "WORLD_SIZE=1", "RANK=0", "CAIRN_WORLD_SIZE=1", "VC_TASK_INDEX=0", "PET_NNODES=1 PET_NODE_RANK=0"} {
+			alone := 0
+			for i := range 4 {
+				if got, err := Detect(getenv(left + " " + strings.ReplaceAll(launcher, "#", strconv.Itoa(i)))); err == nil && got.World == 1 {
+					alone++
+				}
+			}
+			if alone > 1 {
+				t.Errorf("%s beside %s: %d processes are alone", launcher, left, alone)
+			}
 		}
 	}
 }
