@@ -2,8 +2,10 @@
 // system that all ranks share, such as NFS or Lustre.
 //
 // It needs hard links, an atomic rename and fsync, and no file locks. A mount
-// without hard links, such as BlobFuse or Blob NFS, can be read, but writing
-// to it gives [tier.ErrUnusable]: use the container's Blob URL instead.
+// without hard links, such as BlobFuse, Blob NFS or Azure Files over SMB, can be
+// read, but writing to it gives [tier.ErrUnusable]: use a container's Blob URL instead.
+//
+// NFS must not be mounted with nocto, which hides other nodes' writes for minutes.
 package dir
 
 import (

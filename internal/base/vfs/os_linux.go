@@ -51,6 +51,19 @@ func dropCache(f *os.File, off, n int64) {
 	_ = unix.Fadvise(int(f.Fd()), off, n, unix.FADV_DONTNEED) // only advice
 }
 
+// ID includes the time of the last change, since the number of a deleted file is given out again.
+func (f *osFile) ID() any {
+	var stat unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &stat) != nil {
+		return nil
+	}
+	type id struct {
+		device, inode uint64
+		changed       unix.Timespec
+	}
+	return id{stat.Dev, stat.Ino, stat.Ctim}
+}
+
 func (f *osFile) Reserve(size int64) error {
 	if size == 0 || inMemory(f.File) { // there, reserving costs a pass over the pages
 		return nil

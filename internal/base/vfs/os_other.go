@@ -10,6 +10,8 @@ func stopReadAhead(*os.File) {}
 
 func dropCache(*os.File, int64, int64) {}
 
+func (*osFile) ID() any { return nil }
+
 func (*osFile) Reserve(int64) error { return nil }
 
 func (*osFile) TryLock(int64, int64) (func(), bool) { return func() {}, true }

@@ -56,6 +56,9 @@ type File interface {
 	io.WriterAt
 	io.Closer
 	Size() (int64, error)
+	// ID returns a comparable value that no other file has or has had, or nil if there is
+	// none. It may change when the file or its links do.
+	ID() any
 	Truncate(size int64) error
 	// Reserve allocates the first size bytes where the file system can, so that
 	// a full disk shows early. It may grow the file.

@@ -166,3 +166,34 @@ func TestDeadWritersLeaveNothingForGood(t *testing.T) {
 		}
 	})
 }
+
+func TestAnObjectsNameIsSyncedOnceForEachFileThatHasIt(t *testing.T) {
+	m := memfs.New()
+	var syncs atomic.Int64
+	reader := open(memfs.Intercept(m, func(op memfs.Op) error {
+		if op.Kind == memfs.OpSyncDir {
+			syncs.Add(1)
+		}
+		return nil
+	}))
+	for i, data := range []string{"first", "second"} {
+		// The writer dies between giving the name and syncing it.
+		var linked atomic.Bool
+		dying := open(memfs.Intercept(m, func(op memfs.Op) error {
+			if linked.Load() {
+				return syscall.EIO
+			}
+			linked.Store(op.Kind == memfs.OpLink && strings.HasSuffix(op.NewPath, "name"))
+			return nil
+		}))
+		must(t, open(m).Remove(t.Context(), name))
+		_ = create(dying, name, data)
+		for range 10 {
+			_, err := read(reader, name)
+			must(t, err)
+		}
+		if got, err := read(open(m.Crash(nil)), name); got != data || syncs.Load() != int64(i+1) {
+			t.Errorf("after %d syncs and a power cut, found %q and %v, want %q", syncs.Load(), got, err, data)
+		}
+	}
+}

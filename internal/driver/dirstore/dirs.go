@@ -165,7 +165,7 @@ func (s *Store) probeLink(dir string) error {
 		err = s.fs.Link(first, second)
 		if isAny(err, errors.ErrUnsupported, fs.ErrPermission, enotsupp, syscall.EMLINK) {
 			err = fmt.Errorf("%w: %s is on a mount without hard links, where writes cannot be atomic; "+
-				"if that is BlobFuse or Blob NFS, give the container's Blob URL instead: %w", tier.ErrUnusable, s.root, err)
+				"if that is BlobFuse or Blob NFS, give the container's Blob URL instead; for Azure Files, use an NFS share and not SMB: %w", tier.ErrUnusable, s.root, err)
 		}
 	}
 	// If these stay, listings hide them.

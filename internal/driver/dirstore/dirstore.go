@@ -70,12 +70,15 @@ type Store struct {
 	root     string
 	writable atomic.Bool // the mount is known to have hard links
 	buffers  sync.Pool   // of *[]byte, for writers
+	synced   recentNames // of objects that have been read, and are known to be durable
+	mount    func() vfs.Mount
 }
 
 // New returns the store at root. It touches nothing: the first write makes
 // root, and until then the store is empty.
 func New(fsys vfs.FS, root string) *Store {
-	return &Store{fs: fsys, root: filepath.Clean(root)}
+	root = filepath.Clean(root)
+	return &Store{fs: fsys, root: root, mount: sync.OnceValue(func() vfs.Mount { return vfs.MountOf(fsys, root) })}
 }
 
 // String implements [tier.Store].

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"math"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
@@ -28,13 +29,56 @@ func (s *Store) Read(ctx context.Context, name string, off, n int64) (io.ReadClo
 	if err != nil {
 		return nil, wrapError("read", name, err)
 	}
-	if err := s.syncSeen(filepath.Dir(path)); err != nil && !isGone(err) {
+	if err := s.syncName(path, file); err != nil && !isGone(err) {
 		return nil, wrapError("read", name, errors.Join(err, file.Close()))
 	}
 	if n < 0 {
 		n = math.MaxInt64
 	}
 	return &reader{file, ctx, name, io.NewSectionReader(file, off, n)}, nil
+}
+
+// syncName makes durable the name of a file that a reader has opened. A restore reads one shard in
+// thousands of ranges, and on some file systems each sync is a request to the metadata server. So
+// it is done once for each file.
+func (s *Store) syncName(path string, file vfs.File) error {
+	name := fileName{path, file.ID()}
+	if s.synced.has(name) {
+		return nil
+	}
+	err := s.syncSeen(filepath.Dir(path))
+	if err == nil && name.file != nil {
+		s.synced.add(name)
+	}
+	return err
+}
+
+// fileName is a path while it leads to one file.
+type fileName struct {
+	path string
+	file any
+}
+
+// recentNames is a set that forgets everything when it gets large.
+type recentNames struct {
+	mu    sync.Mutex
+	names map[fileName]bool
+}
+
+func (r *recentNames) has(name fileName) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.names[name]
+}
+
+func (r *recentNames) add(name fileName) {
+	const most = 4096
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.names == nil || len(r.names) == most {
+		r.names = map[fileName]bool{}
+	}
+	r.names[name] = true
 }
 
 type reader struct {

@@ -112,6 +112,8 @@ func (f *file) Size() (size int64, err error) {
 	return size, err
 }
 
+func (f *file) ID() any { return f.node }
+
 func (f *file) Truncate(size int64) error {
 	return f.locked("truncate", func() error { return f.change(write{off: size}) })
 }

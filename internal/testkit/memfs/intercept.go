@@ -134,6 +134,8 @@ func (f *viewFile) Size() (int64, error) {
 	return f.file.Size()
 }
 
+func (f *viewFile) ID() any { return f.file.ID() }
+
 func (f *viewFile) Truncate(size int64) error {
 	if err := f.hook(OpTruncate, 0, size); err != nil {
 		return err
