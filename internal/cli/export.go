@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 
 	"github.com/spf13/cobra"
 
@@ -40,8 +41,9 @@ func (a *app) export() *cobra.Command {
 		Use:   "export STORE OUT.safetensors",
 		Short: "Write a checkpoint's tensors as safetensors",
 		Long: `Write the tensors of a checkpoint, by default the latest, as safetensors. Each is
-whole, whatever layout it was saved in, and the metadata goes with them. Values
-that the format cannot hold are left out, and named on standard error.
+whole, whatever layout it was saved in, and the metadata goes with them, with
+"format": "pt" unless it has a format. Values that safetensors cannot hold are left
+out, and named on standard error.
 
 Every byte is verified. The files appear only once they are all complete.`,
 		Example: `  cairn export az://ckpt/llama model.safetensors
@@ -68,7 +70,7 @@ Every byte is verified. The files appear only once they are all complete.`,
 			a.stderr.say("note that %s is %s", named(c), c.Status)
 		}
 
-		write.Include, write.Metadata = include.match, s.Metadata()
+		write.Include, write.Metadata = include.match, withFormat(s.Metadata())
 		written, err := safetensors.Write(ctx, args[1], s, write)
 		a.sayOmitted(written.Omitted)
 		if errors.Is(err, fs.ErrExist) && !write.Overwrite {
@@ -93,6 +95,13 @@ Every byte is verified. The files appear only once they are all complete.`,
 	addBandwidthFlag(cmd, &opts.Transfer)
 	addReadOnlyFlag(cmd, &opts)
 	return cmd
+}
+
+// withFormat adds the key without which Hugging Face's loaders refuse a file, unless it is there.
+func withFormat(metadata map[string]string) map[string]string {
+	with := map[string]string{"format": "pt"}
+	maps.Copy(with, metadata)
+	return with
 }
 
 // sayOmitted names a per-rank value once, however many ranks have it.

@@ -37,6 +37,9 @@ left in its spools is kept, for the next job or cairn drain to commit.`,
 			return err
 		}
 		defer func() { _ = files.Close() }() // they were only read
+		for _, name := range files.LeftOut() {
+			a.stderr.say("left out %s, which is not part of the set that the directory makes; import it by its own path", name)
+		}
 
 		opts.Transfer.FullUploads, opts.OnProgress = !incremental, a.progress("importing")
 		r, err := a.openRun(ctx, args[1], opts)

@@ -41,7 +41,26 @@ func (f *Files) addDirectory(dir string) error {
 	if err != nil {
 		return err
 	}
-	var indexes, names []string
+	indexes, names := sortOut(list)
+	nested := inFolders(dir, list)
+	switch {
+	case len(indexes) > 1:
+		return malformed(dir, fmt.Errorf("it has several indexes, %q: open one of them", indexes))
+	case len(indexes) == 1:
+		err = f.addIndexedDirectory(dir, indexes[0], names)
+	case len(names) == 0:
+		return malformed(dir, noFiles(list, nested))
+	default:
+		err = f.addAll(dir, names)
+	}
+	f.leftOut = slices.DeleteFunc(append(names, nested...), func(name string) bool {
+		return slices.ContainsFunc(f.files, func(added *file) bool { return added.name == name })
+	})
+	return err
+}
+
+// sortOut returns the names of the indexes and of the safetensors files in a listing.
+func sortOut(list []os.DirEntry) (indexes, names []string) {
 	for _, e := range list {
 		switch name := e.Name(); {
 		case strings.HasPrefix(name, "."): // such as the "._" files of macOS
@@ -51,14 +70,25 @@ func (f *Files) addDirectory(dir string) error {
 			names = append(names, name)
 		}
 	}
-	switch {
-	case len(indexes) > 1:
-		return malformed(dir, fmt.Errorf("it has several indexes, %q: open one of them", indexes))
-	case len(indexes) == 1:
-		return f.addIndexedDirectory(dir, indexes[0], names)
-	case len(names) == 0:
-		return malformed(dir, noFiles(list))
+	return indexes, names
+}
+
+// inFolders returns the safetensors files one level down, where a model of several parts keeps them.
+func inFolders(dir string, list []os.DirEntry) (paths []string) {
+	for _, e := range list {
+		if e.Type().IsRegular() || strings.HasPrefix(e.Name(), ".") {
+			continue
+		}
+		below, _ := os.ReadDir(filepath.Join(dir, e.Name())) // It may be a link to a file.
+		_, names := sortOut(below)
+		for _, name := range names {
+			paths = append(paths, e.Name()+"/"+name)
+		}
 	}
+	return paths
+}
+
+func (f *Files) addAll(dir string, names []string) error {
 	if err := checkParts(names); err != nil {
 		return malformed(dir, err)
 	}
@@ -114,7 +144,10 @@ func checkParts(names []string) error {
 	return nil
 }
 
-func noFiles(list []os.DirEntry) error {
+func noFiles(list []os.DirEntry, nested []string) error {
+	if len(nested) > 0 {
+		return fmt.Errorf("it has %s files only in its folders, such as %s: open one folder at a time", extension, nested[0])
+	}
 	for _, e := range list {
 		if e.Name() == "snapshots" {
 			return errors.New("it is the top of a model in the Hub's cache: open a directory under its snapshots")

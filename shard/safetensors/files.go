@@ -23,6 +23,7 @@ type Files struct {
 	files   []*file
 	entries []shard.Entry
 	stored  map[string]stored
+	leftOut []string
 }
 
 var _ shard.Source = (*Files)(nil)
@@ -56,6 +57,7 @@ func (s stored) ReadAt(p []byte, off int64) (int, error) {
 //   - A directory with no index. The set is all its ".safetensors" files, and
 //     numbered ones must be complete.
 //
+// The set has nothing from a directory's folders: see [Files.LeftOut].
 // No name may be in two files. Any fault in what path holds is [ErrMalformed];
 // the error is [fs.ErrNotExist] only if path itself is missing.
 func Open(path string) (*Files, error) {
@@ -146,6 +148,10 @@ func openRegular(path string) (*os.File, int64, error) {
 
 // Entries lists the tensors by name. The caller must not change them.
 func (f *Files) Entries() []shard.Entry { return f.entries }
+
+// LeftOut lists the ".safetensors" files that are in the directory which was opened, or in one of
+// its folders, and are not in the set. The paths are relative to that directory, with slashes.
+func (f *Files) LeftOut() []string { return slices.Clone(f.leftOut) }
 
 // Metadata returns a copy of the files' "__metadata__", merged. Where files
 // disagree, the key has its value from the first file by name, and each file

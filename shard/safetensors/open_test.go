@@ -182,6 +182,7 @@ func TestOpenNamesWhatIsWrongWithASet(t *testing.T) {
 		"parts and single":  {tree{part1: a, part2: b, single: bytesFile("c", "3")}, []string{"more than one set"}},
 		"nothing":           {tree{}, []string{"no .safetensors file"}},
 		"only a pickle":     {tree{"pytorch_model.bin": ""}, []string{"pytorch_model.bin is in another format"}},
+		"only in folders":   {tree{"unet/" + single: a}, []string{"such as unet/" + single}},
 		"top of the cache":  {tree{"snapshots/0a/" + single: a}, []string{"under its snapshots"}},
 	} {
 		t.Run(name, func(t *testing.T) { wantMalformed(t, tc.files.write(t)+string(filepath.Separator), tc.want...) })
