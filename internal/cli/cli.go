@@ -94,6 +94,7 @@ variables, or else Entra ID, which covers managed identity and az login.
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "show no progress bar")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log details as well as warnings")
 	flags.BoolVar(&a.shared, "shared", false, "on a shared file system, leave new files' permissions to the umask, not private")
+	flags.BoolVar(&a.azure.Hot, "hot", a.azure.Hot, "write blobs to the hot tier, whatever the account's default is")
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -106,7 +107,7 @@ variables, or else Entra ID, which covers managed identity and az login.
 	group("Move", a.importFiles(), a.export(), a.copy(), a.prefetch(), a.rehydrate())
 	group("Keep or remove", a.prune(), a.rm(), a.pin(), a.unpin(), a.tag(), a.untag())
 	group("Recover", a.drain(), a.discard(), a.rollback(), a.repair())
-	root.AddCommand(a.version())
+	root.AddCommand(a.version(), a.doctorTrainer())
 
 	// Left alone, cobra answers an unknown topic or shell with help and success.
 	root.InitDefaultHelpCmd()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -172,18 +173,30 @@ type account struct {
 
 // blob acts on the service:
 //
-//	names          prints the blobs
+//	another JSON   replaces it by one with those options, for which $STORE may do anything
+//	names          prints the blobs, and the names that have staged blocks
 //	stats          prints the requests since the last time
 //	lease TEXT     leases the blobs with TEXT in their names; unlease undoes it
 //	later          lets a rehydration finish
+//	refuse OP TEXT denies such requests for blobs with TEXT in their names
 //	hold OP TEXT N holds up the Nth such request for a blob with TEXT in its name
 //	await          waits for that request to arrive
 //	release        lets it go on
 func blob(ts *testscript.TestScript, args []string) {
 	a := ts.Value(accountKey{}).(*account)
 	switch args[0] {
+	case "another":
+		var opts blobfake.Options
+		ts.Check(json.Unmarshal([]byte(args[1]), &opts))
+		server, err := blobfake.Start(opts)
+		ts.Check(err)
+		ts.Defer(server.Close)
+		a.Server = server
+		ts.Setenv("STORE", server.BareURL("store")+"?"+server.AccountSAS())
+		ts.Setenv("CONTAINER_ONLY", server.URL("store"))
+		ts.Setenv("EXPIRING", server.BareURL("store")+"?"+server.DelegationSAS(time.Now().Add(3*time.Hour)))
 	case "names":
-		fmt.Fprint(ts.Stdout(), strings.Join(a.Names(), "\n"))
+		fmt.Fprint(ts.Stdout(), strings.Join(append(a.Names(), a.Unfinished()...), "\n"))
 	case "stats":
 		fmt.Fprintf(ts.Stdout(), "%+v\n", a.Stats())
 		a.ResetStats()
@@ -195,6 +208,13 @@ func blob(ts *testscript.TestScript, args []string) {
 		}
 	case "later":
 		a.clock.ahead.Add(int64(2 * rehydration))
+	case "refuse":
+		a.Inject(func(r blobfake.Request) (fault blobfake.Fault) {
+			if r.Op == blobfake.Op(args[1]) && strings.Contains(r.Name, args[2]) {
+				fault.Status = http.StatusForbidden
+			}
+			return fault
+		})
 	case "hold":
 		a.hold(ts, blobfake.Op(args[1]), args[2], int64(number(ts, args[3])))
 	case "await":

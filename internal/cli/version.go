@@ -21,9 +21,17 @@ func (a *app) version() *cobra.Command {
 		Short:   "Show the version",
 		Example: "  cairn version --json",
 	}, func(context.Context, []string) error {
-		v := versionJSON{buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH}
-		return report(a, v, func(p *page) { p.line("cairn %s, built with %s for %s/%s", v.Version, v.Go, v.OS, v.Arch) })
+		v := currentVersion()
+		return report(a, v, v.print)
 	})
+}
+
+func currentVersion() versionJSON {
+	return versionJSON{buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH}
+}
+
+func (v versionJSON) print(p *page) {
+	p.line("cairn %s, built with %s for %s/%s", v.Version, v.Go, v.OS, v.Arch)
 }
 
 func buildVersion() string {

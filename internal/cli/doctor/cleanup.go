@@ -8,20 +8,28 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/cairnckpt/cairn/internal/store/object"
 )
 
 const (
-	writeGrace     = 3 * time.Second
-	cleanUpTimeout = 15 * time.Second
+	writeGrace         = 3 * time.Second
+	cleanUpTimeout     = 15 * time.Second
+	fullCleanUpTimeout = 2 * time.Minute
 )
 
 // beginWrite notes that the clean-up must remove a probe, and returns the context to
-// write it with. That context outlasts ctx a little, since a write that is cancelled
-// halfway could land after the clean-up.
+// write it with.
 func (e *exam) beginWrite(ctx context.Context, probe string) (context.Context, context.CancelFunc) {
 	if name := e.name(probe); !slices.Contains(e.written, name) {
 		e.written = append(e.written, name)
 	}
+	return outlast(ctx)
+}
+
+// outlast returns a context that ends a little after ctx, since a write that is cancelled
+// halfway could land after the clean-up.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })
 	return longer, func() {
@@ -32,10 +40,20 @@ func (e *exam) beginWrite(ctx context.Context, probe string) (context.Context, c
 
 // cleanUp runs even when ctx has ended. It adds a check only if it fails.
 func (e *exam) cleanUp(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	timeout := cleanUpTimeout
+	if e.nested {
+		timeout = fullCleanUpTimeout
+		if ctx.Err() != nil {
+			time.Sleep(writeGrace) // for what the job had on its way when it was cut short
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	if len(e.written) > 0 {
 		err := e.Store.Remove(ctx, e.written...)
+		if err == nil && e.nested {
+			err = e.empty(ctx, e.dir)
+		}
 		if err == nil {
 			err = e.Store.Remove(ctx, e.dir)
 		}
@@ -48,6 +66,20 @@ func (e *exam) cleanUp(ctx context.Context) {
 	for _, dir := range e.absent {
 		_ = os.Remove(dir) // it fails if a job has put something there meanwhile
 	}
+}
+
+// empty removes all that is below one of the doctor's own directories.
+func (e *exam) empty(ctx context.Context, dir string) error {
+	infos, err := object.List(ctx, object.WithUnfinished(e.Store), dir)
+	var names []string
+	for _, info := range infos {
+		name := dir + "/" + info.Name
+		names = append(names, name)
+		if info.Dir {
+			err = errors.Join(err, e.empty(ctx, name))
+		}
+	}
+	return errors.Join(err, e.Store.Remove(ctx, names...))
 }
 
 // absentDirs returns those of path and its parents that do not exist.

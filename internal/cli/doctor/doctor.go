@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/cairnckpt/cairn/internal/base/advice"
 	"github.com/cairnckpt/cairn/internal/base/units"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -26,6 +28,11 @@ type Config struct {
 	Shared bool
 	// Size is how many bytes each throughput check moves. The default is 32 MiB.
 	Size int64
+	// Create makes the store's container or directory first, if it is missing.
+	Create bool
+	// Trainer, if it is set, asks for the full checks. It returns a command that calls [Train]
+	// with this store, and that they may kill.
+	Trainer func() (*exec.Cmd, error)
 	// Progress, if not nil, is told how far the throughput checks have come.
 	Progress func(done, total int64)
 }
@@ -36,7 +43,7 @@ type Result string
 // The results.
 const (
 	OK      Result = "ok"
-	Warning Result = "warning" // a job would start, and might not last
+	Warning Result = "warning" // a job would start, and might not last or might cost too much
 	Failed  Result = "failed"
 	Skipped Result = "skipped" // it needs a check that did not pass
 )
@@ -56,6 +63,9 @@ func Run(ctx context.Context, cfg Config) []Check {
 	e := &exam{Config: cfg, dir: "doctor-" + uuid.NewString(), results: map[string]Result{}}
 	if filepath.IsAbs(cfg.Store.String()) {
 		e.root = cfg.Store.String()
+	}
+	if e.Create {
+		e.try(ctx, "create", e.createStore)
 	}
 	e.absent = append(absentDirs(e.root), absentDirs(e.Spool)...)
 
@@ -78,6 +88,16 @@ func Run(ctx context.Context, cfg Config) []Check {
 		e.try(ctx, "spool_space", e.spoolSpace, "spool_write")
 		e.try(ctx, "spool_speed", e.spoolSpeed, "spool_write", "spool_space")
 	}
+	for _, note := range advice.From(e.Store) {
+		c := Check{Result: OK, Detail: note.Detail, Fix: note.Fix}
+		if note.Fix != "" {
+			c.Result = Warning
+		}
+		e.record(note.Topic, c)
+	}
+	if e.Trainer != nil {
+		e.tryFully(ctx)
+	}
 	e.cleanUp(ctx)
 	return e.checks
 }
@@ -96,6 +116,7 @@ type exam struct {
 	stateBytes, shardBytes int64 // of the newest checkpoint, and of one rank's part
 
 	written []string // objects that may exist
+	nested  bool     // The full checks have made stores below dir.
 	absent  []string // directories that did not exist before
 }
 
@@ -139,11 +160,11 @@ func (e *exam) storeFailed(err error, permissions string) Check {
 	case errors.Is(err, tier.ErrDenied) && local:
 		return failed(err, "let this user read and write the directory; if several users share it, all must use --shared and a umask that admits the others")
 	case errors.Is(err, tier.ErrDenied):
-		return failed(err, "use an unexpired SAS with permission to "+permissions+" (a job needs sp=rwdl), or an identity with the role Storage Blob Data Contributor")
+		return failed(err, "use an unexpired SAS with permission to "+permissions+" (a job needs sp=rcwdl), or an identity with the role Storage Blob Data Contributor")
 	case local:
-		return failed(err, "check that the path is a directory on a mounted file system with hard links; for BlobFuse or Blob NFS, use the container's URL")
+		return failed(err, "check that the path is a directory on a mounted file system with hard links; for BlobFuse or Blob NFS, use the container's URL, and for Azure Files an NFS share")
 	case errors.Is(err, tier.ErrUnusable):
-		return failed(err, "check the URL, and create the container if it is missing")
+		return failed(err, "check the URL, and add --create if the container is missing")
 	}
 	return failed(err, "check the account's name, and that this machine can reach it: DNS, proxy, firewall and private endpoint")
 }

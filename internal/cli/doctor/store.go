@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -31,6 +32,31 @@ const (
 )
 
 func (e *exam) name(probe string) string { return e.dir + "/" + probe }
+
+func (e *exam) createStore(ctx context.Context) Check {
+	blob, ok := e.Store.(interface {
+		CreateContainer(context.Context) (bool, error)
+	})
+	if !ok {
+		if err := vfs.MkdirAll(vfs.OS{Shared: e.Shared}, e.root); err != nil {
+			return failed(err, "choose a directory that this user may make")
+		}
+		return passed("the directory exists")
+	}
+	// A credential that serves a job need not have the right to create a container.
+	if _, _, err := e.Store.Load(ctx, format.CatalogName, ""); err == nil || errors.Is(err, tier.ErrNotFound) {
+		return passed("the container was there already")
+	}
+	switch created, err := blob.CreateContainer(ctx); {
+	case errors.Is(err, tier.ErrDenied):
+		return failed(err, "use the account's key, an account SAS, or an identity that is Storage Blob Data Contributor on the account; a container's SAS cannot create it")
+	case err != nil:
+		return e.storeFailed(err, "create")
+	case !created:
+		return passed("the container was there already")
+	}
+	return passed("created the container")
+}
 
 func (e *exam) credentials(ctx context.Context) Check {
 	_, _, err := e.Store.Load(ctx, format.CatalogName, "")

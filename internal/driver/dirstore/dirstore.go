@@ -81,6 +81,9 @@ func New(fsys vfs.FS, root string) *Store {
 	return &Store{fs: fsys, root: root, mount: sync.OnceValue(func() vfs.Mount { return vfs.MountOf(fsys, root) })}
 }
 
+// Below returns the store in a directory of this one. It is for `cairn doctor`.
+func (s *Store) Below(dir string) tier.Store { return New(s.fs, filepath.Join(s.root, dir)) }
+
 // String implements [tier.Store].
 func (s *Store) String() string { return s.root }
 

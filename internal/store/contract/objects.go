@@ -1,4 +1,4 @@
-package tiertest
+package contract
 
 import (
 	"bytes"
@@ -184,7 +184,7 @@ func (s suite) cancelled() {
 func (s suite) closing() {
 	s.create("object", []byte("data"))
 	if s.store.String() == "" {
-		s.Error("String is empty")
+		s.Errorf("String is empty")
 	}
 	s.wantErr("Close", s.store.Close(), nil)
 	s.wantObject("object", []byte("data"))

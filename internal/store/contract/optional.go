@@ -1,4 +1,4 @@
-package tiertest
+package contract
 
 import (
 	"errors"
@@ -80,7 +80,7 @@ func (s suite) composer() {
 	if !ok {
 		s.Skip("the store has no server-side copy")
 	}
-	src := suite{T: s.T, store: s.newStore(s.T)}
+	src := suite{T: s.T, store: s.newStore()}
 	a, b, tail := random(1, 5000), random(2, 3000), []byte("tail")
 	src.create("a", a)
 	src.create("dir/b", b)
