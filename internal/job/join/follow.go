@@ -26,7 +26,7 @@ func (m *Member) follow(ctx context.Context) (Joined, error) {
 	}
 	cat, err := m.reach(arrival, func() (*catalog.Catalog, error) { return catalog.Load(arrival, m.Store) })
 	if err != nil {
-		return Joined{}, withCause(arrival, err)
+		return Joined{}, errors.Join(err, context.Cause(arrival))
 	}
 	if err := cat.CheckWritable(); err != nil {
 		return Joined{}, err

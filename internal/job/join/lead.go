@@ -2,6 +2,7 @@ package join
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -30,7 +31,7 @@ func (m *Member) lead(ctx context.Context) (Joined, error) {
 		cat, err = m.begin(arrival, last.Term())
 	}
 	if err != nil {
-		return Joined{}, withCause(arrival, err)
+		return Joined{}, errors.Join(err, context.Cause(arrival))
 	}
 	deadline, _ := arrival.Deadline()
 	return m.form(ctx, cat, deadline)
