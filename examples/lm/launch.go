@@ -1,14 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"syscall"
+
+	"github.com/cairnckpt/cairn/checkpoint"
 )
 
 // launch runs this program once for each rank, as torchrun or srun would.
@@ -39,6 +43,7 @@ func launch(ctx context.Context, world int) error {
 		ranks[rank] = cmd
 		go func() { ended <- cmd.Wait() }()
 	}
+	var stopped error
 	for running := world; running > 0; {
 		select {
 		case sig := <-signals:
@@ -46,13 +51,17 @@ func launch(ctx context.Context, world int) error {
 			_ = ranks[0].Process.Signal(sig)
 		case failure := <-ended:
 			running--
-			if failure != nil && err == nil {
+			exit, _ := errors.AsType[*exec.ExitError](failure)
+			switch {
+			case exit != nil && exit.ExitCode() == exitStopped:
+				stopped = checkpoint.ErrStopped
+			case failure != nil && err == nil:
 				err = fmt.Errorf("a rank failed: %w", failure)
 				killAll()
 			}
 		}
 	}
-	return err
+	return cmp.Or(err, stopped)
 }
 
 // freeAddr finds a loopback port that is not in use, so that several jobs can share a machine.

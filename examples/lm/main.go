@@ -7,8 +7,9 @@
 //
 // Kill it at any time. On as many ranks it resumes bit for bit, and on any other
 // number it still reads each sample once in each epoch. SIGTERM to any rank has
-// them all save and exit. Under a launcher such as srun, leave out -ranks and
-// give every rank the same -addr.
+// them all save and exit with status 75, for which a scheduler is to restart them.
+// Under a launcher such as srun, leave out -ranks and give every rank the same
+// -addr.
 //
 // The parts that use Cairn are state.go, train.go and evaluate.go, and the tags
 // on the types of model.go, adam.go and data.go.
@@ -17,10 +18,16 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"log"
 	"os"
+
+	"github.com/cairnckpt/cairn/checkpoint"
 )
+
+// exitStopped is the status of a job that has saved, and has not finished.
+const exitStopped = 75
 
 type options struct {
 	store, spool, addr string
@@ -54,6 +61,9 @@ func main() {
 		err = launch(ctx, *ranks)
 	default:
 		err = train(ctx, opts)
+	}
+	if errors.Is(err, checkpoint.ErrStopped) {
+		os.Exit(exitStopped)
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -62,7 +62,9 @@ func stopsOnSIGTERM(s site) {
 	job := s.launch(3, forever, "-every=0", "-trace")
 	s.await(job[2], "samples")
 	must(s.T, job[2].Signal(syscall.SIGTERM))
-	must(s.T, job.Wait())
+	for _, rank := range job {
+		s.wantStopped(rank)
+	}
 	s.checkStopped(3, job.Output())
 }
 
@@ -70,8 +72,15 @@ func launcherPassesSIGTERMOn(s site) {
 	launcher := s.start(forever, "-ranks=2")
 	s.await(launcher, "saved step")
 	must(s.T, launcher.Signal(syscall.SIGTERM))
-	must(s.T, launcher.Wait())
+	s.wantStopped(launcher)
 	s.checkStopped(2, launcher.Output())
+}
+
+func (s site) wantStopped(p *procs.Process) {
+	s.Helper()
+	if status := p.Status(); status != exitStopped {
+		s.Fatalf("exit status %d:\n%s", status, p.Output())
+	}
 }
 
 func readsEachSampleOnce(s site) {

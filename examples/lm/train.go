@@ -49,6 +49,9 @@ func train(ctx context.Context, opts options) error {
 	if why := job.WhyStopped(); why != "" {
 		fmt.Printf("rank %d stopped at step %d: %s\n", t.rank, t.step, why)
 	}
+	if t.step < t.steps {
+		return checkpoint.ErrStopped
+	}
 	return nil
 }
 

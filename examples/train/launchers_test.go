@@ -50,14 +50,19 @@ func (c cluster) workers(launcher *procs.Process) (pids []int) {
 	return pids
 }
 
-func TestUnderMpirun(t *testing.T) {
-	if _, err := exec.LookPath("mpirun"); err != nil {
-		const why = "the mpirun tests were left out: install Open MPI to run them"
+// needs skips a test if its launcher is not installed, except in CI.
+func needs(t *testing.T, launcher, install string) {
+	if _, err := exec.LookPath(launcher); err != nil {
+		why := fmt.Sprintf("the %s tests were left out: install %s to run them", launcher, install)
 		if os.Getenv("CI") == "true" {
 			t.Fatal(why)
 		}
 		t.Skip(why)
 	}
+}
+
+func TestUnderMpirun(t *testing.T) {
+	needs(t, "mpirun", "Open MPI")
 	mpirun := []string{
 		"mpirun", "-n", "4", "--host", "localhost:4", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
 		"--mca", "oob_tcp_if_include", "127.0.0.0/8",
@@ -81,29 +86,30 @@ func TestUnderMpirun(t *testing.T) {
 	})
 }
 
-func TestTorchrunRestartsAfterAWorkerFails(t *testing.T) {
-	if _, err := exec.LookPath("torchrun"); err != nil {
-		t.Skip("the torchrun test was left out: torchrun is not on PATH")
-	}
-	c := onDirectory(t)
-	torchrun := c.under([]string{
-		"torchrun", "--no-python", "--nnodes=1", "--nproc-per-node=4", "--max-restarts=1",
-		"--rdzv-backend=static", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1", fmt.Sprint("--master-port=", closedPort(c)),
-	}, "-steps=300", "-every=10", "-step-time=10ms", "-timeout=3s")
-	victim := c.workers(torchrun)[2]
-	reported := highest(steps(committed, torchrun.Output()))
-	c.must(syscall.Kill(victim, syscall.SIGKILL))
-	c.must(torchrun.Wait())
+func TestTorchrunRestartsTheJob(t *testing.T) {
+	needs(t, "torchrun", "PyTorch")
+	for name, signal := range map[string]syscall.Signal{"after a crash": syscall.SIGKILL, "after a stop": syscall.SIGTERM} {
+		t.Run(name, func(t *testing.T) {
+			c := onDirectory(t)
+			torchrun := c.under([]string{
+				"torchrun", "--no-python", "--nnodes=1", "--nproc-per-node=4", "--max-restarts=1",
+				"--rdzv-backend=static", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1", fmt.Sprint("--master-port=", closedPort(c)),
+			}, "-steps=300", "-every=10", "-step-time=10ms", "-timeout=3s", "-stop-status=75")
+			victim := c.workers(torchrun)[2]
+			reported := highest(steps(committed, torchrun.Output()))
+			c.must(syscall.Kill(victim, signal))
+			c.must(torchrun.Wait())
 
-	output := torchrun.Output()
-	workers := workerPID.FindAllStringIndex(output, -1)
-	if len(workers) != 8 {
-		t.Fatalf("want four workers started twice:\n%s", output)
+			output := torchrun.Output()
+			workers := workerPID.FindAllStringIndex(output, -1)
+			if len(workers) != 8 {
+				t.Fatalf("want four workers started twice:\n%s", output)
+			}
+			restarted := output[workers[4][0]:]
+			if from := c.agreed(began, 4, restarted); from < reported {
+				t.Errorf("resumed from step %d, but step %d had committed", from, reported)
+			}
+			c.checkDigests(restarted, 4, 300)
+		})
 	}
-	restarted := output[workers[4][0]:]
-	if from := c.agreed(began, 4, restarted); from < reported {
-		t.Errorf("resumed from step %d, but step %d had committed", from, reported)
-	}
-	c.checkDigests(restarted, 4, 300)
-	t.Log(output)
 }

@@ -5,8 +5,9 @@
 //	mpirun -n 4 train -store /data/run1 -spool /mnt/nvme/cairn -steps 400
 //
 // Kill it and run it again, on any number of ranks: it ends with the same
-// weights. SIGTERM to any one rank makes all save one step, commit and exit 0.
-// Each rank prints:
+// weights. SIGTERM to any one rank makes all save one step, commit and exit, as does
+// an eviction notice with -spot-url. The status is then 0, which a scheduler takes for a
+// finished job, unless -stop-status gives another. Each rank prints:
 //
 //	fresh run                            or "resumed from step 120"
 //	rank 0 step 20 local, loss 0.4213    in the spool; "uploaded" without one

@@ -5,6 +5,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,8 +14,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/imdsfake"
 	"github.com/cairnckpt/cairn/shard/safetensors"
 )
 
@@ -120,6 +123,28 @@ func TestSIGTERMToOneRankStopsAll(t *testing.T) {
 		}
 		c.checkDigests(output, 4, stop+10)
 	}
+}
+
+func TestAnEvictedJobExitsWithTheStopStatusAndAFinishedOneWithZero(t *testing.T) {
+	service := new(imdsfake.Service)
+	metadata := httptest.NewServer(service)
+	defer metadata.Close()
+	c, flags := onDirectory(t), []string{"-steps=3000", "-every=0", "-stop-status=75", "-spot-url", metadata.URL}
+	job := c.launch(8, append(flags, "-step-time=10ms")...)
+	c.await(began, job...)
+	service.Schedule(imdsfake.Event{Type: "Preempt", NotBefore: time.Now().Add(30 * time.Second)})
+	for rank, p := range job {
+		if status := p.Status(); status != 75 {
+			t.Fatalf("rank %d exited with %d:\n%s", rank, status, p.Output())
+		}
+	}
+	service.Schedule()
+	c.loseSpools()
+	output := c.finish(2, flags...)
+	if stop, from := c.agreed(ended, 8, job.Output()), c.agreed(began, 2, output); from != stop {
+		t.Errorf("stopped at step %d, and resumed from %d", stop, from)
+	}
+	c.checkDigests(output, 2, 3000)
 }
 
 func TestWorldSizeDoesNotChangeTheTensors(t *testing.T) {

@@ -32,20 +32,25 @@ func main() {
 	spool := flag.String("spool", "", "`directory` on a fast local disk")
 	steps := flag.Int("steps", 2000, "the step to train to")
 	every := flag.Int64("every", 200, "steps between saves")
+	stopStatus := flag.Int("stop-status", 0, "the exit `status` after SIGTERM; give one, such as 75, for which the scheduler restarts the job")
 	flag.Parse()
 	if *location == "" || flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(context.Background(), *location, *spool, *steps, *every); err != nil {
+	stopped, err := run(context.Background(), *location, *spool, *steps, *every)
+	if err != nil {
 		log.Fatal(err)
+	}
+	if stopped {
+		os.Exit(*stopStatus)
 	}
 }
 
-func run(ctx context.Context, location, spool string, steps int, every int64) (err error) {
+func run(ctx context.Context, location, spool string, steps int, every int64) (stopped bool, err error) {
 	store, err := open.URL(ctx, location)
 	if err != nil {
-		return err
+		return false, err
 	}
 	job, err := checkpoint.Join(ctx, checkpoint.Config{
 		Store:      store,
@@ -55,13 +60,13 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 		Schedule:   checkpoint.Schedule{LastStep: int64(steps), EverySteps: every, Signals: []os.Signal{syscall.SIGTERM}},
 	})
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { err = errors.Join(err, job.Close()) }()
 
 	backend, err := compute.NewWithConfig("go")
 	if err != nil {
-		return err
+		return false, err
 	}
 	variables := model.NewStore()
 	variables.SetParams(map[string]any{optimizer.ParamLearningRate: 0.01, model.ParamInitialSeed: int64(42)})
@@ -70,14 +75,14 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 
 	from, found, err := gomlx.Restore(ctx, job, variables, extra)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if found {
 		fmt.Println("resumed from step", from.Step)
 	} else {
 		fmt.Println("fresh run")
 		if err := variables.SetRNGStateFromSeed(42); err != nil {
-			return err
+			return false, err
 		}
 	}
 
@@ -85,13 +90,15 @@ func run(ctx context.Context, location, spool string, steps int, every int64) (e
 	loop := train.NewLoop(trainer)
 	gomlx.Attach(ctx, job, loop, extra)
 	loop.OnStep("report", 0, reportLoss)
-	if _, err := loop.RunToGlobalStep(data, steps); err != nil && !errors.Is(err, gomlx.ErrStopped) {
-		return err
+	_, err = loop.RunToGlobalStep(data, steps)
+	stopped = errors.Is(err, gomlx.ErrStopped)
+	if err != nil && !stopped {
+		return false, err
 	}
 	sum, err := digest(variables)
 	if err != nil {
-		return err
+		return false, err
 	}
 	fmt.Printf("step %d digest %x\n", trainer.GlobalStep(), sum)
-	return nil
+	return stopped, nil
 }

@@ -20,6 +20,7 @@ type Process struct {
 	output buffer
 	done   chan struct{}
 	err    error // set before done is closed
+	status int   // likewise
 }
 
 // Start runs cmd, and keeps what it prints.
@@ -32,6 +33,7 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	p.Process = cmd.Process
 	go func() {
 		p.err = cmd.Wait()
+		p.status = cmd.ProcessState.ExitCode()
 		close(p.done)
 	}()
 	return p, nil
@@ -47,6 +49,12 @@ func (p *Process) Wait() error {
 		return fmt.Errorf("process %d: %w\n%s", p.Pid, p.err, p.Output())
 	}
 	return nil
+}
+
+// Status waits for the process to end, and returns its exit status. That is -1 if a signal ended it.
+func (p *Process) Status() int {
+	<-p.done
+	return p.status
 }
 
 // Await waits until the output matches pattern, and fails if the process ends first.

@@ -8,13 +8,15 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/cairnckpt/cairn/checkpoint"
 )
 
 type options struct {
-	store, spool, peerAddr   string
-	steps, every, localEvery int64
-	keep, peers              int
-	stepTime, timeout        time.Duration
+	store, spool, peerAddr, spotURL string
+	steps, every, localEvery        int64
+	keep, peers, stopStatus         int
+	stepTime, timeout               time.Duration
 }
 
 // Main runs one rank with the given command line, and returns its exit status.
@@ -32,6 +34,8 @@ func Main(args []string) int {
 		"the interface, IP `address` or CIDR on which to serve peers; empty for the first that is not loopback")
 	flags.DurationVar(&opts.stepTime, "step-time", 0, "the least time that a step takes")
 	flags.DurationVar(&opts.timeout, "timeout", 5*time.Minute, "how long to wait for the other ranks and the store")
+	flags.StringVar(&opts.spotURL, "spot-url", "", "stop on an eviction notice from the metadata service at this `URL`; on Azure, "+checkpoint.AzureMetadataURL)
+	flags.IntVar(&opts.stopStatus, "stop-status", 0, "the exit `status` after a stop before -steps; give one, such as 75, for which the scheduler restarts the job")
 	_ = flags.Parse(args) // it exits on an error
 
 	if err := opts.check(flags.Args()); err != nil {
@@ -39,7 +43,10 @@ func Main(args []string) int {
 		flags.Usage()
 		return 2
 	}
-	if err := run(context.Background(), opts); err != nil {
+	switch err := run(context.Background(), opts); {
+	case errors.Is(err, checkpoint.ErrStopped):
+		return opts.stopStatus
+	case err != nil:
 		fmt.Fprintln(os.Stderr, "train:", err)
 		return 1
 	}
@@ -58,6 +65,8 @@ func (o options) check(rest []string) error {
 		return errors.New("-every, -local-every, -keep and -step-time cannot be negative")
 	case o.localEvery > 0 && o.spool == "":
 		return errors.New("-local-every needs -spool")
+	case o.stopStatus < 0 || o.stopStatus > 255:
+		return errors.New("-stop-status must be from 0 to 255")
 	case o.peers < 0 || o.peers > 2:
 		return errors.New("-peers must be 0, 1 or 2")
 	case o.peers > 0 && o.spool == "":

@@ -32,6 +32,7 @@ func run(ctx context.Context, opts options) error {
 			EverySteps:      opts.every,
 			LocalEverySteps: opts.localEvery,
 			Signals:         []os.Signal{syscall.SIGTERM},
+			SpotURL:         opts.spotURL,
 		},
 		Timeout:      opts.timeout,
 		DrainTimeout: opts.timeout,
@@ -47,6 +48,9 @@ func run(ctx context.Context, opts options) error {
 	}
 	t.reportCommit()
 	fmt.Printf("rank %d step %d digest %s\n", job.Rank(), t.step, t.model.Digest())
+	if t.step < t.steps {
+		return checkpoint.ErrStopped // The job has saved, and is to be started again.
+	}
 	return nil
 }
 
