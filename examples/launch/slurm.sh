@@ -1,12 +1,15 @@
 #!/bin/bash
-# examples/train on Slurm. NOT RUN: this script has never been on a cluster.
+# examples/train on Slurm. Its arguments go to the trainer.
 #
 #   CGO_ENABLED=0 go build -o train ./examples/train
 #   STORE=https://ACCOUNT.blob.core.windows.net/ckpt/run1 sbatch examples/launch/slurm.sh
 #
-# The nodes sign in with their managed identity. Without "B:", --signal goes to
-# the ranks: two minutes before the time limit they save, commit and exit 0.
-# Submit the job again to go on. After preemption or a node failure, Slurm does.
+# The nodes sign in with their managed identity. On Spot machines, add the argument
+# -spot-url=http://169.254.169.254.
+#
+# The job puts itself back in the queue whenever it is stopped before its last step: by an
+# eviction notice, or two minutes before the time limit. Without "B:", --signal goes to the
+# ranks. After preemption or a node failure, Slurm requeues it. A plain scancel ends it.
 #
 #SBATCH --job-name=cairn-train
 #SBATCH --nodes=2
@@ -15,13 +18,21 @@
 #SBATCH --signal=TERM@120
 #SBATCH --requeue
 #SBATCH --open-mode=append
-set -euo pipefail
+set -uo pipefail
+stopped=75
 
 # The spool has no job id in its path, so the next job can salvage from it.
 # Each save is also copied to the other node, so losing one costs only the last few steps.
 # Set CAIRN_PEER_ADDR to the fast interface, such as ib0, if that is not a node's first.
 srun --kill-on-bad-exit=1 ./train \
 	-store "${STORE:?set STORE to a Blob URL or a shared directory}" \
-	-spool "/mnt/nvme/$USER/cairn" \
+	-spool "/mnt/nvme/$SLURM_JOB_USER/cairn" \
 	-peers 1 -peer-addr "${CAIRN_PEER_ADDR:-}" \
-	-steps 1000000 -step-time 100ms -every 600 -local-every 100
+	-steps 1000000 -step-time 100ms -every 600 -local-every 100 \
+	-stop-status $stopped "$@"
+status=$?
+
+if [ $status = $stopped ]; then
+	scontrol requeue "$SLURM_JOB_ID"
+fi
+exit $status
