@@ -147,6 +147,18 @@ func TestAnEvictedJobExitsWithTheStopStatusAndAFinishedOneWithZero(t *testing.T)
 	c.checkDigests(output, 2, 3000)
 }
 
+func TestAnotherSIGTERMDoesNotChangeTheStopStatus(t *testing.T) {
+	c := onDirectory(t)
+	job := c.launch(2, "-steps=3000", "-every=0", "-step-time=10ms", "-stop-status=75")
+	c.await(began, job...)
+	for job[1].Signal(syscall.SIGTERM) == nil {
+		time.Sleep(10 * time.Microsecond)
+	}
+	if status := job[1].Status(); status != 75 {
+		t.Errorf("it exited with %d:\n%s", status, job.Output())
+	}
+}
+
 func TestWorldSizeDoesNotChangeTheTensors(t *testing.T) {
 	export := func(c cluster) []byte {
 		snapshot, err := c.openRun().Open(t.Context(), checkpoint.Latest())

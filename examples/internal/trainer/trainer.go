@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -41,6 +42,9 @@ func run(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
+	// When the first rank exits after a stop, srun sends the others SIGTERM. The job catches that only
+	// until Close, and a rank that died of it afterwards would hide the stop's exit status.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	t := trainer{options: opts, job: job, model: model.New(job.Rank(), job.World())}
 	// Close waits for the last save to commit, so its error matters.
 	if err := errors.Join(t.train(ctx), job.Close()); err != nil {
