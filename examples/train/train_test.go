@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -152,7 +153,7 @@ func TestAnotherSIGTERMDoesNotChangeTheStopStatus(t *testing.T) {
 	job := c.launch(2, "-steps=3000", "-every=0", "-step-time=10ms", "-stop-status=75")
 	c.await(began, job...)
 	for job[1].Signal(syscall.SIGTERM) == nil {
-		time.Sleep(10 * time.Microsecond)
+		runtime.Gosched()
 	}
 	if status := job[1].Status(); status != 75 {
 		t.Errorf("it exited with %d:\n%s", status, job.Output())

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -234,6 +235,9 @@ func TestFailedSourceLeavesTheOldFiles(t *testing.T) {
 }
 
 func TestWriteIsPrivateUnlessShared(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no permission bits")
+	}
 	for shared, mask := range map[bool]fs.FileMode{false: 0o700, true: 0o777} {
 		dir := tree{"plain": ""}.write(t)
 		_, err := Write(t.Context(), filepath.Join(dir, single), sourceAB(), WriteOptions{Shared: shared})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -38,7 +37,7 @@ func (o OS) Open(path string, mode Mode) (File, error) {
 	if mode&Exclusive != 0 {
 		create |= os.O_EXCL
 	}
-	f, err := os.OpenFile(path, access|create, o.perm(0o600, 0o666))
+	f, err := openFile(path, access|create, o.perm(0o600, 0o666))
 	if err != nil {
 		return nil, markNoSpace(err)
 	}
@@ -51,13 +50,13 @@ func (o OS) Open(path string, mode Mode) (File, error) {
 }
 
 // Mkdir implements FS.
-func (o OS) Mkdir(path string) error { return markNoSpace(os.Mkdir(path, o.perm(0o700, 0o777))) }
+func (o OS) Mkdir(path string) error { return markNoSpace(mkdir(path, o.perm(0o700, 0o777))) }
 
 // Rename implements FS.
-func (OS) Rename(oldPath, newPath string) error { return markNoSpace(os.Rename(oldPath, newPath)) }
+func (OS) Rename(oldPath, newPath string) error { return markNoSpace(rename(oldPath, newPath)) }
 
 // Link implements FS.
-func (OS) Link(oldPath, newPath string) error { return markNoSpace(os.Link(oldPath, newPath)) }
+func (OS) Link(oldPath, newPath string) error { return markNoSpace(link(oldPath, newPath)) }
 
 // SameFile implements FS. It asks about each path, because on some Windows volumes
 // the entries of a directory have no identity, and all look like one file.
@@ -68,26 +67,17 @@ func (OS) SameFile(a, b string) bool {
 }
 
 // Remove implements FS.
-func (OS) Remove(path string) error { return os.Remove(path) }
+func (OS) Remove(path string) error { return remove(path) }
 
 // ReadDir implements FS.
-func (OS) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }
+func (OS) ReadDir(path string) ([]fs.DirEntry, error) { return readDir(path) }
 
 // SyncDir implements FS.
-func (OS) SyncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // directories cannot be synced there
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return markNoSpace(errors.Join(dir.Sync(), dir.Close()))
-}
+func (OS) SyncDir(path string) error { return markNoSpace(syncDir(path)) }
 
 // markNoSpace makes the error of a full disk or quota match tier.ErrNoSpace.
 func markNoSpace(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if isNoSpace(err) {
 		return fmt.Errorf("%w: %w", tier.ErrNoSpace, err)
 	}
 	return err

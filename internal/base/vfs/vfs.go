@@ -14,13 +14,14 @@ import (
 )
 
 // FS is a file system. Errors match fs.ErrNotExist, fs.ErrExist and
-// fs.ErrPermission as the os package's do, and tier.ErrNoSpace on a full disk.
+// fs.ErrPermission as the os package's do, and also [ErrNotDir] and tier.ErrNoSpace.
 //
 // A change to a directory survives a power cut only after SyncDir on it.
 type FS interface {
 	Open(path string, mode Mode) (File, error)
 	Mkdir(path string) error
-	// Rename replaces newPath if it exists.
+	// Rename replaces newPath if it exists, except on Windows while that is open. Of two
+	// renames of one name, only one succeeds.
 	Rename(oldPath, newPath string) error
 	// Link fails if newPath exists.
 	Link(oldPath, newPath string) error

@@ -64,7 +64,7 @@ func TestErrors(t *testing.T) {
 		for what, c := range map[string]struct{ got, want error }{
 			"open missing":       {errorOf(fsys.Open(missing, vfs.Write)), fs.ErrNotExist},
 			"open exclusive":     {errorOf(fsys.Open(file, vfs.Create|vfs.Exclusive)), fs.ErrExist},
-			"open below a file":  {errorOf(fsys.Open(file+"/x", 0)), syscall.ENOTDIR},
+			"open below a file":  {errorOf(fsys.Open(file+"/x", 0)), vfs.ErrNotDir},
 			"read a directory":   {errorOf(open(t, fsys, at("full"), 0).ReadAt(make([]byte, 1), 0)), syscall.EISDIR},
 			"write read-only":    {errorOf(open(t, fsys, file, 0).WriteAt([]byte("x"), 0)), syscall.EBADF},
 			"mkdir twice":        {fsys.Mkdir(at("full")), fs.ErrExist},
@@ -77,7 +77,7 @@ func TestErrors(t *testing.T) {
 			"rename into itself": {fsys.Rename(at("other"), at("other/x")), syscall.EINVAL},
 			"remove full":        {fsys.Remove(at("full")), fs.ErrExist},
 			"remove missing":     {fsys.Remove(missing), fs.ErrNotExist},
-			"list a file":        {errorOf(fsys.ReadDir(file)), syscall.ENOTDIR},
+			"list a file":        {errorOf(fsys.ReadDir(file)), vfs.ErrNotDir},
 			"list missing":       {errorOf(fsys.ReadDir(missing)), fs.ErrNotExist},
 			"sync missing":       {fsys.SyncDir(missing), fs.ErrNotExist},
 		} {

@@ -137,11 +137,8 @@ func wrapError(op, name string, err error) error {
 	return fmt.Errorf("%s %q: %w", op, name, err)
 }
 
-// isNotDir reports whether a path led through a file. Windows has one error
-// for that and for a missing directory.
-func isNotDir(err error) bool {
-	return errors.Is(err, syscall.ENOTDIR) && !errors.Is(err, fs.ErrNotExist)
-}
+// isNotDir reports whether a path led through a file.
+func isNotDir(err error) bool { return errors.Is(err, vfs.ErrNotDir) }
 
 // isGone reports whether a path is missing, or was removed by another NFS client.
 func isGone(err error) bool {

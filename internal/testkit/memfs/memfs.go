@@ -72,7 +72,7 @@ func (m *FS) resolve(op, name string) (slot, *node, error) {
 			return slot{}, nil, pathError(op, name, syscall.ENOENT)
 		}
 		if !n.isDir() {
-			return slot{}, nil, pathError(op, name, syscall.ENOTDIR)
+			return slot{}, nil, pathError(op, name, vfs.ErrNotDir)
 		}
 		at, n = slot{n, elem}, n.entries[elem]
 	}
@@ -187,7 +187,7 @@ func (m *FS) Rename(oldPath, newPath string) error {
 	case old != nil && old.isDir():
 		return pathError("rename", newPath, syscall.EEXIST)
 	case old != nil && n.isDir():
-		return pathError("rename", newPath, syscall.ENOTDIR)
+		return pathError("rename", newPath, vfs.ErrNotDir)
 	case len(inner) > len(outer) && slices.Equal(outer, inner[:len(outer)]):
 		return pathError("rename", newPath, syscall.EINVAL)
 	case old != n:
@@ -222,7 +222,7 @@ func (m *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	if !dir.isDir() {
-		return nil, pathError("readdir", name, syscall.ENOTDIR)
+		return nil, pathError("readdir", name, vfs.ErrNotDir)
 	}
 	var entries []fs.DirEntry
 	for _, name := range slices.Sorted(maps.Keys(dir.entries)) {
