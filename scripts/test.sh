@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test of both modules with the race detector. It installs Azurite
-# under .cache if Node is there. Arguments go to `go test`.
+# under .cache if Node is there, and in CI PyTorch too. Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,6 +11,10 @@ fi
 if [ -z "${CAIRN_AZURITE:-}" ] && [ "${CI:-}" = true ]; then
 	echo "Node is not installed, so the Azurite tests cannot run. In CI that is a failure." >&2
 	exit 1
+fi
+
+if [ "${CI:-}" = true ] && ! command -v torchrun >/dev/null; then
+	PATH=$PATH:$(scripts/install-torch.sh)
 fi
 
 go test -race -timeout 15m "$@" ./...

@@ -18,3 +18,17 @@ package=./internal/driver/dirstore rule loser-of-a-race TestCreateLosesARaceOnAV
 	's.fs.SameFile(temp, path)' 'true'
 rule immutable-is-not-passing TestAnImmutableStoreFailsJoinAtOnce internal/base/fault/class.go \
 	'tier.ErrProtected, Blocked' 'tier.ErrProtected, Passing'
+package=./internal/driver/dirstore rule another-file-is-synced-anew TestAnObjectsNameIsSyncedOnceForEachFileThatHasIt internal/driver/dirstore/read.go \
+	'fileName{path, file.ID()}' 'fileName{path, 1}'
+package=./tier/azure rule token-is-renewed-ahead TestNoRequestWaitsForARenewal tier/azure/renewer.go \
+	' || rested && isPast(r.current.renewAt)' ''
+package=./tier/azure rule a-source-that-worked-is-away TestACredentialThatHasWorkedIsAwayAndNotWrong tier/azure/token.go \
+	'e.workedBefore || ' ''
+package=./tier/azure rule refused-sas-is-replaced TestARefusedSASIsReplaced tier/azure/retry.go \
+	'f.passing = c.store.signer.discard(secret)' ''
+package=./tier/azure rule delegation-key-expires-first TestTheExpiryOfASASIsWarnedOf tier/azure/sas.go \
+	' || !key.IsZero() && key.Before(own)' ''
+package=./tier/azure rule listings-may-be-slow TestAListingOrACommitMayTakeAMinute tier/azure/list.go \
+	'.mayBeSlow()' ''
+package=./tier/azure rule throttled-block-waits TestAThrottledBlockIsNotSentUntilItIsWanted tier/azure/transport.go \
+	'ExpectContinueTimeout: time.Second,' ''

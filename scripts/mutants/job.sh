@@ -181,3 +181,15 @@ rule added-milestones-yield TestMilestonesThatNobodyScheduledDoNotFillTheSpool i
 	'return l.victim(hasLatest, true)' 'return l.victim(hasLatest, false)'
 rule rejoining-ranks-are-expected TestARankThatDiesInARollbackIsSoonNamed internal/job/join/pulse.go \
 	'if m.rejoining {' 'if false {'
+rule join-waits-for-a-token TestJoinWaitsAMinuteForAToken internal/job/join/reach.go \
+	' && !errors.Is(err, fault.ErrNoToken)' ''
+rule join-outlasts-an-outage TestJoinOutlastsABusyAccount internal/job/join/reach.go \
+	'errors.Is(err, fault.ErrBusy) ||' 'err != nil ||'
+package=./internal/job/spot rule distant-notice-waits TestADistantNoticeIsWarnedOfUntilItIsNear internal/job/spot/spot.go \
+	'<= max(near, cfg.Grace)' '>= 0'
+package=./internal/job/spot rule past-reboot-is-ignored TestOnlyARebootThatIsOverIsIgnored internal/job/spot/spot.go \
+	'!w.answered && n.isOver()' 'false'
+package=./internal/job/spot rule ranks-take-turns TestTheRanksOfANodeKeepToTheRateLimit internal/job/spot/turns.go \
+	'time.Duration(rank%ranksPerNode) * turnLength' '0'
+package=./internal/job/launch rule inherited-rank-is-refused TestNoTwoProcessesAreRankZeroOfOne internal/job/launch/launch.go \
+	'claimed.World < started ||' 'started < 0 ||'

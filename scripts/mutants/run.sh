@@ -85,3 +85,7 @@ rule way-back-from-nan TestTheLastCheckpointWithoutNaNOutlivesRelaunches interna
 	'Diverged: row.Diverged(),' ''
 rule best-of-each-history TestTheBestAfterStartOverIsKeptBesideTheOldBest internal/run/upkeep/plan.go \
 	'History:  row.History,' ''
+rule staged-blocks-are-collected TestTheBlocksOfAKilledUploadAreDeleted internal/run/upkeep/collect.go \
+	'store = object.WithUnfinished(store)' ''
+package=./internal/run/upkeep rule archived-lender-is-not-readable TestAMoveThatMayHaveLandedIsNotUndone internal/store/catalog/protocol.go \
+	'return results[id].MayBeArchived' 'return false'
