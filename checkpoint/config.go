@@ -73,8 +73,8 @@ type Config struct {
 	CheckBorrowed bool
 
 	// Rank and World place this process in the job. If World is zero they come
-	// from the launcher: torchrun, Open MPI, PMI, Slurm, a Kubernetes Indexed
-	// Job, or CAIRN_RANK and CAIRN_WORLD_SIZE. With none, it is the only rank.
+	// from the launcher: torchrun, Open MPI, PMI, Slurm, a Kubernetes Indexed Job, JobSet,
+	// Kubeflow, Volcano, or CAIRN_RANK and CAIRN_WORLD_SIZE. With none, it is the only rank.
 	Rank, World int
 	// LaunchID is equal on all ranks of one launch, and differs between
 	// launches. If World is zero it comes from the launcher too, or from

@@ -205,9 +205,8 @@ func guideLoop(ctx context.Context, cfg checkpoint.Config, job *checkpoint.Job, 
 		if err != nil {
 			return err
 		}
-		if due.Stop {
-			log.Println("stopping:", job.WhyStopped()) // last step, signal, request or eviction
-			break
+		if due.Stop && step < cfg.Schedule.LastStep {
+			return fmt.Errorf("%w: %s", checkpoint.ErrStopped, job.WhyStopped()) // signal, request or eviction
 		}
 	}
 	return nil
