@@ -192,4 +192,4 @@ package=./internal/job/spot rule past-reboot-is-ignored TestOnlyARebootThatIsOve
 package=./internal/job/spot rule ranks-take-turns TestTheRanksOfANodeKeepToTheRateLimit internal/job/spot/turns.go \
 	'time.Duration(rank%ranksPerNode) * turnLength' '0'
 package=./internal/job/launch rule inherited-rank-is-refused TestNoTwoProcessesAreRankZeroOfOne internal/job/launch/launch.go \
-	'claimed.World < started ||' 'started < 0 ||'
+	'case claimed.World == 1,' 'case false,'

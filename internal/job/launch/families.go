@@ -4,45 +4,57 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
+	"strings"
 )
 
 // family names the environment variables of one launcher.
 type family struct {
 	launcher string
-	rank     string   // the variable that has the rank
-	sizes    []string // those that may have the world size; the first that is set counts
-	id       string   // the launch's id itself, and not a variable's name
+	rank     string // the variable that has the rank
+	size     string // the one that says how many it started, if there is one
+	id       string // the launch's id itself, and not a variable's name
 
-	// pods is set if the launcher starts pods and not processes. It names a variable that
-	// shows there to be at least so many.
-	pods string
+	takesSize    bool // CAIRN_WORLD_SIZE and WORLD_SIZE count before its own size.
+	ofPods       bool // It starts pods, and not processes.
+	setForOnePod bool // Half of its pair is no mistake in a job of one pod.
 	// place, if it is set, turns the variable's value into the rank.
 	place func(index, world int) (rank int, err error)
+}
 
-	mayBeInherited bool // Nothing shows that a launcher set the variables for this very process.
-	setForOnePod   bool // Half of its pair is no mistake in a job of one pod.
+// sizes lists the variables that may have the world size. The first that is set counts.
+func (f family) sizes() (names []string) {
+	if f.takesSize {
+		names = []string{"CAIRN_WORLD_SIZE", "WORLD_SIZE"}
+	}
+	if f.size != "" {
+		names = append(names, f.size)
+	}
+	return names
 }
 
 // families lists the launchers, innermost first: each may run under those after
 // it, and inherit their variables.
 func (env environment) families() []family {
-	given := []string{"CAIRN_WORLD_SIZE", "WORLD_SIZE"} // for those that have no size of their own
 	families := []family{
-		{launcher: "cairn", rank: "CAIRN_RANK", sizes: []string{"CAIRN_WORLD_SIZE"}},
-		{launcher: "torchrun", rank: "RANK", sizes: []string{"WORLD_SIZE"}, id: env.torchrunID(), mayBeInherited: env.get("TORCHELASTIC_RUN_ID") == ""},
-		{launcher: "openmpi", rank: "OMPI_COMM_WORLD_RANK", sizes: []string{"OMPI_COMM_WORLD_SIZE"},
+		{launcher: "cairn", rank: "CAIRN_RANK", size: "CAIRN_WORLD_SIZE"},
+		{launcher: "torchrun", rank: "RANK", size: "WORLD_SIZE", id: env.torchrunID()},
+		{launcher: "openmpi", rank: "OMPI_COMM_WORLD_RANK", size: "OMPI_COMM_WORLD_SIZE",
 			id: cmp.Or(env.get("PMIX_NAMESPACE"), env.get("OMPI_MCA_ess_base_jobid"))},
-		{launcher: "pmi", rank: "PMI_RANK", sizes: []string{"PMI_SIZE"}},
-		{launcher: "slurm", rank: "SLURM_PROCID", sizes: slurmSizes()},
-		{launcher: "kubeflow", rank: "PET_NODE_RANK", sizes: append(given, "PET_NNODES"), pods: "PET_NNODES", setForOnePod: true},
-		{launcher: "kubernetes", rank: "JOB_COMPLETION_INDEX", sizes: given, pods: jobSetJobs, place: env.placeInJobSet},
-		{launcher: "pmix", rank: "PMIX_RANK", sizes: given, id: env.get("PMIX_NAMESPACE")},
-		{launcher: "volcano", rank: "VC_TASK_INDEX", sizes: append(given, "VC_WORKER_NUM"), pods: "VC_WORKER_NUM", setForOnePod: true, place: env.placeInVolcano},
+		{launcher: "pmi", rank: "PMI_RANK", size: "PMI_SIZE", id: env.slurmID("PMI_SIZE")},
 	}
-	return slices.DeleteFunc(families, func(f family) bool { return env.inSlurmShell() && (f.launcher == "slurm" || f.launcher == "pmix") })
+	if !env.inSlurmShell() {
+		families = append(families,
+			family{launcher: "slurm", rank: "SLURM_PROCID", size: env.slurmSize(), id: env.slurmID(env.slurmSize())},
+			family{launcher: "pmix", rank: "PMIX_RANK", takesSize: true, id: env.get("PMIX_NAMESPACE")})
+	}
+	return append(families,
+		family{launcher: "kubeflow", rank: kubeflowPod, size: "PET_NNODES", takesSize: true, ofPods: true, setForOnePod: true},
+		family{launcher: "kubernetes", rank: "JOB_COMPLETION_INDEX", takesSize: true, ofPods: true, place: env.placeInJobSet},
+		family{launcher: "volcano", rank: "VC_TASK_INDEX", size: env.volcanoSize(), takesSize: true, ofPods: true, setForOnePod: true, place: env.placeInVolcano})
 }
+
+const kubeflowPod = "PET_NODE_RANK"
 
 // torchrunID leaves out TORCHELASTIC_RESTART_COUNT: each node counts only the
 // restarts after its own failures, so the ranks of one launch can disagree.
@@ -65,23 +77,39 @@ func (env environment) placeInJobSet(index, world int) (int, error) {
 		return index, nil
 	}
 	n := env.number(jobSetJobs)
-	if n < 1 || world%n != 0 || index >= world/n {
-		return 0, fmt.Errorf("%s is %.40q, but must be a number of Jobs that share the %d ranks evenly, and this is pod %d of its Job",
-			jobSetJobs, env.get(jobSetJobs), world, index)
+	if n < 1 || world%n != 0 {
+		return 0, fmt.Errorf("%s is %.40q, but must be a number of Jobs that share the %d ranks evenly", jobSetJobs, env.get(jobSetJobs), world)
+	}
+	if index >= world/n {
+		return 0, fmt.Errorf("JOB_COMPLETION_INDEX is %d, but %d ranks leave only %d for each of %d Jobs: the world size must count the pods of them all", index, world, world/n, n)
 	}
 	i, err := env.index(jobSetJob, jobSetJobs)
 	return i*(world/n) + index, err
 }
 
-// placeInVolcano refuses the usual job of two tasks, in which the master and the first worker have the same index.
+// volcanoSize names the variable that has the size of this pod's task. There is one for each task
+// of the job, and only the pod's name, JOB-TASK-INDEX, says which is its own.
+func (env environment) volcanoSize() string {
+	words := strings.Split(strings.ToUpper(env.get("HOSTNAME")), "-")
+	for first := 1; first < len(words)-1; first++ {
+		if name := "VC_" + strings.Join(words[first:len(words)-1], "_") + "_NUM"; env.get(name) != "" {
+			return name
+		}
+	}
+	return "VC_WORKER_NUM"
+}
+
+// placeInVolcano refuses the workers of the usual job of two tasks, whose master has the index 0 too.
 func (env environment) placeInVolcano(index, _ int) (int, error) {
-	if env.get("VC_MASTER_NUM") != "" && env.get("VC_WORKER_NUM") != "" {
+	if env.get("VC_MASTER_NUM") != "" && env.volcanoSize() == "VC_WORKER_NUM" && env.get("VC_WORKER_NUM") != "" {
 		return 0, errors.New("VC_TASK_INDEX starts at 0 in both the master and the worker task: put all the ranks in one task, or use Volcano's pytorch plugin")
 	}
 	return index, nil
 }
 
-func slurmSizes() []string { return []string{"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"} }
+func (env environment) slurmSize() string {
+	return cmp.Or(env.firstSet([]string{"SLURM_STEP_NUM_TASKS"}), "SLURM_NTASKS")
+}
 
 // inSlurmShell reports whether this is the shell of sbatch or salloc. It has
 // the variables of a task 0, but no other task was started.
@@ -97,11 +125,11 @@ func (env environment) slurmStep() string {
 	return cmp.Or(env.get("SLURM_STEP_ID"), env.get("SLURM_STEPID"))
 }
 
-// slurmID names the step, if its tasks are the launch's ranks, whichever variables number them.
-func (env environment) slurmID(world int) string {
+// slurmID names the step, if it has as many tasks as a variable says that there are ranks.
+func (env environment) slurmID(size string) string {
 	job, step := env.get("SLURM_JOB_ID"), env.slurmStep()
 	heterogeneous := env.get("SLURM_HET_SIZE") != "" // Each component has a job id.
-	if job == "" || step == "" || heterogeneous || env.inSlurmShell() || env.number(env.firstSet(slurmSizes())) != world {
+	if job == "" || step == "" || heterogeneous || env.inSlurmShell() || env.number(env.slurmSize()) != env.number(size) {
 		return ""
 	}
 	return job + "." + step + "." + cmp.Or(env.get("SLURM_RESTART_COUNT"), "0")

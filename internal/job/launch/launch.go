@@ -34,7 +34,8 @@ func Detect(getenv func(string) string) (Identity, error) {
 		}
 		var err error
 		identity, err = env.read(f)
-		if err == nil && (f.mayBeInherited || f.pods != "") {
+		// Only these can be left from elsewhere: the others are set for each process, or on purpose.
+		if err == nil && (f.ofPods || f.rank == "RANK" && env.get("TORCHELASTIC_RUN_ID") == "") {
 			err = env.checkNotInherited(f, identity, families[i+1:])
 		}
 		if err != nil {
@@ -46,7 +47,7 @@ func Detect(getenv func(string) string) (Identity, error) {
 	if err := env.checkSizes(identity, unpaired); err != nil {
 		return Identity{}, err
 	}
-	identity.ID = cmp.Or(env.get("CAIRN_LAUNCH_ID"), identity.ID, env.slurmID(identity.World))
+	identity.ID = cmp.Or(env.get("CAIRN_LAUNCH_ID"), identity.ID)
 	return identity, nil
 }
 
@@ -71,14 +72,14 @@ func (env environment) firstSet(names []string) string {
 
 // isIn reports whether a family's variables are to say which rank this process is.
 func (env environment) isIn(f family) bool {
-	alone := f.setForOnePod && env.get(f.rank) == "0" && env.firstSet(f.sizes) == ""
+	alone := f.setForOnePod && env.get(f.rank) == "0" && env.firstSet(f.sizes()) == ""
 	return env.get(f.rank) != "" && !alone
 }
 
 func (env environment) read(f family) (Identity, error) {
-	size := env.firstSet(f.sizes)
+	size := env.firstSet(f.sizes())
 	if size == "" {
-		return Identity{}, fmt.Errorf("%s is set but %s is not: set it to the number of ranks", f.rank, strings.Join(f.sizes, " or "))
+		return Identity{}, fmt.Errorf("%s is set but %s is not: set it to the number of ranks, or unset %[1]s", f.rank, strings.Join(f.sizes(), " or "))
 	}
 	world := env.number(size)
 	if world < 1 {
@@ -100,35 +101,50 @@ func (env environment) index(name, size string) (int, error) {
 	return i, nil
 }
 
-// checkNotInherited refuses a rank that cannot be this process's own. A pod or a batch script may
-// have set it before another launcher started several processes, which would all take that rank.
-// It is believed if it counts more processes than that launcher started, as a script in each may do.
+// checkNotInherited refuses a rank that is not this process's own. A pod or a batch script may have
+// set it before another launcher started several processes, which would all take that rank. A script
+// in each process may number them as it likes, so a rank is refused only on one of these signs.
 func (env environment) checkNotInherited(chosen family, claimed Identity, others []family) error {
 	for _, f := range others {
-		rank, ofProcesses := env.number(f.rank), f.pods == "" && env.isIn(f)
-		evidence, started := f.rank, rank+1
-		size := f.pods
-		if ofProcesses {
-			size = env.firstSet(f.sizes)
+		if !f.ofPods && !env.isIn(f) {
+			continue
 		}
-		if env.number(size) > claimed.World {
-			evidence, started = size, env.number(size)
-		}
-		// A job may number its pods otherwise than their launcher does, which starts again in each group.
-		if claimed.World < started || ofProcesses && claimed.World == env.number(size) && claimed.Rank != rank {
+		evidence := env.showsSeveral(f)
+		differs := !f.ofPods && env.number(f.rank) != claimed.Rank
+		switch {
+		case evidence == "":
+		case claimed.World == 1, // Each would be alone.
+			differs && claimed.Rank == 0 && claimed.World == env.number(f.size), // A batch script is task 0.
+			differs && env.get(chosen.rank) == env.get(kubeflowPod):             // Kubeflow sets it for the pod.
 			return fmt.Errorf("%s makes this process rank %d of %d, which cannot be, since %s is %.40q: "+
 				"unset the variables that are left from elsewhere, or set CAIRN_RANK and CAIRN_WORLD_SIZE in each process",
 				chosen.rank, claimed.Rank, claimed.World, evidence, env.get(evidence))
 		}
+		if !f.ofPods {
+			return nil // This launcher started the process, so those outside it do not count.
+		}
 	}
 	return nil
+}
+
+// showsSeveral names a variable by which a launcher has started more than one, if there is such.
+func (env environment) showsSeveral(f family) string {
+	switch {
+	case env.number(f.rank) > 0:
+		return f.rank
+	case env.number(f.size) > 1:
+		return f.size
+	case f.ofPods && env.number(jobSetJob) > 0:
+		return jobSetJob
+	}
+	return ""
 }
 
 // checkSizes looks at the families whose rank variable is not set. Job scripts often export
 // WORLD_SIZE and leave the rank to the launcher, so a size is an error only if that gives another.
 func (env environment) checkSizes(identity Identity, unpaired []family) error {
 	for _, f := range unpaired {
-		size := env.firstSet(f.sizes)
+		size := env.firstSet(f.sizes())
 		believed := identity.Launcher != "" || f.setForOnePod
 		if size != "" && (!believed || env.number(size) != identity.World) {
 			return fmt.Errorf("%s is %.40q but %s is not set: set both or neither", size, env.get(size), f.rank)
