@@ -67,6 +67,14 @@ func TestJoinOutlastsABusyAccount(t *testing.T) {
 	}
 }
 
+func TestAJoinThatTimesOutSaysWhy(t *testing.T) {
+	onSite(t, func(s *site) {
+		fake := blobfake.InProcess(blobfake.Options{})
+		fake.Inject(func(blobfake.Request) blobfake.Fault { return blobfake.Fault{Delay: time.Hour} })
+		s.all(s.tryLaunch(2, s.onBlob(fake, fake.SAS("rcwdl"), azure.Options{})), checkpoint.ErrTimeout, "no progress for")
+	})
+}
+
 func TestAWrongSASOrAnImmutableContainerFailsJoinAtOnce(t *testing.T) {
 	onSite(t, func(s *site) {
 		fake := blobfake.InProcess(blobfake.Options{Immutable: true})

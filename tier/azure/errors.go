@@ -97,7 +97,7 @@ func (s *store) classify(err error) *failure {
 		return s.classifySignIn(e)
 	}
 	if _, ok := errors.AsType[final](err); ok {
-		return s.classifySignIn(signInError{error: err})
+		return s.classifySignIn(newSignInError(err, false))
 	}
 	if re, ok := errors.AsType[*azcore.ResponseError](err); ok {
 		return s.classifyReply(re)
@@ -116,11 +116,11 @@ func (s *store) classify(err error) *failure {
 }
 
 func (s *store) classifySignIn(e signInError) *failure {
-	f := &failure{detail: "no token from " + s.auth.source + ": " + s.auth.redact(e.Error())}
+	f := &failure{detail: "no token from " + s.auth.source + ": " + s.auth.redact(e.text)}
 	switch {
-	case e.willPass():
+	case e.passing:
 		f.passing = true
-	case isRefusal(e.error):
+	case e.refused:
 		f.kind = tier.ErrDenied
 	default:
 		f.kind = fault.ErrNoToken

@@ -169,9 +169,9 @@ func cleanPrefix(prefix string) (string, error) {
 	return prefix + "/", nil
 }
 
-// unquote drops the white space and the quotes that come with a pasted value.
+// unquote drops the white space, the quotes and the byte order mark that come with a pasted or a saved value.
 func unquote(s string) string {
-	s = strings.TrimSpace(s)
+	s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
 	if n := len(s); n >= 2 && s[0] == s[n-1] && (s[0] == '"' || s[0] == '\'') {
 		s = strings.TrimSpace(s[1 : n-1])
 	}

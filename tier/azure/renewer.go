@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/base/wait"
 )
 
@@ -103,7 +104,11 @@ func (r *renewer) start() *renewal {
 func (r *renewer) ask(ctx context.Context) (secret, error) {
 	backoff := wait.Backoff{Min: 100 * time.Millisecond, Max: time.Second}
 	for try := 1; ; try++ {
-		fetched, err := r.fetch(ctx)
+		var fetched secret
+		err := fault.Guard(func() (err error) {
+			fetched, err = r.fetch(ctx)
+			return err
+		})
 		if err == nil || try == fetchTries || isRefusal(err) || wait.Sleep(ctx, backoff.Next()) != nil {
 			return fetched, err
 		}
@@ -119,11 +124,14 @@ func (r *renewer) finish(n *renewal, fetched secret, err error) {
 	}
 	r.running, r.asked = nil, time.Now()
 	if err != nil {
-		n.err = signInError{err, r.worked}
+		n.err = newSignInError(err, r.worked)
 		if isPast(r.current.expires) {
 			r.current = secret{}
 		}
 	} else {
+		if !fetched.expires.IsZero() && fetched.expires.Before(r.current.expires) { // It comes from a stale file, say.
+			fetched = r.current
+		}
 		if fetched.value != r.current.value {
 			r.since = r.asked
 		}

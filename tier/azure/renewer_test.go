@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
@@ -57,7 +58,7 @@ func TestASlowTokenIsFetchedOnceForAllRequests(t *testing.T) {
 		})
 		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		wantErr(t, poll(hurried, s), context.DeadlineExceeded)
+		wantErr(t, poll(hurried, s), context.DeadlineExceeded, "no token from Options.Credential")
 		var requests sync.WaitGroup
 		for range 16 {
 			requests.Go(func() {
@@ -187,7 +188,7 @@ func TestASASIsRenewedForWeeks(t *testing.T) {
 		var calls atomic.Int32
 		s, fake = onFakeInProcess(t, blobfake.Options{}, nil, Options{RenewSAS: func(context.Context) (string, error) {
 			token := fake.DelegationSAS(time.Now().Add(7 * 24 * time.Hour))
-			return []string{token, "?" + token + "\r\n", fake.BareURL("") + "?" + token}[calls.Add(1)%3], nil
+			return []string{token, "\ufeff?" + token + "\r\n", "\ufeff\"" + fake.BareURL("") + "?" + token + `"`}[calls.Add(1)%3], nil
 		}})
 		for hour := range 30 * 24 {
 			must(t, s.Create(t.Context(), fmt.Sprint(hour), split([]byte("xy"), 1)))
@@ -210,7 +211,35 @@ func TestARefusedSASIsReplaced(t *testing.T) {
 	}
 	for text, says := range map[string]string{"sig=SECRETSIG": "tried Options.RenewSAS", "": "no SAS", "SECRETSIG=": "unknown parameter"} {
 		s := openURL(t, fake.BareURL("run"), Options{RenewSAS: func(context.Context) (string, error) { return text, nil }})
-		wantErr(t, poll(t.Context(), s), tier.ErrDenied, says)
+		err := poll(t.Context(), s)
+		if wantErr(t, err, tier.ErrDenied, says); errors.Is(err, fault.ErrNoToken) {
+			t.Errorf("Join would wait for %v to pass", err)
+		}
+	}
+}
+
+func TestAStaleSASDoesNotReplaceOneThatWorks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := blobfake.InProcess(blobfake.Options{})
+		good, stale := fake.DelegationSAS(time.Now().Add(10*time.Hour)), fake.DelegationSAS(time.Now())
+		s := openURL(t, fake.BareURL("run")+"?"+good, Options{Transport: fake, RenewSAS: func(context.Context) (string, error) { return stale, nil }})
+		for range 9 {
+			time.Sleep(time.Hour)
+			must(t, poll(t.Context(), s))
+		}
+		wantAdvice(t, s, "sas_expiry", "overdue")
+	})
+}
+
+func TestACallbackMayPanicOrShareItsError(t *testing.T) {
+	for says, renew := range map[string]func(context.Context) (string, error){
+		"panic: oops": func(context.Context) (string, error) { panic("oops") },
+		"Forbidden": func(context.Context) (string, error) {
+			return "", &azcore.ResponseError{StatusCode: 403, ErrorCode: "Forbidden"}
+		},
+	} {
+		s, _ := onFakeInProcess(t, blobfake.Options{}, nil, Options{RenewSAS: renew})
+		wantErr(t, s.Remove(t.Context(), strings.Fields("a b c d e f g h")...), tier.ErrDenied, says)
 	}
 }
 

@@ -23,6 +23,7 @@ type call struct {
 
 	failures int          // attempts that have failed since the last progress
 	since    time.Time    // when that progress was
+	unsigned bool         // the last attempt ended before it had a token or a SAS
 	measures bool         // its waits count towards the store's latency
 	stalls   atomic.Int32 // attempts that have stalled
 }
@@ -108,6 +109,7 @@ func (c *call) start(ctx context.Context, attempt func(context.Context) error) (
 func (c *call) try(ctx context.Context, attempt func(context.Context) error) (context.Context, *failure) {
 	asked := time.Now()
 	secret, err := c.store.signer.get(ctx)
+	c.unsigned = err != nil
 	if err != nil {
 		return nil, c.count(c.store.classify(err), asked)
 	}
@@ -187,5 +189,8 @@ func (c *call) backOff(ctx context.Context, f *failure) error {
 }
 
 func (c *call) interrupted(ctx context.Context) error {
+	if c.unsigned {
+		return fmt.Errorf("%s %s: %w, with no token from %s", c.verb, c.store.where(c.name), ctx.Err(), c.store.auth.source)
+	}
 	return fmt.Errorf("%s %s: %w", c.verb, c.store.where(c.name), ctx.Err())
 }

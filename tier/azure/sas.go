@@ -58,6 +58,8 @@ func sasExpiry(query string) time.Time {
 	return own
 }
 
+var errNoSAS = errors.New("it returned no SAS")
+
 // signatures returns a renewer that starts with the SAS first, if that is not empty, and gets
 // the later ones from renew.
 func signatures(first string, renew func(context.Context) (string, error)) *renewer {
@@ -70,10 +72,10 @@ func signatures(first string, renew func(context.Context) (string, error)) *rene
 			_, text, _ = strings.Cut(unquote(text), "?")
 		}
 		query, err := parseSAS(text)
-		if err == nil && query == "" {
-			err = errors.New("it returned no SAS")
+		if err != nil || query == "" {
+			return secret{}, errors.Join(errNoSAS, err)
 		}
-		return sasSecret(query), err
+		return sasSecret(query), nil
 	}}
 }
 

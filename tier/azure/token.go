@@ -11,6 +11,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/cairnckpt/cairn/internal/base/fault"
 )
 
 // tokens returns a renewer of a credential's access tokens.
@@ -40,23 +42,31 @@ func defaultChain(e endpoint, transport http.RoundTripper) (azcore.TokenCredenti
 	return azidentity.NewDefaultAzureCredential(&opts)
 }
 
-// signInError is a failure to get a token or a SAS.
+// signInError is a failure to get a token or a SAS. It keeps only the text of its cause, since many
+// requests share it, and some errors of the SDK change when they are printed.
 type signInError struct {
-	error
-	workedBefore bool
+	text    string
+	refused bool // Asking again is of no use until somebody mends the cause.
+	passing bool
 }
 
-// willPass reports whether the same source can be expected to give a secret later. The SDK
-// turns many causes into mere text, so a source that has worked gets the benefit of the doubt.
-func (e signInError) willPass() bool {
-	_, ofTheNetwork := errors.AsType[*net.OpError](e.error)
-	interrupted := errors.Is(e.error, context.DeadlineExceeded) || errors.Is(e.error, context.Canceled)
-	return !isRefusal(e.error) && (e.workedBefore || ofTheNetwork || interrupted || issuerStatus(e.error) != 0)
+func (e signInError) Error() string { return e.text }
+
+// newSignInError classifies a failure. The SDK turns many causes into mere text, so a source
+// that has worked before gets the benefit of the doubt.
+func newSignInError(err error, workedBefore bool) signInError {
+	_, ofTheNetwork := errors.AsType[*net.OpError](err)
+	interrupted := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	refused := isRefusal(err)
+	return signInError{err.Error(), refused, !refused && (workedBefore || ofTheNetwork || interrupted || issuerStatus(err) != 0)}
 }
 
-// isRefusal reports whether the issuer of tokens has answered, and said no. The metadata
+// isRefusal reports whether the source has answered, with a no or with nonsense. The metadata
 // service answers 404 and 410 while it is being updated.
 func isRefusal(err error) bool {
+	if errors.Is(err, errNoSAS) || fault.IsCallback(err) {
+		return true
+	}
 	switch status := issuerStatus(err); status {
 	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
 		return false

@@ -12,9 +12,10 @@ import (
 // reach repeats one of a rank's first calls on the catalog through an outage, since one unlucky
 // rank would fail the whole launch. An error that will not pass is a mistake, and is returned at once.
 // Only a credential that gives no token, and no reason, may be either. It gets a minute.
-// The error is that of the last call.
 func (m *Member) reach(ctx context.Context, call func() (*catalog.Catalog, error)) (cat *catalog.Catalog, err error) {
-	_ = wait.Retry(ctx, wait.Patiently, func() error {
+	var before error
+	_ = wait.Retry(ctx, wait.Patiently, func() error { // Its error is one of those two, or that of ctx.
+		before = err
 		cat, err = call()
 		if errors.Is(err, fault.ErrBusy) || fault.Persistent(err) && !errors.Is(err, fault.ErrNoToken) {
 			return nil
@@ -24,5 +25,8 @@ func (m *Member) reach(ctx context.Context, call func() (*catalog.Catalog, error
 		}
 		return err
 	})
+	if err != nil && ctx.Err() != nil { // A call that was cut short may not say what is wrong.
+		err = errors.Join(before, err)
+	}
 	return cat, err
 }
