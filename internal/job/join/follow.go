@@ -79,7 +79,7 @@ var errNotSeated = errors.New("not seated")
 // sit claims this rank's seat in a forming generation, takes part in the salvage, and waits
 // for the generation to run.
 func (m *Member) sit(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (joined Joined, err error) {
-	g := m.group(cat)
+	g := m.patientGroup(cat)
 	started := make(chan *catalog.Catalog, 1)
 	ctx, unwatch := m.watch(ctx, g.Term, started)
 	defer unwatch()

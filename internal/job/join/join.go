@@ -138,8 +138,16 @@ func (m *Member) NewLaunch(id string) catalog.Launch {
 	return launch
 }
 
-func (m *Member) group(cat *catalog.Catalog) group.Group {
-	return group.Group{Store: m.Store, Term: cat.Term(), Rank: m.Rank, World: m.World, Patience: wait.Patiently}
+// Group returns this member's view of a catalog's generation.
+func (m *Member) Group(cat *catalog.Catalog) group.Group {
+	return group.Group{Store: m.Store, Term: cat.Term(), Rank: m.Rank, World: m.World, Timeout: min(m.Timeout, m.DrainTimeout)}
+}
+
+// patientGroup is Group for joining, which can afford to wait for a store that is blocked.
+func (m *Member) patientGroup(cat *catalog.Catalog) group.Group {
+	g := m.Group(cat)
+	g.Patience = wait.Patiently
+	return g
 }
 
 // claim posts a seat. For most ranks it is the first write, and so is where a read-only
@@ -150,7 +158,7 @@ func claim(ctx context.Context, g group.Group, seat Seat) error {
 }
 
 func (m *Member) salvager(cat *catalog.Catalog) *salvage.Salvager {
-	return &salvage.Salvager{Group: m.group(cat), Catalog: cat, Spool: m.Spool(cat.Run), Uploader: m.Uploader, Logger: m.Logger}
+	return &salvage.Salvager{Group: m.patientGroup(cat), Catalog: cat, Spool: m.Spool(cat.Run), Uploader: m.Uploader, Logger: m.Logger}
 }
 
 // seat lists this node's leftovers. It tries an unreadable spool for a little while, but not

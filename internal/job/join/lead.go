@@ -56,7 +56,7 @@ func (m *Member) begin(ctx context.Context, ended catalog.Term) (*catalog.Catalo
 
 // form takes the other three steps. The ranks must have their seats by the deadline.
 func (m *Member) form(ctx context.Context, cat *catalog.Catalog, deadline time.Time) (joined Joined, err error) {
-	g := m.group(cat)
+	g := m.patientGroup(cat)
 	ctx, unwatch := m.watch(ctx, g.Term, nil)
 	defer unwatch()
 	arrival, cancel := wait.Limit(ctx, time.Until(deadline).Round(time.Millisecond))

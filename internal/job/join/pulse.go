@@ -19,7 +19,7 @@ func (m *Member) startPulse(ctx context.Context, g group.Group) *pulse.Pulse {
 		return seat.Host
 	}
 	p := pulse.Start(ctx, pulse.Config{
-		Group: g, Activity: m.Activity, Shortest: min(m.Timeout, m.DrainTimeout), Host: host, Protection: m.Protection, Logger: m.Logger,
+		Group: g, Activity: m.Activity, Shortest: g.Timeout, Host: host, Protection: m.Protection, Logger: m.Logger,
 	})
 	if m.rejoining {
 		p.AllSeated()

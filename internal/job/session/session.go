@@ -96,7 +96,7 @@ func Start(ctx context.Context, cfg Config, joined join.Joined) *Session {
 		resumed = s.draft.Row.ID
 	}
 	s.life, s.end = context.WithCancelCause(ctx)
-	s.group = group.Group{Store: cfg.Store, Term: cat.Term(), Rank: cfg.Rank, World: cfg.World}
+	s.group = cfg.Group(cat)
 	s.drainer = drain.Start(s.life, &s.background, drain.Config{
 		Group: s.group, Catalog: cat, Uploader: cfg.Uploader, Retain: upkeep.Retain(cfg.Policy), CommitTimeout: cfg.CommitTimeout, Logger: cfg.Logger,
 		Resumed: resumed, Peers: cfg.Peers.Port != nil,

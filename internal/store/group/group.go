@@ -37,6 +37,9 @@ type Group struct {
 	// Patience is how long a request may be blocked, by a lapsed credential say,
 	// before a round fails. The default is [wait.Briefly].
 	Patience time.Duration
+	// Timeout, if it is set, is the shortest limit on a wait for other ranks. Polls come often
+	// enough for a vote and its outcome to arrive well within it.
+	Timeout time.Duration
 }
 
 // LastLaunch returns the group of the catalog's launch, as seen by a process that is not one of its ranks.
@@ -45,6 +48,15 @@ func LastLaunch(store tier.Store, cat *catalog.Catalog) Group {
 }
 
 func (g Group) patience() time.Duration { return cmp.Or(g.Patience, wait.Briefly) }
+
+// polls returns the backoff for an object that the given number of ranks all poll.
+func (g Group) polls(ranks int) wait.Backoff {
+	backoff := wait.PollBackoff(ranks)
+	if g.Timeout > 0 {
+		backoff.Max = max(backoff.Min, min(backoff.Max, g.Timeout/8))
+	}
+	return backoff
+}
 
 // Dir returns the directory of a generation's messages.
 func Dir(t catalog.Term) string {

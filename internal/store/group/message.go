@@ -92,7 +92,7 @@ func Await[M any](ctx context.Context, g Group, name string) (message M, err err
 	if err := wait.Stagger(ctx, g.Rank, g.World); err != nil {
 		return message, err
 	}
-	err = wait.Until(ctx, wait.PollBackoff(g.World), g.patience(), func() (found bool, err error) {
+	err = wait.Until(ctx, g.polls(g.World), g.patience(), func() (found bool, err error) {
 		message, found, err = Read[M](ctx, g, name)
 		return found, err
 	})

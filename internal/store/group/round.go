@@ -38,7 +38,7 @@ func Gather[V any](ctx context.Context, g Group, round string, own V) ([]V, erro
 	if g.World == 1 {
 		return votes, nil
 	}
-	err := wait.Until(ctx, wait.PollBackoff(1+g.World/16), g.patience(), func() (bool, error) {
+	err := wait.Until(ctx, g.polls(1+g.World/16), g.patience(), func() (bool, error) {
 		voters, err := g.Voters(ctx, round)
 		if err != nil {
 			return false, err
