@@ -108,6 +108,10 @@ func moveSave(ctx context.Context, store tier.Store, classer tier.Classer, save 
 		})
 	}
 	if err := g.Wait(); err != nil {
+		if result.Refused { // A store may refuse to repeat a request that has landed.
+			archived, listErr := hasArchivedPart(ctx, store, save)
+			result.MayBeArchived = result.MayBeArchived || archived || listErr != nil
+		}
 		return result, fmt.Errorf("move %s to %s: %w", save.ID, class, err)
 	}
 	if rehydrating { // the store takes hours over that, so ask whether it has finished

@@ -3,6 +3,7 @@ package upkeep_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"testing"
 	"time"
@@ -92,6 +93,13 @@ func TestAMoveThatMayHaveLandedIsNotUndone(t *testing.T) {
 			}
 		})
 	})
+	t.Run("only its repeat is refused", func(t *testing.T) {
+		test(t, 2, func(r *testrun.Run) {
+			if row := archiveExcept(r, r.Save(1).Dir(), errLanded); row.Restorable() {
+				r.Errorf("the row is %+v", row)
+			}
+		})
+	})
 	t.Run("a lender has moved", func(t *testing.T) {
 		test(t, 0, func(r *testrun.Run) {
 			r.Commit(testrun.Shard{Seq: 1, State: testrun.Frozen()}, testrun.Shard{Seq: 2, State: testrun.Frozen()}, testrun.Shard{Seq: 3})
@@ -103,10 +111,15 @@ func TestAMoveThatMayHaveLandedIsNotUndone(t *testing.T) {
 	})
 }
 
+var errLanded = fmt.Errorf("%w, after it had landed", tier.ErrDenied)
+
 // archiveExcept archives what it can, while moves in one directory fail. It returns the first row.
 func archiveExcept(r *testrun.Run, dir string, failure error) *catalog.Row {
 	store := memstore.Intercept(r.Store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
 		if op.Kind == memstore.OpClass && path.Dir(op.Name) == dir {
+			if errors.Is(failure, errLanded) {
+				return errors.Join(do(ctx), failure)
+			}
 			return failure
 		}
 		return do(ctx)
