@@ -64,7 +64,7 @@ func (j *Job) awaitEviction() (notice spot.Notice, found bool) {
 	notice, err := spot.Watch(j.life, spot.Config{
 		URL: j.cfg.Schedule.SpotURL, Rank: j.cfg.Rank, World: j.cfg.World, Grace: j.cfg.Schedule.Grace, OnError: failed,
 		OnDistant: func(n spot.Notice) {
-			j.node.warn(fmt.Sprintf("%s will take this machine away at %s or later; the job will stop shortly before, unless it is moved to another",
+			j.node.warn(fmt.Sprintf("%s will take this machine away at %s or later, and the job will stop shortly before that",
 				n, n.Deadline.UTC().Format(time.RFC3339)))
 		},
 	})

@@ -58,10 +58,11 @@ type Config struct {
 // Watch goes on asking however the service fails. It returns an error only for a bad Config or
 // when ctx ends.
 func Watch(ctx context.Context, cfg Config) (Notice, error) {
-	if u, err := url.Parse(cfg.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(cfg.URL, "?#") {
-		return Notice{}, errors.New("the URL for eviction notices must be a base address, such as checkpoint.AzureMetadataURL")
+	base, _, _ := strings.Cut(cfg.URL, "/metadata/scheduledevents") // Azure's documents give the whole URL.
+	if u, err := url.Parse(base); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(base, "?#") {
+		return Notice{}, errors.New("the URL for eviction notices must be a base address, with no query")
 	}
-	w := watcher{base: strings.TrimRight(cfg.URL, "/"), client: http.Client{Transport: cfg.Transport}}
+	w := watcher{base: strings.TrimRight(base, "/"), client: http.Client{Transport: cfg.Transport}}
 	if w.client.Transport == nil {
 		w.client.Transport = &http.Transport{}
 		defer w.client.CloseIdleConnections()

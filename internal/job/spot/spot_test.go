@@ -172,7 +172,9 @@ func TestOnlyARebootThatIsOverIsIgnored(t *testing.T) {
 		wantNotice(t, alone(t, service), "host failure", time.Now().Add(5*time.Minute))
 
 		service.Schedule(imdsfake.Event{ID: "spot", Type: "Preempt"})
-		wantNotice(t, alone(t, service), "spot", time.Now())
+		cfg := alone(t, service)
+		cfg.URL = "http://metadata" + eventsPath
+		wantNotice(t, cfg, "spot", time.Now())
 	})
 }
 
@@ -230,7 +232,7 @@ func TestWatchEndsWithItsContext(t *testing.T) {
 
 func TestBadConfigSendsNothing(t *testing.T) {
 	service := new(imdsfake.Service)
-	for _, address := range []string{"", "127.0.0.1", "ftp://127.0.0.1", "http://", "http://127.0.0.1" + eventsPath} {
+	for _, address := range []string{"", "127.0.0.1", "ftp://127.0.0.1", "http://", "http://127.0.0.1" + namePath} {
 		if _, err := Watch(t.Context(), Config{URL: address, Transport: service}); err == nil || service.Stats().Requests > 0 {
 			t.Errorf("%q is accepted", address)
 		}
