@@ -38,7 +38,7 @@ left in its spools is kept, for the next job or cairn drain to commit.`,
 		}
 		defer func() { _ = files.Close() }() // they were only read
 		for _, name := range files.LeftOut() {
-			a.stderr.say("left out %s, which is not part of the set that the directory makes; import it by its own path", name)
+			a.stderr.say("left out %s, which is not part of the set that the directory makes; it can be imported to a store of its own", name)
 		}
 
 		opts.Transfer.FullUploads, opts.OnProgress = !incremental, a.progress("importing")

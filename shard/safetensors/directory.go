@@ -3,6 +3,8 @@ package safetensors
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,54 +43,25 @@ func (f *Files) addDirectory(dir string) error {
 	if err != nil {
 		return err
 	}
-	indexes, names := sortOut(list)
-	nested := inFolders(dir, list)
+	f.dir = dir
+	var indexes, names []string
+	for _, e := range list {
+		switch name := e.Name(); {
+		case isHidden(name):
+		case isIndex(name) && strings.Contains(name, extension+".index."):
+			indexes = append(indexes, name)
+		case hasExtension(name):
+			names = append(names, name)
+		}
+	}
 	switch {
 	case len(indexes) > 1:
 		return malformed(dir, fmt.Errorf("it has several indexes, %q: open one of them", indexes))
 	case len(indexes) == 1:
-		err = f.addIndexedDirectory(dir, indexes[0], names)
+		return f.addIndexedDirectory(dir, indexes[0], names)
 	case len(names) == 0:
-		return malformed(dir, noFiles(list, nested))
-	default:
-		err = f.addAll(dir, names)
+		return malformed(dir, noFiles(dir, list))
 	}
-	f.leftOut = slices.DeleteFunc(append(names, nested...), func(name string) bool {
-		return slices.ContainsFunc(f.files, func(added *file) bool { return added.name == name })
-	})
-	return err
-}
-
-// sortOut returns the names of the indexes and of the safetensors files in a listing.
-func sortOut(list []os.DirEntry) (indexes, names []string) {
-	for _, e := range list {
-		switch name := e.Name(); {
-		case strings.HasPrefix(name, "."): // such as the "._" files of macOS
-		case isIndex(name) && strings.Contains(name, extension+".index."):
-			indexes = append(indexes, name)
-		case strings.EqualFold(filepath.Ext(name), extension):
-			names = append(names, name)
-		}
-	}
-	return indexes, names
-}
-
-// inFolders returns the safetensors files one level down, where a model of several parts keeps them.
-func inFolders(dir string, list []os.DirEntry) (paths []string) {
-	for _, e := range list {
-		if e.Type().IsRegular() || strings.HasPrefix(e.Name(), ".") {
-			continue
-		}
-		below, _ := os.ReadDir(filepath.Join(dir, e.Name())) // It may be a link to a file.
-		_, names := sortOut(below)
-		for _, name := range names {
-			paths = append(paths, e.Name()+"/"+name)
-		}
-	}
-	return paths
-}
-
-func (f *Files) addAll(dir string, names []string) error {
 	if err := checkParts(names); err != nil {
 		return malformed(dir, err)
 	}
@@ -144,10 +117,30 @@ func checkParts(names []string) error {
 	return nil
 }
 
-func noFiles(list []os.DirEntry, nested []string) error {
-	if len(nested) > 0 {
-		return fmt.Errorf("it has %s files only in its folders, such as %s: open one folder at a time", extension, nested[0])
+// isHidden is true of the "._" files of macOS, among others.
+func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
+
+func hasExtension(name string) bool { return strings.EqualFold(filepath.Ext(name), extension) }
+
+// below yields the safetensors files in a directory and in those of its folders that can be read.
+func below(dir string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error { // It gives no error of its own.
+			switch {
+			case err != nil || path == ".":
+			case isHidden(e.Name()) && e.IsDir():
+				return fs.SkipDir
+			case !isHidden(e.Name()) && !e.IsDir() && hasExtension(path):
+				if more := yield(path); !more {
+					return fs.SkipAll
+				}
+			}
+			return nil
+		})
 	}
+}
+
+func noFiles(dir string, list []os.DirEntry) error {
 	for _, e := range list {
 		if e.Name() == "snapshots" {
 			return errors.New("it is the top of a model in the Hub's cache: open a directory under its snapshots")
@@ -155,6 +148,9 @@ func noFiles(list []os.DirEntry, nested []string) error {
 		if ext := filepath.Ext(e.Name()); slices.Contains([]string{".bin", ".pt", ".pth", ".ckpt", ".gguf"}, ext) {
 			return fmt.Errorf("it has no %s file: %s is in another format, and must be converted", extension, e.Name())
 		}
+	}
+	for path := range below(dir) {
+		return fmt.Errorf("it has %s files only in its folders, such as %s: give one folder at a time", extension, path)
 	}
 	return fmt.Errorf("it has no %s file", extension)
 }

@@ -23,7 +23,7 @@ type Files struct {
 	files   []*file
 	entries []shard.Entry
 	stored  map[string]stored
-	leftOut []string
+	dir     string // empty unless a directory was opened
 }
 
 var _ shard.Source = (*Files)(nil)
@@ -149,9 +149,19 @@ func openRegular(path string) (*os.File, int64, error) {
 // Entries lists the tensors by name. The caller must not change them.
 func (f *Files) Entries() []shard.Entry { return f.entries }
 
-// LeftOut lists the ".safetensors" files that are in the directory which was opened, or in one of
-// its folders, and are not in the set. The paths are relative to that directory, with slashes.
-func (f *Files) LeftOut() []string { return slices.Clone(f.leftOut) }
+// LeftOut lists the ".safetensors" files that are in the directory which was opened, or at any
+// depth below it, and are not in the set. The paths are relative to that directory, with slashes.
+func (f *Files) LeftOut() (paths []string) {
+	if f.dir == "" {
+		return nil
+	}
+	for path := range below(f.dir) {
+		if !slices.ContainsFunc(f.files, func(added *file) bool { return added.name == path }) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
 
 // Metadata returns a copy of the files' "__metadata__", merged. Where files
 // disagree, the key has its value from the first file by name, and each file
