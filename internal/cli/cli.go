@@ -34,10 +34,14 @@ type app struct {
 	started bool // the command line was accepted, and the command has begun
 }
 
-// Main runs one command line, and returns its exit code. The first SIGINT or
-// SIGTERM stops the command cleanly, and a second one ends the process.
+// Main runs one command line, and returns its exit code. The first SIGINT, SIGTERM or
+// SIGHUP stops the command cleanly, and a second one ends the process.
 func Main(args []string, stdout, stderr io.Writer, opts azure.Options) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // Catching it would undo nohup.
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 

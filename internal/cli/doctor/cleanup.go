@@ -7,7 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/store/object"
 )
@@ -17,6 +20,30 @@ const (
 	cleanUpTimeout     = 15 * time.Second
 	fullCleanUpTimeout = 2 * time.Minute
 )
+
+// dirPrefix starts the name of each doctor's own directory in the store. A UUID follows it.
+const dirPrefix = "doctor-"
+
+// noteLeftovers adds a warning if the store has another doctor's directory. That doctor
+// may still be running, so the directory is not this one's to remove.
+func (e *exam) noteLeftovers(ctx context.Context) {
+	if e.results["list"] != OK {
+		return
+	}
+	infos, _ := object.List(ctx, e.Store, "") // The check of listing has been made.
+	var others []string
+	for _, info := range infos {
+		if id, ok := strings.CutPrefix(info.Name, dirPrefix); ok && uuid.Validate(id) == nil && info.Name != e.dir {
+			others = append(others, info.Name)
+		}
+	}
+	if others != nil {
+		e.record("leftovers", Check{
+			Result: Warning, Detail: "another doctor is running, or was killed and left " + strings.Join(others, ", "),
+			Fix: "if none is running, delete that from the store; no job needs it",
+		})
+	}
+}
 
 // beginWrite notes that the clean-up must remove a probe, and returns the context to
 // write it with.

@@ -60,7 +60,7 @@ type Check struct {
 // It cannot remove objects from a store that forbids deleting, and names them.
 func Run(ctx context.Context, cfg Config) []Check {
 	cfg.Size = cmp.Or(cfg.Size, 32<<20)
-	e := &exam{Config: cfg, dir: "doctor-" + uuid.NewString(), results: map[string]Result{}}
+	e := &exam{Config: cfg, dir: dirPrefix + uuid.NewString(), results: map[string]Result{}}
 	if filepath.IsAbs(cfg.Store.String()) {
 		e.root = cfg.Store.String()
 	}
@@ -95,6 +95,7 @@ func Run(ctx context.Context, cfg Config) []Check {
 		}
 		e.record(note.Topic, c)
 	}
+	e.noteLeftovers(ctx)
 	if e.Trainer != nil {
 		e.tryFully(ctx)
 	}

@@ -59,7 +59,7 @@ func (e *exam) contract(ctx context.Context) Check {
 		case v.problem != nil:
 			problems = append(problems, fmt.Errorf("%s: %w", check.Name, v.problem))
 		case v.skipped != "":
-			fmt.Fprintf(&skipped, "; not checked, as %s: %s", v.skipped, check.Name)
+			fmt.Fprintf(&skipped, "; %s", v.skipped)
 		default:
 			kept++
 		}

@@ -38,7 +38,12 @@ func (e *exam) createStore(ctx context.Context) Check {
 		CreateContainer(context.Context) (bool, error)
 	})
 	if !ok {
-		if err := vfs.MkdirAll(vfs.OS{Shared: e.Shared}, e.root); err != nil {
+		fsys := vfs.OS{Shared: e.Shared}
+		err := vfs.MkdirAll(fsys, e.root)
+		if err == nil {
+			_, err = fsys.ReadDir(e.root) // A file may have the name.
+		}
+		if err != nil {
 			return failed(err, "choose a directory that this user may make")
 		}
 		return passed("the directory exists")
