@@ -9,7 +9,8 @@
 #
 # The job puts itself back in the queue whenever it is stopped before its last step: by an
 # eviction notice, or two minutes before the time limit. Without "B:", --signal goes to the
-# ranks. After preemption or a node failure, Slurm requeues it. A plain scancel ends it.
+# ranks. It does the same if it fails after ten minutes or more, as when a stop runs out of time.
+# After preemption or a node failure, Slurm requeues it. A plain scancel ends it.
 #
 #SBATCH --job-name=cairn-train
 #SBATCH --nodes=2
@@ -32,7 +33,8 @@ srun --kill-on-bad-exit=1 ./train \
 	-stop-status $stopped "$@"
 status=$?
 
-if [ $status = $stopped ]; then
+# A failure soon after the start would only come again.
+if ((status == stopped || status != 0 && SECONDS >= ${REQUEUE_AFTER:-600})); then
 	scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status

@@ -167,3 +167,17 @@ func TestSlurmRequeuesAJobAtItsTimeLimitButNotACancelledOne(t *testing.T) {
 	b.mustSlurm("scancel", b.id)
 	b.awaitState("CANCELLED", 1)
 }
+
+func TestSlurmRequeuesACrashUnlessItCameAtTheStart(t *testing.T) {
+	c := slurmCluster(t)
+	c.submit(nil, "-mistyped").awaitState("FAILED", 0)
+
+	b := c.submit([]string{"--export=ALL,REQUEUE_AFTER=0"})
+	b.awaitTraining(1)
+	saved := highest(steps(protected, b.output()))
+	b.mustSlurm("scancel", "--signal=KILL", b.id+".0")
+	b.restart(1)
+	if from := b.awaitTraining(2); from < saved {
+		t.Errorf("it resumed from step %d, but had saved step %d", from, saved)
+	}
+}
