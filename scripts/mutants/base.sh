@@ -23,7 +23,7 @@ package=./internal/driver/dirstore rule another-file-is-synced-anew TestAnObject
 package=./tier/azure rule token-is-renewed-ahead TestNoRequestWaitsForARenewal tier/azure/renewer.go \
 	' || rested && isPast(r.current.renewAt)' ''
 package=./tier/azure rule a-source-that-worked-is-away TestACredentialThatHasWorkedIsAwayAndNotWrong tier/azure/token.go \
-	'e.workedBefore || ' ''
+	'workedBefore || ' ''
 package=./tier/azure rule refused-sas-is-replaced TestARefusedSASIsReplaced tier/azure/retry.go \
 	'f.passing = c.store.signer.discard(secret)' ''
 package=./tier/azure rule delegation-key-expires-first TestTheExpiryOfASASIsWarnedOf tier/azure/sas.go \
@@ -32,3 +32,5 @@ package=./tier/azure rule listings-may-be-slow TestAListingOrACommitMayTakeAMinu
 	'.mayBeSlow()' ''
 package=./tier/azure rule throttled-block-waits TestAThrottledBlockIsNotSentUntilItIsWanted tier/azure/transport.go \
 	'ExpectContinueTimeout: time.Second,' ''
+package=./tier/azure rule stale-sas-is-passed-over TestAStaleSASDoesNotReplaceOneThatWorks tier/azure/renewer.go \
+	'fetched.expires.Before(r.current.expires)' 'false'

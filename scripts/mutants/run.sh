@@ -89,3 +89,5 @@ rule staged-blocks-are-collected TestTheBlocksOfAKilledUploadAreDeleted internal
 	'store = object.WithUnfinished(store)' ''
 package=./internal/run/upkeep rule archived-lender-is-not-readable TestAMoveThatMayHaveLandedIsNotUndone internal/store/catalog/protocol.go \
 	'return results[id].MayBeArchived' 'return false'
+package=./internal/run/upkeep rule refused-move-may-have-landed TestAMoveThatMayHaveLandedIsNotUndone internal/run/upkeep/tiers.go \
+	'if result.Refused {' 'if false {'
