@@ -85,8 +85,17 @@ func (c cluster) submit(options []string, flags ...string) batch {
 	b := batch{cluster: c, log: filepath.Join(c.TempDir(), "log")}
 	flags = append(flags, "-step-time=20ms", "-every=50", "-local-every=10")
 	b.id = strings.TrimSpace(c.mustSlurm(slices.Concat([]string{"sbatch", "--parsable", "--output", b.log}, options, []string{script}, flags)...))
-	c.Cleanup(func() { _ = exec.Command("scancel", b.id).Run() })
+	c.Cleanup(b.end)
 	return b
+}
+
+// end returns when no rank is left to write to the store.
+func (b batch) end() {
+	_ = exec.Command("scancel", b.id).Run() // It may have ended already.
+	b.until("the job to end", func() bool {
+		queued, err := exec.Command("squeue", "--noheader", "--jobs", b.id).Output()
+		return err != nil || len(queued) == 0
+	})
 }
 
 func (b batch) output() string {
