@@ -26,6 +26,9 @@ func (r *Run) Follow(ctx context.Context, interval time.Duration) iter.Seq2[Chec
 		first := true
 		for ctx.Err() == nil {
 			cat, err := follower.Load(ctx)
+			if err == nil && first && cat.Generation == 0 { // A file tool may have brought the catalog.
+				cat, err = catalog.Load(ctx, r.store)
+			}
 			var next *catalog.Row
 			switch {
 			case fault.Persistent(err):

@@ -470,3 +470,33 @@ func (s *site) prune(policy retention.Policy) checkpoint.PrunePlan {
 func someWeights() shard.State {
 	return shard.State{"frozen.a": shard.Replicated(shard.Mem(make([]float32, modelRows*modelCols)), modelRows, modelCols)}
 }
+
+// listing describes each checkpoint by its step, any status but ok, its pins, and its #tags.
+func listing(t *testing.T, run *checkpoint.Run) (lines []string) {
+	t.Helper()
+	list, err := run.List(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range list {
+		line := fmt.Sprint(c.Step)
+		if c.Status != checkpoint.StatusOK {
+			line += " " + string(c.Status)
+		}
+		for _, pin := range c.Pins {
+			line += " " + pin.Name
+		}
+		for _, tag := range c.Tags {
+			line += " #" + tag.Name
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func wantListing(t *testing.T, run *checkpoint.Run, want ...string) {
+	t.Helper()
+	if got := listing(t, run); !slices.Equal(got, want) {
+		t.Fatalf("the checkpoints are %q, want %q", got, want)
+	}
+}

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -90,6 +91,9 @@ func (r *reader) pinOrLoad(ctx context.Context) (*catalog.Catalog, error) {
 		limited, cancel := context.WithTimeout(ctx, courtesyTimeout)
 		defer cancel()
 		cat, err := catalog.Update(limited, r.run.store, func(cat *catalog.Catalog) error {
+			if cat.IsStray() { // The next copy by the same tool would find a second catalog in its way.
+				return errors.New("the store is a copy that nothing has written to")
+			}
 			now := time.Now().UTC()
 			return cat.PinForReader(r.id, catalog.Mark{Name: r.pin, Expires: now.Add(readerPinLife)}, now)
 		})

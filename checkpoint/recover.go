@@ -35,6 +35,9 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 // Pins, tags and the metrics that were set after a commit are lost with the catalog, so each
 // checkpoint is pinned as "repaired". If the catalog is sound, nothing changes, and repaired
 // is false.
+//
+// If a file tool has copied one version of the store over another, Repair only takes the newest
+// of their catalogs. That keeps the pins and tags, and reads no checkpoint.
 func Repair(ctx context.Context, store tier.Store, opts RunOptions) (checkpoints []Checkpoint, repaired bool, err error) {
 	r, err := newRun(ctx, store, opts)
 	if err == nil {

@@ -44,7 +44,7 @@ type Run struct {
 func OpenRun(ctx context.Context, store tier.Store, opts RunOptions) (*Run, error) {
 	r, err := newRun(ctx, store, opts)
 	if err == nil {
-		_, err = catalog.Load(ctx, store)
+		_, err = catalog.LoadSole(ctx, store)
 	}
 	if err != nil {
 		return nil, err

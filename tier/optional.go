@@ -53,3 +53,10 @@ type Clock interface {
 	// [errors.ErrUnsupported] if this client has no way to read that clock.
 	Now(ctx context.Context) (time.Time, error)
 }
+
+// Nester is a [Store] whose directories can be stores too, as those of a sweep's runs are.
+type Nester interface {
+	// Below returns the store in a directory that a listing of this one has named. It makes no
+	// request, and need not be closed.
+	Below(dir string) Store
+}

@@ -113,7 +113,7 @@ func pinnedAs(ctx context.Context, r run, name string) ([]checkpoint.Selector, e
 	checkpoints, err := r.List(ctx)
 	var found []checkpoint.Selector
 	for _, c := range checkpoints {
-		if slices.ContainsFunc(c.Pins, func(pin checkpoint.Mark) bool { return pin.Name == name }) {
+		if hasPin(c, name) {
 			found = append(found, checkpoint.WithID(c.ID))
 		}
 	}
@@ -121,6 +121,10 @@ func pinnedAs(ctx context.Context, r run, name string) ([]checkpoint.Selector, e
 		err = fmt.Errorf("%w: none in %s has the pin %q", checkpoint.ErrNotFound, r.store, name)
 	}
 	return found, err
+}
+
+func hasPin(c checkpoint.Checkpoint, name string) bool {
+	return slices.ContainsFunc(c.Pins, func(pin checkpoint.Mark) bool { return pin.Name == name })
 }
 
 func stillKept(c checkpoint.Checkpoint) string {

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/store/catalog"
 )
 
 type repairJSON struct {
@@ -16,11 +18,15 @@ type repairJSON struct {
 func (a *app) repair() *cobra.Command {
 	return a.command(&cobra.Command{
 		Use:   "repair STORE",
-		Short: "Rebuild a lost or damaged catalog",
-		Long: `Rebuild a lost or damaged catalog from the checkpoints themselves, verifying each.
-Stop all jobs on the store first. A sound catalog is left as it is.
+		Short: "Mend a catalog that is lost, damaged or copied over",
+		Long: `Mend the catalog. Stop all jobs on the store first. A sound catalog is left as
+it is.
 
-Pins and tags were lost with the catalog, so every checkpoint is pinned as
+If a tool such as rsync or rclone has copied one version of the store over
+another, the newest of their catalogs is taken, with its pins and tags.
+
+Otherwise it is rebuilt from the checkpoints themselves, verifying each. Pins
+and tags were lost with the catalog, so every checkpoint is pinned as
 "repaired". Pin those that must stay, and then remove that pin from all.`,
 		Example: `  cairn repair az://ckpt/llama
   cairn unpin az://ckpt/llama --all --name repaired`,
@@ -43,6 +49,10 @@ Pins and tags were lost with the catalog, so every checkpoint is pinned as
 			}
 			p.table(checkpointTable(found))
 			p.gap()
+			if slices.ContainsFunc(found, func(c checkpoint.Checkpoint) bool { return !hasPin(c, catalog.RepairPin) }) {
+				p.line("Took the newest of the store's catalogs, which has %s. `cairn verify STORE` checks that their files have all arrived.", count(len(found), "checkpoint"))
+				return
+			}
 			p.line("Rebuilt the catalog with %s.", count(len(found), "checkpoint"))
 			p.line("Pin those that must stay, then run `cairn unpin STORE --all --name repaired` to let pruning resume.")
 		})

@@ -59,7 +59,9 @@ func ParsePair(s string) (a, b int64, ok bool) {
 // Names in a store.
 const (
 	CatalogName  = "catalog"
+	CatalogDir   = "catalog.record" // where a directory keeps the catalog
 	SavesDir     = "saves"
+	GroupsDir    = "group"
 	ManifestFile = "manifest"
 	RejectedFile = "rejected" // tells a repair that the save was rolled back
 )
@@ -68,7 +70,7 @@ const (
 func RunDir(run uuid.UUID) string { return SavesDir + "/" + run.String() }
 
 // GroupDir is the directory of the messages of a run's generations.
-func GroupDir(run uuid.UUID) string { return "group/" + run.String() }
+func GroupDir(run uuid.UUID) string { return GroupsDir + "/" + run.String() }
 
 // Location says where in a store the objects of a save are.
 type Location struct {

@@ -6,9 +6,7 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// These methods are for `cairn doctor`.
-
-// Below returns the store in a directory of this one. The two share their client and their credential.
+// Below implements [tier.Nester]. The two stores share their client and their credential.
 func (s *store) Below(dir string) tier.Store {
 	below := newStore(s.client, s.prefix+dir+"/", s.auth, s.opts)
 	below.signer = s.signer
@@ -16,7 +14,7 @@ func (s *store) Below(dir string) tier.Store {
 }
 
 // CreateContainer makes the store's container, which is private, and reports whether it was missing.
-// A job never does this, so that a mistyped name cannot start a new run.
+// It is for `cairn doctor`. A job never does this, so that a mistyped name cannot start a new run.
 func (s *store) CreateContainer(ctx context.Context) (created bool, err error) {
 	err = s.call("create the container of", "").do(ctx, func(ctx context.Context) error {
 		_, err := s.client.Create(ctx, nil)

@@ -17,7 +17,6 @@ import (
 const reportIt = "run this again; if it fails the same way, do not train on this store, and send the report to Cairn's maintainers"
 
 // nester is a store that has others below it, as both drivers do.
-type nester interface{ Below(dir string) tier.Store }
 
 // tryFully makes the checks that show a store to be as Cairn expects in every way.
 func (e *exam) tryFully(ctx context.Context) {
@@ -34,7 +33,7 @@ func (e *exam) tryFully(ctx context.Context) {
 // scratch returns an empty store among the probes, which the clean-up removes.
 func (e *exam) scratch(name string) tier.Store {
 	e.nested = true
-	return e.Store.(nester).Below(e.name(name))
+	return e.Store.(tier.Nester).Below(e.name(name))
 }
 
 func (e *exam) contract(ctx context.Context) Check {

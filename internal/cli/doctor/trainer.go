@@ -40,7 +40,7 @@ func Train(ctx context.Context, store tier.Store, in io.Reader, out io.Writer) e
 		_, _ = io.Copy(io.Discard, in) // However it ends, nobody is there any more.
 		cancel()
 	}()
-	jobs, err := o.join(ctx, store.(nester).Below(o.Dir))
+	jobs, err := o.join(ctx, store.(tier.Nester).Below(o.Dir))
 	defer jobs.abort()
 	if err != nil {
 		return err

@@ -68,6 +68,7 @@ const (
 type Store struct {
 	fs       vfs.FS
 	root     string
+	asFiles  bool        // see AsFiles
 	writable atomic.Bool // the mount is known to have hard links
 	buffers  sync.Pool   // of *[]byte, for writers
 	synced   recentNames // of objects that have been read, and are known to be durable
@@ -81,7 +82,7 @@ func New(fsys vfs.FS, root string) *Store {
 	return &Store{fs: fsys, root: root, mount: sync.OnceValue(func() vfs.Mount { return vfs.MountOf(fsys, root) })}
 }
 
-// Below returns the store in a directory of this one. It is for `cairn doctor`.
+// Below implements [tier.Nester].
 func (s *Store) Below(dir string) tier.Store { return New(s.fs, filepath.Join(s.root, dir)) }
 
 // String implements [tier.Store].
@@ -97,7 +98,7 @@ func (s *Store) begin(ctx context.Context, name string) (string, error) {
 	}
 	path := s.root
 	for elem := range strings.SplitSeq(name, "/") {
-		if needsEscape(elem) {
+		if needsEscape(elem) && !s.asFiles {
 			elem += "_"
 		}
 		path = filepath.Join(path, elem)
@@ -109,11 +110,18 @@ func needsEscape(elem string) bool {
 	return strings.HasSuffix(strings.TrimRight(elem, "_"), recordSuffix)
 }
 
-// parseEntry turns a file's name back into an element of an object's name.
-func parseEntry(file string) (elem string, isRecord bool) {
+// parseEntry turns a file's name back into an element of an object's name. That is empty for a
+// temporary file, or one that the store did not write.
+func (s *Store) parseEntry(file string) (elem string, isRecord bool) {
+	if s.asFiles && !strings.HasPrefix(file, ".") {
+		return file, false
+	}
 	elem, isRecord = strings.CutSuffix(file, recordSuffix)
 	if needsEscape(elem) {
 		elem = strings.TrimSuffix(elem, "_")
+	}
+	if tier.CheckName(elem) != nil {
+		return "", false
 	}
 	return elem, isRecord
 }

@@ -132,9 +132,9 @@ func (s *Store) list(ctx context.Context, dir string, yield func(tier.Info) bool
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		name, isRecord := parseEntry(entry.Name())
-		if tier.CheckName(name) != nil {
-			continue // a temporary file, or one that the store did not write
+		name, isRecord := s.parseEntry(entry.Name())
+		if name == "" {
+			continue
 		}
 		info, err := s.describe(path, entry, isRecord)
 		if isGone(err) {
@@ -163,7 +163,7 @@ func (s *Store) describe(dir string, entry fs.DirEntry, isRecord bool) (tier.Inf
 	if isRecord {
 		return info, nil
 	}
-	if stat.Mode()&fs.ModeSymlink == 0 {
+	if stat.Mode()&fs.ModeSymlink == 0 || s.asFiles {
 		info.Size = stat.Size()
 		return info, nil
 	}

@@ -17,7 +17,11 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		path, err := s.begin(ctx, name)
 		if err == nil {
-			err = wrapError("remove", name, errors.Join(s.removeObject(path), s.removeRecord(path+recordSuffix)))
+			err = s.removeObject(path)
+			if !s.asFiles {
+				err = errors.Join(err, s.removeRecord(path+recordSuffix))
+			}
+			err = wrapError("remove", name, err)
 		}
 		errs = append(errs, err)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {

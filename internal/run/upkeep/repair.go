@@ -16,22 +16,33 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Repair rebuilds a lost catalog from the manifests, stores it, and returns it. It returns
-// nil, and changes nothing, if the catalog is sound. No job may be running.
+// Repair mends a lost catalog, stores it, and returns it. It returns nil, and changes nothing,
+// if the catalog is sound. No job may be running.
 //
-// It verifies every byte of every checkpoint, and writes nothing until it has finished, so
-// a repair that is interrupted can simply be run again.
+// If the store has several catalogs, the newest may be sound. Otherwise Repair rebuilds one from
+// the manifests. It then verifies every byte of every checkpoint, and writes nothing until it has
+// finished, so a repair that is interrupted can simply be run again.
 func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	store := cfg.Store
 	if _, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
 		return nil, err
+	}
+	chose, err := catalog.Choose(ctx, store)
+	parted := errors.Is(err, fault.ErrLostCatalog)
+	if err != nil && !parted {
+		return nil, err
+	}
+	if chose {
+		if cat, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
+			return cat, err
+		}
 	}
 	// A catalog that is only out of date can still be read, and much of it carries over.
 	old, version, broken, err := catalog.Inspect(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	if old == nil {
+	if old == nil || parted {
 		run, err := findRun(ctx, store)
 		if err != nil {
 			return nil, err
@@ -50,7 +61,10 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 			return nil, err
 		}
 	}
-	return cat, catalog.Replace(ctx, store, version, cat)
+	if err := catalog.Replace(ctx, store, version, cat); err != nil || !parted {
+		return cat, err
+	}
+	return cat, catalog.RemoveStrays(ctx, store)
 }
 
 // findRun returns the one run that has a manifest in a store. If none has, it returns any

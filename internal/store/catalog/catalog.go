@@ -42,6 +42,10 @@ type Catalog struct {
 	Policy retention.Policy `json:"policy,omitzero"`
 	Rows   []Row            `json:"rows"` // the checkpoints, oldest first
 
+	// Adopted is the checksum of the stray from which this catalog was made, if it was.
+	Adopted string `json:"adopted,omitempty"`
+	stray   bool   // see IsStray
+
 	newer
 }
 

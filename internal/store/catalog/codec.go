@@ -77,11 +77,14 @@ func decode(data []byte) (*Catalog, error) {
 		return nil, lost("it is over its size limit")
 	}
 	var env envelope
-	if json.Unmarshal(data, &env) != nil || env.Checksum != fmt.Sprintf("%x", format.Checksum(env.Body)) {
+	if json.Unmarshal(data, &env) != nil || env.Checksum != checksum(env.Body) {
 		return nil, lost("it fails its checksum")
 	}
 	return decodeBody(env.Body)
 }
+
+// markStray is for a catalog that has just been decoded from a stray.
+func (c *Catalog) markStray() { c.stray = true }
 
 // decodeBody tells a catalog that is damaged from one that a later version has written.
 func decodeBody(data json.RawMessage) (*Catalog, error) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// Load reads the catalog. A store that has never held a run gives the zero
-// Catalog; one with saves and no catalog gives [fault.ErrLostCatalog].
+// Load reads the catalog, or the stray if the store has only that. A store that has never held
+// a run gives the zero Catalog; one with saves and no catalog gives [fault.ErrLostCatalog].
 func Load(ctx context.Context, store tier.Store) (*Catalog, error) {
 	rec, err := load(ctx, store)
 	return rec.catalog, err
@@ -23,14 +24,20 @@ func load(ctx context.Context, store tier.Store) (record, error) {
 	if !errors.Is(err, tier.ErrNotFound) {
 		return rec, err
 	}
-	runs, err := ListRuns(ctx, store)
-	if err != nil || len(runs) == 0 {
-		return record{catalog: &Catalog{}}, err
+	copied, strayErr := loadStray(ctx, store)
+	if strayErr == nil && copied.catalog != nil {
+		return copied, nil
 	}
-	// A first launch may have come between the two requests.
+	if strayErr == nil {
+		runs, err := ListRuns(ctx, store)
+		if err != nil || len(runs) == 0 {
+			return record{catalog: &Catalog{}}, err
+		}
+	}
+	// A first launch may have come between the requests.
 	rec, err = read(ctx, store, "")
 	if errors.Is(err, tier.ErrNotFound) {
-		return record{}, lost(fmt.Sprintf("%s has saves and no catalog", store))
+		return record{}, cmp.Or(strayErr, lost(fmt.Sprintf("%s has saves and no catalog", store)))
 	}
 	return rec, err
 }
@@ -61,7 +68,7 @@ func read(ctx context.Context, store tier.Store, have tier.Version) (record, err
 		data, version, err := store.Load(ctx, format.CatalogName, have)
 		switch {
 		case errors.Is(err, tier.ErrBrokenRecord):
-			return record{broken: true}, lost(err.Error())
+			return record{broken: true}, lost(err.Error() + ". If one copy of the store was copied over another, a repair keeps its pins and tags")
 		case err != nil:
 			return record{}, fmt.Errorf("read the catalog of %s: %w", store, err)
 		case have != "" && version == have:

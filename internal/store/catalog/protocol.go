@@ -681,6 +681,17 @@ func (r *Row) finishMove() {
 // A repair builds a catalog in memory, from the manifests, to replace one that is lost. The
 // invariants hold for it only after FinishRepair, and it is not stored until then.
 
+// Adopt makes a stray with the given checksum the store's own catalog. The checkpoints keep the
+// pins that they have in the catalog which it replaces, if there is one.
+func (c *Catalog) Adopt(checksum string, replaced *Catalog) {
+	c.Adopted, c.stray = checksum, false
+	for i := 0; replaced != nil && i < len(replaced.Rows); i++ {
+		for _, pin := range replaced.Rows[i].Pins {
+			_ = c.Pin(replaced.Rows[i].ID, pin, time.Time{}) // It fails only if the row is gone, or has many pins already.
+		}
+	}
+}
+
 // BeginRepair returns a copy of the catalog with no rows. All else carries over, including
 // the fields that this version does not know.
 func (c *Catalog) BeginRepair() *Catalog {

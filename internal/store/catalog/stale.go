@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -25,11 +27,11 @@ func LoadForWrite(ctx context.Context, store tier.Store) (*Catalog, error) {
 	return c, nil
 }
 
-// LoadCurrent is like [Load], but gives [fault.ErrLostCatalog] if the catalog is older than
+// LoadCurrent is like [LoadSole], but gives [fault.ErrLostCatalog] if the catalog is older than
 // the saves beside it, as one from a backup is. A writer that went by such a catalog would
 // give ids out again, and take committed saves for garbage.
 func LoadCurrent(ctx context.Context, store tier.Store) (*Catalog, error) {
-	c, err := Load(ctx, store)
+	c, err := LoadSole(ctx, store)
 	if err != nil || c.Generation == 0 {
 		return c, err
 	}
@@ -40,28 +42,43 @@ func LoadCurrent(ctx context.Context, store tier.Store) (*Catalog, error) {
 // compareWithSaves returns c, or a later catalog, unless the store's objects show
 // that it is out of date.
 func compareWithSaves(ctx context.Context, store tier.Store, c *Catalog) (*Catalog, error) {
-	saves, err := ListSaves(ctx, store, c.Run)
-	if err != nil {
-		return nil, err
-	}
-	generation, err := NewestGeneration(ctx, store, c.Run, saves)
-	if err != nil {
-		return nil, err
-	}
-	floor, err := highestFloor(ctx, store, c, saves)
-	if err != nil || generation <= c.Generation && c.Settled(floor) {
+	reached, err := findProgress(ctx, store, c)
+	if err != nil || reached.check(c) == nil {
 		return c, err
 	}
-
 	// A live job may have moved the catalog on since c was read.
 	now, err := Load(ctx, store)
 	if err != nil {
 		return nil, err
 	}
-	if now.Run == c.Run && generation > now.Generation {
-		return nil, lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", now.Generation, generation))
+	return now, reached.check(now)
+}
+
+// progress is how far a store's objects show that a run has come.
+type progress struct {
+	run        uuid.UUID
+	generation int64
+	floor      format.ID
+}
+
+func findProgress(ctx context.Context, store tier.Store, c *Catalog) (p progress, err error) {
+	p.run = c.Run
+	saves, err := ListSaves(ctx, store, c.Run)
+	if err == nil {
+		p.generation, err = NewestGeneration(ctx, store, c.Run, saves)
 	}
-	return now, now.CheckReached(c.Run, floor)
+	if err == nil {
+		p.floor, err = highestFloor(ctx, store, c, saves)
+	}
+	return p, err
+}
+
+// check gives [fault.ErrLostCatalog] if a catalog has not come as far.
+func (p progress) check(c *Catalog) error {
+	if c.Run == p.run && p.generation > c.Generation {
+		return lost(fmt.Sprintf("it is at generation %d, and the store has objects of generation %d", c.Generation, p.generation))
+	}
+	return c.CheckReached(p.run, p.floor)
 }
 
 // highestFloor returns a floor above the catalog's, if the manifest of an unsettled save

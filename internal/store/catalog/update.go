@@ -38,7 +38,11 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 		if err != nil || c.Generation == 0 || bytes.Equal(rec.data, after) {
 			return c, err
 		}
-		_, err = store.Swap(ctx, format.CatalogName, rec.version, after)
+		if c.stray {
+			err = adopt(ctx, store, stray{Catalog: c, data: rec.data}, nil, "")
+		} else {
+			_, err = store.Swap(ctx, format.CatalogName, rec.version, after)
+		}
 		switch {
 		case err == nil:
 			return c, nil

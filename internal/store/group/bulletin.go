@@ -51,7 +51,8 @@ func (g Group) LoadBulletin(ctx context.Context, have tier.Version) (b *Bulletin
 		}
 		return json.Unmarshal(body, &b)
 	})
-	if errors.Is(err, tier.ErrNotFound) {
+	// One copy of a store over another breaks the record. No job renews it there.
+	if errors.Is(err, tier.ErrNotFound) || errors.Is(err, tier.ErrBrokenRecord) {
 		return nil, "", nil
 	}
 	return b, version, err

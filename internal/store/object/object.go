@@ -98,6 +98,15 @@ func (s withUnfinished) List(ctx context.Context, dir string) iter.Seq2[tier.Inf
 	return s.ListWithUnfinished(ctx, dir)
 }
 
+// AsFiles returns a view of a store as a file tool sees it, and reports whether the store is a
+// directory. Any other store keeps each name as one object, and is its own view.
+func AsFiles(store tier.Store) (files tier.Store, isDirectory bool) {
+	if dir, ok := store.(interface{ AsFiles() tier.Store }); ok {
+		return dir.AsFiles(), true
+	}
+	return store, false
+}
+
 // Ensure creates a small object unless one of that name exists.
 func Ensure(ctx context.Context, store tier.Store, name string, data []byte) error {
 	if err := store.Create(ctx, name, tier.Bytes(data)); !errors.Is(err, tier.ErrExists) {
