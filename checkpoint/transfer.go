@@ -111,6 +111,10 @@ func newNode(store tier.Store, spoolDir string, shared bool, t Transfer, log *sl
 	if s.fs == nil {
 		s.fs = vfs.OS{Shared: shared}
 	}
+	spoolDir, err := vfs.ExpandHome(spoolDir)
+	if err != nil {
+		return nil, fmt.Errorf("the spool: %w", err)
+	}
 	return &node{
 		seams: s, transfer: t, store: store, spoolDir: spoolDir, log: cmp.Or(log, slog.New(slog.DiscardHandler)),
 		up: object.NewMeter(t.Bandwidth), down: object.NewMeter(t.Bandwidth),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/units"
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 )
 
 // value is a flag that parses its own text.
@@ -101,7 +102,10 @@ func parsePath(text string) (string, error) {
 	if text == "-" || strings.Contains(text, "://") {
 		return "", errors.New("want a path on this machine, not a URL or a stream")
 	}
-	return parseName(text)
+	if _, err := parseName(text); err != nil {
+		return "", err
+	}
+	return vfs.ExpandHome(text)
 }
 
 // selection is the checkpoint that a flag such as --step chooses, or the latest.

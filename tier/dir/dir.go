@@ -27,11 +27,15 @@ type Options struct {
 // Open returns the store in the directory path. It touches nothing: the first
 // write makes the directory, and until then the store is empty. A relative
 // path is resolved now, so changing directory later does not move the store.
+// A path that starts with "~" is in a home directory, unless it exists as it is spelt.
 func Open(path string, opts Options) (tier.Store, error) {
 	if path == "" {
 		return nil, fmt.Errorf("%w: the directory's path is empty", tier.ErrUnusable)
 	}
-	root, err := filepath.Abs(path)
+	root, err := vfs.ExpandHome(path)
+	if err == nil {
+		root, err = filepath.Abs(root)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: resolve %q: %w", tier.ErrUnusable, path, err)
 	}

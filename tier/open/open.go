@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -28,7 +29,7 @@ type Options struct {
 
 // URL returns the store at location, which is a path, a file:// URL, or one of
 // the URLs that [azure.Open] takes. Anything else that looks like a URL is an
-// error, never a directory.
+// error, never a new directory.
 func URL(ctx context.Context, location string) (tier.Store, error) {
 	return With(ctx, location, Options{})
 }
@@ -51,6 +52,8 @@ var (
 	// A scheme has two letters or more: one is a Windows drive.
 	schemePrefix = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+._-]+):[/\\]`)
 	drivePrefix  = regexp.MustCompile(`^/[a-zA-Z]:(/|$)`)
+	// nearURL matches a URL that has lost its slashes, its colon or its scheme. A directory may have such a name too.
+	nearURL = regexp.MustCompile(`(?i)^((az|abfss?|wasbs?|https?|file|s3|gs)(:|//)|(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\]):\d+(/|$)|[^/]+:\d+/devstoreaccount1(/|$))`)
 	// strayAzure matches a mangled URL, a SAS or a connection string.
 	strayAzure = regexp.MustCompile(`(?i)^[^/]*\.(blob|dfs)\.(core|storage)\.|://|[?&]sig=|\b(AccountKey|AccountName|SharedAccessSignature|UseDevelopmentStorage|DefaultEndpointsProtocol)=`)
 )
@@ -66,6 +69,9 @@ func localPath(location string, windows bool) (string, error) {
 	if match == nil {
 		if strayAzure.MatchString(bare) && !drivePrefix.MatchString("/"+bare) {
 			return "", errors.New("the store's location looks like part of a URL or a connection string: " + forms)
+		}
+		if _, err := os.Stat(location); err != nil && nearURL.MatchString(bare) {
+			return "", errors.New("the store's location looks like a mistyped URL: " + forms + ". For a new directory of that name, put ./ before it")
 		}
 		return location, nil
 	}

@@ -2,7 +2,9 @@ package open
 
 import (
 	"io"
+	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -40,6 +42,13 @@ func TestLocalPath(t *testing.T) {
 		{location: "acct.blob.core.windows.net/ckpt", err: "part of a URL"},
 		{location: "ckpt/run?sv=1&sig=SECRET", err: "part of a URL"},
 		{location: "AccountName=a;AccountKey=SECRET", err: "connection string"},
+		{location: "az:ckpt/x", err: "mistyped URL"},
+		{location: "AZ//ckpt/x", err: "mistyped URL"},
+		{location: "s3:bucket", err: "mistyped URL"},
+		{location: "127.0.0.1:10000/acct/ckpt", err: "mistyped URL"},
+		{location: "azurite:10000/devstoreaccount1/ckpt", err: "mistyped URL"},
+		{location: "./az:ckpt/x", path: "./az:ckpt/x"},
+		{location: "step:10000/x", path: "step:10000/x"},
 		{location: "file://", err: "malformed"},
 		{location: "file:///mnt?shared=1", err: "no parameters"},
 		{location: "file://mnt/run", err: "three slashes"},
@@ -89,6 +98,28 @@ func TestSpellingsOfOneStore(t *testing.T) {
 		}
 		if got, err := io.ReadAll(r); err != nil || string(got) != "data" || r.Close() != nil {
 			t.Errorf("%s holds %q, %v", reader, got, err)
+		}
+	}
+}
+
+func TestAnExistingDirectoryIsTakenAsItIsSpelt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a name cannot have a colon there")
+	}
+	home, work := t.TempDir(), t.TempDir()
+	t.Setenv("HOME", home)
+	t.Chdir(work)
+	for _, made := range []string{"~/old", "az:ckpt/old"} {
+		if err := os.MkdirAll(made, 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for location, want := range map[string]string{
+		"~": work + "/~", "~/new": home + "/new", "~/old": work + "/~/old", "az:ckpt/old": work + "/az:ckpt/old",
+		"~no-such-user/run": work + "/~no-such-user/run", "a/~/b": work + "/a/~/b",
+	} {
+		if store, err := URL(t.Context(), location); err != nil || store.String() != want {
+			t.Errorf("%q gives %v, %v; want %s", location, store, err, want)
 		}
 	}
 }
