@@ -36,6 +36,11 @@ type Checkpoint struct {
 	StoredBytes int64 // what it added to the store, after compression and borrowing
 	Borrows     []ID  // the older saves that hold some of its chunks
 
+	// Origin is empty unless the checkpoint is a copy. It is then "<run>/<id>": the UUID of the run
+	// that saved the original, and its id there. CopiedFrom is the store that the copy was taken from.
+	// That is not known after a [Repair], or of the first release's copies.
+	Origin, CopiedFrom string
+
 	Metrics map[string]float64
 	// Pins and Tags keep the checkpoint from being pruned or removed. A [Snapshot] that is
 	// loading from it shows as a pin whose name starts with "reader-".
@@ -67,6 +72,7 @@ func describe(row *catalog.Row) Checkpoint {
 		Status: StatusOK, Damage: row.Damage, Class: cmp.Or(row.Class, tier.Hot), Bytes: row.Bytes, StoredBytes: row.Stored,
 		Metrics: catalog.ConvertMetrics[float64](row.Metrics), Pins: liveMarks(row.Pins), Tags: liveMarks(row.Tags),
 		DifferingReplicas: slices.Clone(row.DifferingReplicas), NaN: slices.Clone(row.NaN), NaNCount: row.NaNCount,
+		Origin: row.Origin, CopiedFrom: row.From,
 	}
 	for _, b := range row.Borrows {
 		c.Borrows = append(c.Borrows, ID(b.Save))

@@ -34,6 +34,10 @@ type CopyOptions struct {
 // are known to have come after its original. If a call is interrupted, the same call again
 // carries on where it stopped.
 //
+// The copies that were made before get the pins, tags and metrics that their originals have
+// now, and lose none. Those whose originals have been rolled back are rejected. The logger is
+// warned if this run has only checkpoints of unrelated runs, since one policy then prunes them all.
+//
 // Between Blob accounts the service moves the bytes, without verifying them, if it can be
 // authorised to read the other run. Otherwise they pass through this process and are
 // verified. This run's [Transfer] settings apply, including its bandwidth cap.
@@ -52,6 +56,10 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 	if err != nil {
 		return nil, err
 	}
+	c := copier{to: r, src: src, from: catalog.Source{Catalog: from, Store: src.store.String()}, uploader: r.uploader(0, 1), force: opts.Force}
+	if err := c.checkSameHistory(ctx, to, rows); err != nil {
+		return nil, err
+	}
 	have := undamagedOrigins(to)
 	rows = slices.DeleteFunc(rows, func(row catalog.Row) bool { return have[from.Origin(&row)] })
 	if len(rows) > 0 && !opts.Force {
@@ -61,8 +69,10 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 				ErrProtected, newest.Step, own.ID, own.Step)
 		}
 	}
+	if len(rows) > 0 && to.Unrelated(from) {
+		r.log.Warn("the destination has checkpoints of an unrelated run; a store is one run, so a prune may remove all of either: give each run a store of its own")
+	}
 
-	c := copier{to: r, src: src, from: from, uploader: r.uploader(0, 1), force: opts.Force}
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	c.uploader.Sent = progress.Add
 	for i := range rows {
@@ -79,7 +89,7 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 		}
 		copies = append(copies, made)
 	}
-	return copies, nil
+	return copies, c.mirror(ctx)
 }
 
 // undamagedOrigins returns the origins of the checkpoints that need not be copied again.
@@ -96,7 +106,7 @@ func undamagedOrigins(cat *catalog.Catalog) map[string]bool {
 // copier is the state of one call to CopyFrom.
 type copier struct {
 	to, src  *Run
-	from     *catalog.Catalog // that of src
+	from     catalog.Source // the catalog of src
 	uploader *upload.Uploader
 	force    bool
 	// streaming says that the service has shown that it cannot move the bytes itself, so
@@ -106,7 +116,7 @@ type copier struct {
 
 // copy copies one checkpoint, and pins the original meanwhile if it can.
 func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error) {
-	s, err := c.src.open(ctx, c.from, row)
+	s, err := c.src.open(ctx, c.from.Catalog, row)
 	if err != nil {
 		return Checkpoint{}, err
 	}
@@ -126,7 +136,9 @@ func (c *copier) copy(ctx context.Context, row *catalog.Row) (Checkpoint, error)
 			}
 			return nil
 		},
-		also: func(cat *catalog.Catalog, id format.ID) { cat.Inherit(id, c.from, row, time.Now()) },
+		also: func(cat *catalog.Catalog, id format.ID) {
+			cat.Inherit(id, c.from, row, time.Now())
+		},
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
-	"github.com/cairnckpt/cairn/internal/job/pulse"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -33,7 +32,9 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	if err != nil {
 		return Drained{}, err
 	}
-	r.warnIfLive(ctx, cat)
+	if r.seemsLive(ctx, cat) { // A node that is being drained may be about to go, so there is no time to be sure.
+		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
+	}
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	s := salvage.Salvager{
 		Group:    group.Group{Store: r.store, Term: cat.Term(), World: 1},
@@ -70,14 +71,10 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	return result, err
 }
 
-// warnIfLive does not wait to be sure, since a node that is being drained may be about to go.
-func (r *Run) warnIfLive(ctx context.Context, cat *catalog.Catalog) {
-	if !cat.Busy() {
-		return
-	}
-	if survey, err := pulse.Glance(ctx, group.LastLaunch(r.store, cat)); err == nil && survey.Job() == pulse.Live {
-		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
-	}
+// seemsLive reports whether the catalog's job is alive, or has only just died.
+func (r *Run) seemsLive(ctx context.Context, cat *catalog.Catalog) bool {
+	liveness, err := glance(ctx, r.store, cat)
+	return err == nil && liveness == LivenessLive
 }
 
 func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {

@@ -79,6 +79,7 @@ func describePlan(plan upkeep.Plan) PrunePlan {
 		result.Warnings = append(result.Warnings, "this store does not track last access, so readers with read-only credentials cannot be seen")
 	}
 	result.Warnings = append(result.Warnings, upkeep.UnknownMetrics(plan.Policy, plan.Rows)...)
+	result.Warnings = append(result.Warnings, plan.EmptiedRuns()...)
 	return result
 }
 

@@ -174,15 +174,20 @@ func (r *Run) addLiveness(ctx context.Context, cat *catalog.Catalog, status *Job
 	if err != nil {
 		return err
 	}
-	status.Liveness = Liveness(survey.Job())
+	status.Liveness = jobLiveness(survey)
 	for rank := range status.Ranks {
 		liveness, silence := survey.Rank(rank)
 		status.Ranks[rank].Liveness, status.Ranks[rank].Silence = Liveness(liveness), silence
 	}
-	if !slices.ContainsFunc(status.Ranks, func(r RankStatus) bool { return r.Liveness != LivenessClosed }) {
-		status.Liveness = LivenessClosed
-	}
 	return nil
+}
+
+// jobLiveness is for a job whose catalog does not say that it has closed.
+func jobLiveness(survey pulse.Survey) Liveness {
+	if survey.AllLeft() {
+		return LivenessClosed
+	}
+	return Liveness(survey.Job())
 }
 
 // rankStatuses reads each rank's seat and last error. Stored has the sizes of the pending

@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +24,9 @@ func (a *app) copy() *cobra.Command {
 		Long: `Copy one checkpoint, by default the latest, or all that DST lacks. A copy keeps its
 step, metrics, pins and tags, and restores without SRC. If it is interrupted, run
 it again to resume.
+
+Earlier copies get the pins, tags and metrics that their originals have now, and
+are rejected if those were rolled back. Nothing is removed from DST.
 
 A copy becomes DST's latest, unless DST has checkpoints known to be later. To
 put it in place of a sound one that DST's own job saved takes --force.
@@ -45,6 +50,10 @@ machine, and are verified on the way.`,
 		if src.store.String() == dst.store.String() {
 			return usagef("SRC and DST are the same store")
 		}
+		before, err := dst.List(ctx)
+		if err != nil {
+			return err
+		}
 		copies, err := dst.CopyFrom(ctx, src.Run, what)
 		if err != nil && len(copies) == 0 {
 			return err
@@ -52,13 +61,20 @@ machine, and are verified on the way.`,
 		if len(copies) > 0 {
 			a.noteStepBack(ctx, dst, copies[len(copies)-1])
 		}
+		updated := updatedSince(ctx, dst, before)
 		return errors.Join(err, report(a, convertAll(copies, newCheckpointJSON), func(p *page) {
-			if len(copies) == 0 {
+			if len(copies)+len(updated) == 0 {
 				p.line("Nothing to copy: %s is up to date.", dst.store)
-				return
 			}
-			p.line("Copied %s to %s:", count(len(copies), "checkpoint"), dst.store)
-			p.table(checkpointTable(copies))
+			if len(copies) > 0 {
+				p.line("Copied %s to %s:", count(len(copies), "checkpoint"), dst.store)
+				p.table(checkpointTable(copies))
+			}
+			if len(updated) > 0 {
+				p.gap()
+				p.line("Updated %s in %s:", count(len(updated), "earlier checkpoint"), dst.store)
+				p.table(checkpointTable(updated))
+			}
 		}))
 	})
 	cmd.Flags().BoolVar(&what.All, "all", false, "copy every checkpoint whose status is ok and that DST lacks")
@@ -66,4 +82,15 @@ machine, and are verified on the way.`,
 	addUploadFlags(cmd, &to.Transfer, &what.Force)
 	addReadOnlyFlag(cmd, &from)
 	return cmd
+}
+
+// updatedSince returns the checkpoints whose status, marks or metrics are no longer as they were.
+func updatedSince(ctx context.Context, r run, before []checkpoint.Checkpoint) []checkpoint.Checkpoint {
+	state := func(c checkpoint.Checkpoint) string { return fmt.Sprint(c.Status, c.Pins, c.Tags, c.Metrics) }
+	was := map[checkpoint.ID]string{}
+	for _, c := range before {
+		was[c.ID] = state(c)
+	}
+	after, _ := r.List(ctx) // The report is not worth failing for.
+	return slices.DeleteFunc(after, func(c checkpoint.Checkpoint) bool { return was[c.ID] == "" || was[c.ID] == state(c) })
 }

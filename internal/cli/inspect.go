@@ -112,6 +112,8 @@ func checkpointFields(c checkpoint.Checkpoint) *table {
 		{"Tier", coldTier(c)},
 		{"Size", units.FormatBytes(c.Bytes) + ", stored in " + units.FormatBytes(c.StoredBytes)},
 		{"Borrows from", strings.Join(convertAll(c.Borrows, checkpoint.ID.String), ", ")},
+		{"Copy of", c.Origin},
+		{"Copied from", c.CopiedFrom},
 		{"Replicas differ", strings.Join(c.DifferingReplicas, ", ")},
 		{"NaN in", nanList(c)},
 		{"Pins", markList(c.Pins)},

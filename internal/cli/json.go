@@ -33,6 +33,9 @@ type checkpointJSON struct {
 	DifferingReplicas []string `json:"differing_replicas"`
 	NaN               []string `json:"nan"`
 	NaNCount          int      `json:"nan_count"`
+
+	Origin     string `json:"origin"`
+	CopiedFrom string `json:"copied_from"`
 }
 
 func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
@@ -47,6 +50,7 @@ func newCheckpointJSON(c checkpoint.Checkpoint) checkpointJSON {
 		Tier: c.Class, World: c.World, Borrows: nonNilSlice(c.Borrows), Metrics: metrics,
 		Pins: convertAll(c.Pins, newMarkJSON), Tags: convertAll(c.Tags, newMarkJSON),
 		DifferingReplicas: nonNilSlice(c.DifferingReplicas), NaN: nonNilSlice(c.NaN), NaNCount: c.NaNCount,
+		Origin: c.Origin, CopiedFrom: c.CopiedFrom,
 	}
 }
 

@@ -61,13 +61,22 @@ func metricList(metrics map[string]float64) string {
 
 // checkpointTable is the listing that ls prints.
 func checkpointTable(checkpoints []checkpoint.Checkpoint) *table {
-	t := newTable("ID", ">STEP", ">COMMITTED", ">RANKS", ">SIZE", ">STORED", "STATUS", "NAN", "TIER", "PINS", "TAGS", "METRICS")
+	t := newTable("ID", ">STEP", ">COMMITTED", ">RANKS", ">SIZE", ">STORED", "STATUS", "NAN", "TIER", "PINS", "TAGS", "ORIGIN", "METRICS")
 	for _, c := range checkpoints {
 		t.add(c.ID.String(), decimal(c.Step), age(c.Committed), decimal(c.World),
 			units.FormatBytes(c.Bytes), units.FormatBytes(c.StoredBytes),
-			string(c.Status), nanCount(c), coldTier(c), markList(c.Pins), markList(c.Tags), metricList(c.Metrics))
+			string(c.Status), nanCount(c), coldTier(c), markList(c.Pins), markList(c.Tags), shortOrigin(c), metricList(c.Metrics))
 	}
 	return t
+}
+
+// shortOrigin returns enough of a copy's origin to tell runs apart, or "" if it is no copy.
+func shortOrigin(c checkpoint.Checkpoint) string {
+	run, id, isCopy := strings.Cut(c.Origin, "/")
+	if !isCopy {
+		return ""
+	}
+	return fmt.Sprintf("%.8s/%s", run, id)
 }
 
 // nanCount says how many tensors hold NaN, or is "" if none does.

@@ -17,11 +17,7 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		path, err := s.begin(ctx, name)
 		if err == nil {
-			err = s.removeObject(path)
-			if !s.asFiles {
-				err = errors.Join(err, s.removeRecord(path+recordSuffix))
-			}
-			err = wrapError("remove", name, err)
+			err = wrapError("remove", name, s.remove(path))
 		}
 		errs = append(errs, err)
 		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
@@ -29,6 +25,18 @@ func (s *Store) Remove(ctx context.Context, names ...string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// remove removes the record at path, or else the object. A file beside a record of its name is
+// not one that the store wrote.
+func (s *Store) remove(path string) error {
+	if s.asFiles {
+		return s.removeObject(path)
+	}
+	if found, err := s.removeRecord(path + recordSuffix); found || err != nil {
+		return err
+	}
+	return s.removeObject(path)
 }
 
 // removeObject removes a file, or a directory that has only temporary entries.
@@ -45,17 +53,17 @@ func (s *Store) removeObject(path string) error {
 	return err
 }
 
-func (s *Store) removeRecord(dir string) error {
-	err := s.touch(dir)
+func (s *Store) removeRecord(dir string) (found bool, err error) {
+	err = s.touch(dir)
 	if isNotDir(err) {
 		_, err = lookup(s, dir, s.fs.ReadDir)
 	} else if err == nil {
-		return s.discard(dir)
+		return true, s.discard(dir)
 	}
 	if isGone(err) || errors.Is(err, tier.ErrNotFound) {
-		return nil
+		return false, nil
 	}
-	return err
+	return false, err
 }
 
 // sweep removes the temporary entries of dir. It cannot tell whether their writers

@@ -59,8 +59,8 @@ func (s Survey) Job() Liveness {
 	return job
 }
 
-// allLeft reports whether every rank has said that it is gone.
-func (s Survey) allLeft() bool {
+// AllLeft reports whether every rank has said that it is gone.
+func (s Survey) AllLeft() bool {
 	for rank := range s.world {
 		if s.beats[rank].State != group.Left {
 			return false
@@ -105,7 +105,7 @@ func Inspect(ctx context.Context, g group.Group, log *slog.Logger) (Survey, erro
 	s, err := Glance(ctx, g)
 	deadline, limited := ctx.Deadline()
 	hurried := limited && time.Until(deadline) < deadAfter+renewEvery
-	if err != nil || hurried || !s.now.IsZero() || len(s.beats) == 0 || s.allLeft() {
+	if err != nil || hurried || !s.now.IsZero() || len(s.beats) == 0 || s.AllLeft() {
 		return s, err
 	}
 	alive, err := watch(ctx, g, s.beats, deadAfter, log)
@@ -135,7 +135,7 @@ func Confirm(ctx context.Context, g group.Group, log *slog.Logger) (Liveness, er
 	switch {
 	case err != nil || !g.Term.Signed():
 		return Unknown, err
-	case s.allLeft():
+	case s.AllLeft():
 		return Dead, nil
 	}
 	alive, err := watch(ctx, g, s.beats, max(s.untilDead(), comeback/2), log)

@@ -1,7 +1,9 @@
 package upkeep
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -98,6 +100,23 @@ func UnknownMetrics(policy retention.Policy, rows []catalog.Row) (warnings []str
 		}
 		if len(rows) > 0 && !slices.ContainsFunc(rows, scored) {
 			warnings = append(warnings, fmt.Sprintf("no checkpoint has the metric %q; unless an evaluator is to add it, check its name, or Best will not keep the best", rule.Metric))
+		}
+	}
+	return warnings
+}
+
+// EmptiedRuns has a warning for each run of which the plan removes every copy, if the store has
+// copies of several.
+func (p *Plan) EmptiedRuns() (warnings []string) {
+	kept, from := map[string]bool{}, map[string]string{}
+	for i, d := range p.Decisions {
+		if run := p.Rows[i].OriginRun(); run != "" {
+			kept[run], from[run] = kept[run] || d.Keep, cmp.Or(p.Rows[i].From, "the run "+run)
+		}
+	}
+	for _, run := range slices.Sorted(maps.Keys(kept)) {
+		if len(kept) > 1 && !kept[run] {
+			warnings = append(warnings, fmt.Sprintf("the store has copies of several runs, and the policy keeps none of those from %s", from[run]))
 		}
 	}
 	return warnings

@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -38,6 +39,10 @@ type Catalog struct {
 	// Tainted lists the saves in whose objects damage was found. Nothing may borrow
 	// from them again.
 	Tainted []format.ID `json:"tainted,omitempty"`
+
+	// Undone has the saves that the last few rollbacks went back past. It outlives their rows,
+	// so that a backup can be told.
+	Undone []Span `json:"undone,omitempty"`
 
 	Policy retention.Policy `json:"policy,omitzero"`
 	Rows   []Row            `json:"rows"` // the checkpoints, oldest first
@@ -194,6 +199,15 @@ func (c *Catalog) CheckName(name string) error {
 		return nil
 	}
 	return fmt.Errorf("%w: it is named %q, and this job's RunName is %q; give each run a store of its own", fault.ErrOtherRun, c.Name, name)
+}
+
+// CheckUnmarked gives [fault.ErrProtected] if any checkpoint is pinned or tagged.
+func (c *Catalog) CheckUnmarked(now time.Time) error {
+	if row := c.Newest(func(r *Row) bool { return len(r.askedMarks(now)) > 0 }); row != nil {
+		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; to delete such checkpoints too, say so (--pinned)",
+			fault.ErrProtected, row.ID, row.Step, row.askedMarks(now))
+	}
+	return nil
 }
 
 // Need is what the listed checkpoints need of one save's objects.

@@ -5,6 +5,7 @@ package catalog
 // file orders them by their origins.
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -108,4 +109,85 @@ func (c *Catalog) Displaced(from *Catalog, original *Row) *Row {
 func (c *Catalog) related(origin string) bool {
 	run, _ := splitOrigin(origin)
 	return run == c.Run.String() || slices.ContainsFunc(c.Rows, func(r Row) bool { return strings.HasPrefix(r.Origin, run+"/") })
+}
+
+// Unrelated reports whether the catalog has checkpoints, and none of them is of a run that the
+// other catalog knows.
+func (c *Catalog) Unrelated(other *Catalog) bool {
+	return len(c.Rows) > 0 && !slices.ContainsFunc(c.Rows, func(r Row) bool { return other.related(c.Origin(&r)) })
+}
+
+// OriginRun returns the run in which a copy's original was saved, or "" if the row is no copy.
+func (r *Row) OriginRun() string {
+	run, _ := splitOrigin(r.Origin)
+	return run
+}
+
+// byOrigin returns the last row of each origin.
+func (c *Catalog) byOrigin() map[string]*Row {
+	rows := make(map[string]*Row, len(c.Rows))
+	for i := range c.Rows {
+		rows[c.Origin(&c.Rows[i])] = &c.Rows[i]
+	}
+	return rows
+}
+
+// Span is the saves of one run that come after an id, up to and including another.
+type Span struct {
+	Run     string    `json:"run"`
+	After   format.ID `json:"after"`
+	Through format.ID `json:"through"`
+}
+
+// spansAfter returns the origins that are known to have come after a row, so far.
+func (c *Catalog) spansAfter(row *Row) (spans []Span) {
+	last := map[string]format.ID{c.Run.String(): c.Floor}
+	for i := c.index(row.ID) + 1; i < len(c.Rows); i++ {
+		if run, id := splitOrigin(c.Origin(&c.Rows[i])); id.After(last[run]) {
+			last[run] = id
+		}
+	}
+	later := c.successorsOfRow(row)
+	for _, run := range slices.Sorted(maps.Keys(later)) {
+		if last[run].After(later[run]) {
+			spans = append(spans, Span{run, later[run], last[run]})
+		}
+	}
+	return spans
+}
+
+// Source is a catalog from which checkpoints are copied, and the store that has it.
+type Source struct {
+	*Catalog
+	Store string
+}
+
+// rolledBack reports whether the source has rolled back a checkpoint of another catalog. Original
+// is the source's row of the same origin, or nil.
+func (s Source) rolledBack(c *Catalog, row, original *Row) bool {
+	if original != nil {
+		return original.Rejected
+	}
+	// With no original to compare, only the store shows that the row is not that of a fork.
+	run, id := splitOrigin(c.Origin(row))
+	return (row.From == "" || row.From == s.Store) &&
+		slices.ContainsFunc(s.Undone, func(span Span) bool { return span.Run == run && id.After(span.After) && !id.After(span.Through) })
+}
+
+// LatestRolledBack reports whether the source has rolled back this catalog's latest checkpoint.
+func (c *Catalog) LatestRolledBack(from Source) bool {
+	latest := c.Latest()
+	return latest != nil && from.rolledBack(c, latest, from.byOrigin()[c.Origin(latest)])
+}
+
+// RolledBackCopies returns the copies that are not rejected, although their originals have been
+// rolled back.
+func (c *Catalog) RolledBackCopies(from Source) (ids []format.ID) {
+	originals := from.byOrigin()
+	for i := range c.Rows {
+		if row := &c.Rows[i]; row.Origin != "" && !row.Rejected && from.rolledBack(c, row, originals[row.Origin]) {
+			ids = append(ids, row.ID)
+		}
+	}
+	return ids
 }

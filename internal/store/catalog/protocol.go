@@ -274,13 +274,19 @@ func (c *Catalog) moveBefore(id format.ID, later successors) {
 
 // Inherit gives a copy that has just committed the metrics, the marks and the place in
 // the order that its original has in the catalog from which it was copied.
-func (c *Catalog) Inherit(id format.ID, from *Catalog, original *Row, now time.Time) {
+func (c *Catalog) Inherit(id format.ID, from Source, original *Row, now time.Time) {
 	row := c.Row(id)
 	if row == nil {
 		return
 	}
+	row.From = from.Store
 	row.Metrics = original.Metrics
 	row.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m Mark) bool { return IsReaderPin(m.Name) })
+	c.inheritTags(id, from, original, now)
+	c.moveBefore(id, from.successorsOfRow(original))
+}
+
+func (c *Catalog) inheritTags(id format.ID, from Source, original *Row, now time.Time) {
 	for _, tag := range original.Tags.Live(now) {
 		// The original could hold these marks, so their errors are of no interest.
 		holder := c.Newest(func(r *Row) bool { return r.Tags.Has(tag.Name) })
@@ -289,10 +295,42 @@ func (c *Catalog) Inherit(id format.ID, from *Catalog, original *Row, now time.T
 		} else {
 			// The tag protects a checkpoint of an unrelated run, and stays there. The
 			// copy is protected by a pin of the same name.
-			_ = row.Pins.set(tag, now)
+			_ = c.Pin(id, tag, now)
 		}
 	}
-	c.moveBefore(id, from.successorsOfRow(original))
+}
+
+// Mirror gives earlier copies the pins, tags and metrics that their originals have now, and
+// rejects those whose originals have been rolled back, which takes a generation of the launch.
+//
+// It takes no mark off a copy, except to move a tag. A backup is where the marks survive if the
+// original's catalog is lost.
+func (c *Catalog) Mirror(from Source, launch Launch, how Takeover, now time.Time) error {
+	originals := from.byOrigin()
+	for i := range c.Rows {
+		id, original := c.Rows[i].ID, originals[c.Rows[i].Origin]
+		if original == nil {
+			continue
+		}
+		_ = c.SetMetrics(id, ConvertMetrics[float64](original.Metrics)) // A copy that has too many keeps its own.
+		for _, pin := range original.Pins.Live(now).Without(RepairPin) {
+			if !IsReaderPin(pin.Name) {
+				_ = c.Pin(id, pin, now) // The same goes for pins.
+			}
+		}
+		c.inheritTags(id, from, original, now)
+	}
+	rejected := c.RolledBackCopies(from)
+	if len(rejected) == 0 {
+		return nil
+	}
+	for _, id := range rejected {
+		c.Row(id).Rejected = true
+	}
+	if err := c.BeginTool(launch, how); err != nil {
+		return err
+	}
+	return c.Close(c.Term())
 }
 
 // Abandoning
@@ -365,6 +403,10 @@ func (c *Catalog) Rollback(launch Launch, id format.ID) error {
 	}
 	if err := row.CheckRestorable(); err != nil {
 		return err
+	}
+	const mostSpans = 32
+	for _, span := range c.spansAfter(row) {
+		c.Undone = appendKeepingLast(c.Undone, mostSpans, span)
 	}
 	for i := c.index(id) + 1; i < len(c.Rows); i++ {
 		c.Rows[i].Rejected = true
@@ -558,15 +600,13 @@ func (c *Catalog) SetPolicy(policy retention.Policy) {
 
 // Remove unlists one checkpoint at an operator's request. It gives [fault.ErrProtected]
 // for one that is pinned or tagged, and for the latest. The newest good checkpoint counts
-// as the latest even while it is archived, and so does a run's only checkpoint. Nobody asked
-// for a pin that is [Mark.ForUnloaded], so that one does not stand in the way.
+// as the latest even while it is archived, and so does a run's only checkpoint.
 func (c *Catalog) Remove(save format.Location, now time.Time) error {
 	row := c.Row(save.ID)
 	if row == nil || c.Run != save.Run {
 		return nil
 	}
-	marks := slices.Concat(slices.DeleteFunc(row.Pins.Live(now), Mark.ForUnloaded), row.Tags.Live(now)).names()
-	if len(marks) > 0 {
+	if marks := row.askedMarks(now); len(marks) > 0 {
 		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; unpin or untag it first", fault.ErrProtected, row.ID, row.Step, marks)
 	}
 	if row == c.Latest() || row == c.Newest((*Row).Good) || len(c.Rows) == 1 {
@@ -574,6 +614,25 @@ func (c *Catalog) Remove(save format.Location, now time.Time) error {
 	}
 	c.unlist(map[format.ID]bool{row.ID: true})
 	return nil
+}
+
+// Empty unlists every checkpoint and abandons every save, which makes garbage of all the run's
+// objects. Unless evenMarked is set, it gives [fault.ErrProtected] if one is pinned or tagged.
+func (c *Catalog) Empty(launch Launch, how Takeover, evenMarked bool, now time.Time) error {
+	if c.Launch.Token == launch.Token {
+		return nil
+	}
+	if err := c.checkTakeover(how); err != nil {
+		return err
+	}
+	if c.Launch.Tool && c.Phase != Closed && !how.Force {
+		return fmt.Errorf("%w: an import or a copy into it is under way, or was interrupted; to delete it all the same, force this (--force)", fault.ErrBusy)
+	}
+	if err := c.CheckUnmarked(now); err != nil && !evenMarked {
+		return err
+	}
+	c.Rows, c.Tainted = nil, nil
+	return c.Reset(launch)
 }
 
 // Prune carries out a policy's decisions: it unlists some checkpoints, and begins to move

@@ -197,7 +197,7 @@ func (s *script) changeRow(c *Catalog, id format.ID, a arguments) error {
 	switch a[0] {
 	case "inherit": // from a run in which the original has the given marks
 		original := Row{ID: id, Pins: Marks{{Name: a.option("pin")}, {Name: ReaderPin + "1"}}, Tags: Marks{{Name: a.option("tag")}}}
-		c.Inherit(id, &Catalog{Run: otherRun(), Rows: []Row{original}}, &original, s.now)
+		c.Inherit(id, Source{Catalog: &Catalog{Run: otherRun(), Rows: []Row{original}}}, &original, s.now)
 	case "unloaded":
 		c.PinUnloaded(id, s.now.Add(time.Hour), s.now)
 	case "damage":

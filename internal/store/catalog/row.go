@@ -22,6 +22,7 @@ type Row struct {
 	Metrics   map[string]Metric `json:"metrics,omitempty"`
 	Borrows   []Borrow          `json:"borrows,omitempty"`
 	Origin    string            `json:"origin,omitempty"` // set for a copy: see [Catalog.Origin]
+	From      string            `json:"from,omitempty"`   // the store from which it was copied, if that is known
 
 	// DifferingReplicas names some tensors whose replicas were seen to differ.
 	DifferingReplicas []string `json:"differing_replicas,omitempty"`
@@ -108,6 +109,12 @@ func (r *Row) Saves() []format.ID {
 // Protectors returns the names of the row's live pins and tags.
 func (r *Row) Protectors(now time.Time) []string {
 	return slices.Concat(r.Pins, r.Tags).Live(now).names()
+}
+
+// askedMarks is Protectors without a pin that is [Mark.ForUnloaded]. Nobody asked for that one,
+// so it does not stand in an operator's way.
+func (r *Row) askedMarks(now time.Time) []string {
+	return slices.Concat(slices.DeleteFunc(r.Pins.Live(now), Mark.ForUnloaded), r.Tags.Live(now)).names()
 }
 
 // Coldness ranks the access tiers, from 0 for hot to 3 for the archive. It is 0 for a
