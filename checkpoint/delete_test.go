@@ -176,7 +176,7 @@ func TestAJobThatJoinsDuringADeleteKeepsItsRun(t *testing.T) {
 		s.history(1, 1)
 		var m team
 		s.fail(nil, func(rank int, op memstore.Op) bool {
-			if rank < 0 && op.Kind == memstore.OpRemove && op.Name == "saves" && m.jobs == nil {
+			if rank < 0 && op.Kind == memstore.OpRemove && strings.HasPrefix(op.Name, "group/") && strings.Count(op.Name, "/") == 1 && m.jobs == nil {
 				m = s.launch(1)
 			}
 			return false

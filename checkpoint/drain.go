@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
+	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/run/salvage"
 	"github.com/cairnckpt/cairn/internal/run/upkeep"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -27,11 +28,36 @@ type Drained struct {
 //
 // Beside a live job it damages nothing, but a commit abandons the older saves that the job
 // was still to upload. So it logs a warning if the job seems to be alive, and goes ahead.
+//
+// The Spool may be one launch's folder in a spool. If it is some other directory that no job
+// has used, that is an error, unless it is empty or the store alone had a save to commit.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
-	cat, err := r.loadForDrain(ctx)
+	if r.spoolDir == "" {
+		return Drained{}, errors.New("draining needs a Spool")
+	}
+	root := spool.Root(r.spoolDir)
+	empty, noSpool := spool.Check(r.fs, root)
+	if noSpool != nil && !errors.Is(noSpool, spool.ErrNoSpool) {
+		return Drained{}, noSpool
+	}
+	cat, err := r.loadForWrite(ctx)
 	if err != nil {
 		return Drained{}, err
 	}
+	if cat.Generation == 0 {
+		return Drained{}, fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
+	}
+	result, err := r.drain(ctx, cat, spool.Open(r.fs, root, cat.Run, r.store.String()))
+	switch {
+	case noSpool != nil && len(result.Committed) == 0:
+		return result, errors.Join(err, noSpool)
+	case noSpool != nil || empty:
+		r.log.Warn("the directory is no spool that a job has used, so any saves on this node are elsewhere", "directory", root)
+	}
+	return result, err
+}
+
+func (r *Run) drain(ctx context.Context, cat *catalog.Catalog, from *spool.Spool) (Drained, error) {
 	if r.seemsLive(ctx, cat) { // A node that is being drained may be about to go, so there is no time to be sure.
 		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
 	}
@@ -39,7 +65,7 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	s := salvage.Salvager{
 		Group:    group.Group{Store: r.store, Term: cat.Term(), World: 1},
 		Catalog:  cat,
-		Spool:    r.spool(cat.Run),
+		Spool:    from,
 		Uploader: r.uploader(0, 1),
 		Logger:   r.log,
 		Command:  true,
@@ -56,12 +82,14 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	}
 	report, err := s.Run(ctx, first)
 	result := Drained{Shards: report.Shards, Waiting: report.Left}
-	if len(report.Committed) == 0 {
-		return result, err
+	if len(report.Committed) > 0 {
+		var loadErr error
+		if cat, loadErr = catalog.Load(ctx, r.store); loadErr != nil {
+			return result, errors.Join(err, loadErr)
+		}
 	}
-	cat, loadErr := catalog.Load(ctx, r.store)
-	if loadErr != nil {
-		return result, errors.Join(err, loadErr)
+	if err := from.MarkSettled(cat); err != nil {
+		r.log.Warn("the spool will go on showing some saves as undrained", "error", err)
 	}
 	for _, id := range report.Committed {
 		if row := cat.Row(id); row != nil {
@@ -75,20 +103,6 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 func (r *Run) seemsLive(ctx context.Context, cat *catalog.Catalog) bool {
 	liveness, err := glance(ctx, r.store, cat)
 	return err == nil && liveness == LivenessLive
-}
-
-func (r *Run) loadForDrain(ctx context.Context) (*catalog.Catalog, error) {
-	if r.spoolDir == "" {
-		return nil, errors.New("draining needs a Spool")
-	}
-	if _, err := r.fs.ReadDir(r.spoolDir); err != nil {
-		return nil, fmt.Errorf("read the spool: %w", err)
-	}
-	cat, err := r.loadForWrite(ctx)
-	if err == nil && cat.Generation == 0 {
-		err = fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
-	}
-	return cat, err
 }
 
 // DiscardOptions are the settings of [Run.Discard].

@@ -166,7 +166,7 @@ func TestARunThatIsResetFromACopyForgetsItsFuture(t *testing.T) {
 		m = s.launch(2).restore(1)
 		m.commit(2)
 		m.close()
-		if files := s.disks[0].Files(); len(files) != 1 {
+		if files := containing(s.disks[0].Files(), ".rank-"); len(files) != 1 {
 			s.Errorf("the spool holds %v", files)
 		}
 	})

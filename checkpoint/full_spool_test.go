@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"testing"
 	"time"
@@ -77,7 +78,7 @@ func TestAFullDiskCostsNoCheckpoint(t *testing.T) {
 			return m.each(func(job *checkpoint.Job) error { return second(s.saveOn(job, step, checkpoint.SaveOptions{})) })
 		}
 		s.is(save(2)[1], checkpoint.ErrNoSpace)
-		if files := s.disks[1].Files(); len(files) > 0 {
+		if files := containing(s.disks[1].Files(), ".rank-"); len(files) > 0 {
 			s.Errorf("left %v", files)
 		}
 		s.verify()
@@ -104,5 +105,54 @@ func TestAStreamIsNotRunTwiceOnAFullDisk(t *testing.T) {
 		queue := bytes.NewBuffer(make([]byte, 5000))
 		state := shard.State{"queue": shard.Stream(func(w io.Writer) error { return second(queue.WriteTo(w)) }, nil)}
 		s.is(second(m.jobs[0].Save(s.ctx, 2, state)), checkpoint.ErrNoSpace)
+	})
+}
+
+// beside returns another run, at a location of its own, whose jobs use the same nodes.
+func (s *site) beside(location string) *site {
+	other := newSite(s.T)
+	other.disks = s.disks
+	other.store.SetLocation(location)
+	return other
+}
+
+func TestOtherRunsCachesGiveWayAndTheirUndrainedSavesDoNot(t *testing.T) {
+	onSite(t, func(s *site) {
+		m := s.launch(1)
+		s.fail(errOutage, isUpload)
+		m.save(1)
+		m.crash()
+		s.heal()
+		s.disks[0].SetCapacity(s.disks[0].Usage() * 5 / 2)
+		for i := range 5 {
+			next := s.beside(fmt.Sprint("run ", i))
+			next.history(1, 1, 2)
+			next.wantSteps(1, 2)
+			s.disks[0].SetCapacity(s.disks[0].Usage() + 100)
+		}
+		s.launch(1).restore(1)
+	})
+}
+
+func TestAPrefetchMakesRoomToo(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1)
+		s.loseDisks()
+		s.beside("first").history(1, 1)
+		s.beside("second").history(1, 1)
+		s.disks[0].SetCapacity(s.disks[0].Usage() + 100)
+		s.ok(second(s.run(func(o *checkpoint.RunOptions) { o.Spool = testSpool }).Prefetch(s.ctx, checkpoint.Latest(), nil)))
+	})
+}
+
+func TestRunsThatAStoreHeldBeforeDoNotPileUp(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.beside("elsewhere").history(1, 1)
+		for range 3 {
+			s.beside("reused").history(1, 1)
+		}
+		if files := containing(s.disks[0].Files(), ".rank-"); len(files) != 2 {
+			s.Errorf("the spool holds %q", files)
+		}
 	})
 }

@@ -29,7 +29,7 @@ func TestTrainingGoesOnThroughAnOutage(t *testing.T) {
 			if stall := time.Since(start); stall > 50*time.Millisecond {
 				s.Fatalf("step %d stalled for %s", step, stall)
 			}
-			if files := s.disks[1].Files(); len(files) > 5 {
+			if files := containing(s.disks[1].Files(), ".rank-"); len(files) > 5 {
 				s.Fatalf("the spool holds %v", files)
 			}
 			time.Sleep(time.Second)

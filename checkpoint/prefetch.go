@@ -9,7 +9,7 @@ import (
 
 // Prefetch downloads a checkpoint into this node's spool, so that a job which
 // starts here restores it from the node's own disk. If ranks is not nil, only
-// the shards that it accepts are fetched.
+// the shards that it accepts are fetched. If the disk is full, other runs' caches give way.
 func (r *Run) Prefetch(ctx context.Context, which Selector, ranks func(rank int) bool) (Checkpoint, error) {
 	if r.spoolDir == "" {
 		return Checkpoint{}, errors.New("prefetching needs a Spool")
@@ -23,8 +23,11 @@ func (r *Run) Prefetch(ctx context.Context, which Selector, ranks func(rank int)
 	}
 	err = s.reader.acquire(ctx)
 	if err == nil {
-		progress := &fetch.Progress{Report: r.opts.OnProgress, Total: s.checkpoint.Bytes}
-		err = s.explain(ctx, s.fetcher.Prefetch(ctx, ranks, progress.Add))
+		for again := true; again; {
+			progress := &fetch.Progress{Report: r.opts.OnProgress, Total: s.checkpoint.Bytes}
+			err = s.explain(ctx, s.fetcher.Prefetch(ctx, ranks, progress.Add))
+			again = errors.Is(err, ErrNoSpace) && s.fetcher.Spool.Reclaim(s.checkpoint.Bytes)
+		}
 	}
 	return s.checkpoint, errors.Join(err, s.Close())
 }

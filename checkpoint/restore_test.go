@@ -34,7 +34,7 @@ func TestResumeAfterLosingEveryDisk(t *testing.T) {
 				if shards, old := s.objects(".shard"), s.objects("/1/"); len(shards) != 6 || len(old) != 0 {
 					s.Errorf("garbage is left: %v %v", shards, old)
 				}
-				if files := s.disks[0].Files(); spool != "" && (len(files) != 1 || !strings.Contains(files[0], "2-3")) {
+				if files := containing(s.disks[0].Files(), ".rank-"); spool != "" && (len(files) != 1 || !strings.Contains(files[0], "2-3")) {
 					s.Errorf("the spool holds %v, want the latest checkpoint alone", files)
 				}
 			})

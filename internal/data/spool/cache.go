@@ -29,6 +29,7 @@ func (s *Spool) OpenCache(x *format.Index, create bool) (*Cache, error) {
 		if err := vfs.MkdirAll(s.fs, filepath.Dir(path)); err != nil {
 			return nil, err
 		}
+		s.label(origin{})
 	}
 	f, err := s.fs.Open(path, mode)
 	if err != nil {

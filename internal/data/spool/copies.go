@@ -2,6 +2,7 @@ package spool
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
@@ -56,7 +57,11 @@ func (o *Owner) WriteCopy(ctx context.Context, feed *pack.Feed, buffers *pool.Po
 		cancel(nil)
 		close(ended)
 	}()
-	return o.write(ctx, o.FileOf(feed.ID, feed.Rank), copying, feed, buffers, retired)
+	err := o.write(ctx, o.FileOf(feed.ID, feed.Rank), copying, feed, buffers, retired)
+	if errors.Is(err, tier.ErrNoSpace) && ctx.Err() == nil { // The next try may then fit.
+		o.Reclaim(feed.Info.Size)
+	}
+	return err
 }
 
 // RemoveCopy deletes one of [Owner.Copies].

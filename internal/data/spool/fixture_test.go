@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
@@ -12,6 +13,7 @@ import (
 	"github.com/cairnckpt/cairn/internal/data/pack"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
+	"github.com/cairnckpt/cairn/internal/testkit/memfs"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -117,4 +119,9 @@ func allFiles(t *testing.T, s *Spool) []File {
 		files = append(files, d.files...)
 	}
 	return files
+}
+
+// unlabelled returns the paths of a disk's files, without the labels.
+func unlabelled(disk *memfs.FS) []string {
+	return slices.DeleteFunc(disk.Files(), func(path string) bool { return strings.Contains(path, labelPrefix) })
 }

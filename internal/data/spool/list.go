@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/format"
 )
@@ -18,12 +15,7 @@ func (s *Spool) origins() ([]origin, error) {
 	entries, err := s.fs.ReadDir(s.root)
 	var origins []origin
 	for _, e := range entries {
-		var o origin
-		if parts := strings.Split(e.Name(), "."); len(parts) == 3 {
-			o.launch, _ = uuid.Parse(parts[1]) // a name that is not Cairn's fails the next check
-			o.store = parts[2]
-		}
-		if s.dirPath(o) == filepath.Join(s.root, e.Name()) {
+		if run, o, ok := parseDir(e.Name()); ok && run == s.run {
 			origins = append(origins, o)
 		}
 	}
@@ -33,8 +25,11 @@ func (s *Spool) origins() ([]origin, error) {
 // directory is a listing of one directory, without the names that are not Cairn's.
 type directory struct {
 	origin
-	files  []File
-	floors []format.ID // see [Owner.NoteFloor]; there is seldom more than one
+	files   []File
+	entries []fs.DirEntry // one for each file
+	spares  []File        // the files that have a mark; some may have gone
+	labels  []string
+	floors  []format.ID // see [Owner.NoteFloor]; there is seldom more than one
 }
 
 // settled reports whether the directory's launch has seen a save settle.
@@ -55,9 +50,15 @@ func (s *Spool) readDir(o origin) (directory, error) {
 	for _, e := range entries {
 		if floor, ok := parseFloor(e.Name()); ok {
 			d.floors = append(d.floors, floor)
-		} else if f, ok := parseFile(e.Name()); ok && !e.IsDir() {
+		} else if strings.HasPrefix(e.Name(), labelPrefix) {
+			d.labels = append(d.labels, e.Name())
+		} else if f, ok := parseFile(strings.TrimSuffix(e.Name(), spareSuffix)); ok {
 			f.origin = o
-			d.files = append(d.files, f)
+			if strings.HasSuffix(e.Name(), spareSuffix) {
+				d.spares = append(d.spares, f)
+			} else if !e.IsDir() {
+				d.files, d.entries = append(d.files, f), append(d.entries, e)
+			}
 		}
 	}
 	return d, unlessMissing(err)

@@ -42,18 +42,37 @@ type File struct {
 // IsCopy reports whether the file was pulled from another node.
 func (f File) IsCopy() bool { return f.kind == copied }
 
-func (s *Spool) dirPath(o origin) string {
+func dirName(run uuid.UUID, o origin) string {
 	if o == (origin{}) {
-		return filepath.Join(s.root, s.run.String())
+		return run.String()
 	}
-	return filepath.Join(s.root, fmt.Sprintf("%s.%x.%s", s.run, o.launch[:], o.store))
+	return fmt.Sprintf("%s.%x.%s", run, o.launch[:], o.store)
 }
+
+// parseDir is the inverse of dirName.
+func parseDir(name string) (run uuid.UUID, o origin, ok bool) {
+	parts := strings.Split(name, ".")
+	run, _ = uuid.Parse(parts[0]) // A name that is not Cairn's fails the round trip.
+	if len(parts) == 3 {
+		o.launch, _ = uuid.Parse(parts[1])
+		o.store = parts[2]
+	}
+	return run, o, dirName(run, o) == name
+}
+
+func (s *Spool) dirPath(o origin) string { return filepath.Join(s.root, dirName(s.run, o)) }
 
 func (s *Spool) path(f File) string {
 	return filepath.Join(s.dirPath(f.origin), fmt.Sprintf("%s.rank-%d.%s", f.ID, f.Rank, f.kind))
 }
 
-const floorPrefix = "floor-"
+const (
+	floorPrefix = "floor-"
+	spareSuffix = ".spare"
+)
+
+// sparePath names the mark of a spare file, which is like that of a floor.
+func (s *Spool) sparePath(f File) string { return s.path(f) + spareSuffix }
 
 // floorPath names the mark of a floor. A mark is an empty directory, because making one takes
 // a single call and no file descriptor.

@@ -23,7 +23,8 @@ type Owner struct {
 	mu    sync.Mutex
 	files []File // its shards and its copies, oldest first
 
-	stopCopying atomic.Pointer[func()] // set while WriteCopy runs
+	floor       atomic.Pointer[format.ID] // the last that it has noted
+	stopCopying atomic.Pointer[func()]    // set while WriteCopy runs
 }
 
 // Own returns the owner for a rank of a generation that has just begun to run. It
@@ -37,7 +38,7 @@ func (s *Spool) Own(cat *catalog.Catalog, rank int) *Owner {
 	dirs, _ := s.list(everywhere) // a shard that is missed is swept after the next commit
 	for _, d := range dirs {
 		for _, f := range d.shards(latest.ID) {
-			if f.Rank == rank && f.kind == whole && o.inherits(f, d, cat) {
+			if f.Rank == rank && f.kind == whole && o.inherits(f, d, cat, cat.Generation) {
 				o.files = append(o.files, f)
 			}
 		}
@@ -86,7 +87,14 @@ func (o *Owner) makeDir() error {
 			return nil
 		}
 	}
-	return vfs.MkdirAll(o.fs, o.dirPath(o.own))
+	if err := vfs.MkdirAll(o.fs, o.dirPath(o.own)); err != nil {
+		return err
+	}
+	o.label(o.own)
+	if floor := o.floor.Load(); floor != nil { // The directory may have been cleaned away, with its mark.
+		_ = o.fs.Mkdir(o.floorPath(o.own, *floor)) // It is nearly always there.
+	}
+	return nil
 }
 
 // NoteFloor durably records that the launch has seen its catalog reach a floor, and then
@@ -102,6 +110,7 @@ func (o *Owner) NoteFloor(floor format.ID) error {
 	if err := o.fs.SyncDir(o.dirPath(o.own)); err != nil {
 		return err
 	}
+	o.floor.Store(&floor)
 	d, err := o.readDir(o.own)
 	for _, lower := range d.floors {
 		if floor.After(lower) {

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/format"
@@ -41,21 +42,21 @@ func (o *Owner) Hold(f File, v View) Hold {
 	return Reusable
 }
 
-// follows reports whether this job is a successor of a directory's launch: on the same store,
-// with that launch in its lineage, and not by way of a copy that the launch left behind.
-func (o *Owner) follows(d directory, cat *catalog.Catalog) bool {
-	return d.store == o.store && slices.ContainsFunc(cat.Ancestors, func(a catalog.Ancestor) bool {
-		return a.Token == d.launch && a.Generation < o.term.Generation && !d.passed(a.Floor)
+// follows reports whether the catalog's launch of a generation is a successor of a directory's: on
+// the same store, with that launch in its lineage, and not by way of a copy that the launch left behind.
+func (s *Spool) follows(d directory, cat *catalog.Catalog, generation int64) bool {
+	return d.store == s.store && slices.ContainsFunc(cat.Ancestors, func(a catalog.Ancestor) bool {
+		return a.Token == d.launch && a.Generation < generation && !d.passed(a.Floor)
 	})
 }
 
-// inherits reports whether a file of an earlier launch is this job's to delete.
+// inherits reports whether a file of an earlier launch is for that of a generation to delete.
 //
 // The first release did not record which store a file was for. Such a file is taken to be
 // this store's, unless the store already had a signed term by the file's generation.
-func (o *Owner) inherits(f File, in directory, cat *catalog.Catalog) bool {
+func (s *Spool) inherits(f File, in directory, cat *catalog.Catalog, generation int64) bool {
 	if f.origin != (origin{}) {
-		return o.follows(in, cat)
+		return s.follows(in, cat, generation)
 	}
 	return !slices.ContainsFunc(cat.Lineage(), func(t catalog.Term) bool { return t.Signed() && t.Generation <= f.ID.Generation })
 }
@@ -76,7 +77,7 @@ func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 			return Cached
 		}
 		return Useless
-	case o.inherits(f, in, v.Catalog):
+	case o.inherits(f, in, v.Catalog, o.term.Generation):
 		return holdOfInherited(f, v)
 	case f.store == o.store && v.Catalog.TooOldToKnow(f.ID.Generation):
 		return Cached // it is most likely this store's, on a node that was long out of use
@@ -102,8 +103,8 @@ func holdOfInherited(f File, v View) Hold {
 }
 
 // Sweep deletes the run's files whose hold is no stronger than the given one, and reports
-// whether it deleted any. It carries on past a failure. Unless the hold is Useless, it must
-// not run during a Write.
+// whether it deleted any. Of the shards that stay, it marks those that are spare. It carries on
+// past a failure. Unless the hold is Useless, it must not run during a Write.
 func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
 	freed := false
 	if hold >= Cached {
@@ -111,30 +112,50 @@ func (o *Owner) Sweep(v View, hold Hold) (bool, error) {
 	}
 	dirs, err := o.list(everywhere)
 	for _, d := range dirs {
-		left := len(d.files)
+		var left []File
 		for _, f := range d.files {
-			if o.holdOfAny(f, d, v) > hold {
-				continue
-			}
-			left--
-			if removeErr := o.remove(f); removeErr != nil {
+			if held := o.holdOfAny(f, d, v); held > hold {
+				left = append(left, f)
+				o.markIfSpare(f, d, v, held)
+			} else if removeErr := o.remove(f); removeErr != nil {
 				err = errors.Join(err, removeErr)
 			} else {
 				freed = true
 			}
 		}
-		if left == 0 && o.follows(d, v.Catalog) {
+		d.files = left
+		o.removeStaleMarks(d)
+		if len(left) == 0 && o.follows(d, v.Catalog, o.term.Generation) {
 			o.removeDir(d)
 		}
 	}
 	return freed, err
 }
 
-// removeDir deletes a directory that has no shards, with its marks. If anything else is in
-// it, the removal fails and the directory stays, which does no harm.
-func (o *Owner) removeDir(d directory) {
-	for _, floor := range d.floors {
-		_ = o.fs.Remove(o.floorPath(d.origin, floor))
+// markIfSpare leaves the shards of other ranks and of other copies of the run to their own jobs.
+func (o *Owner) markIfSpare(f File, in directory, v View, held Hold) {
+	if f.kind.isWhole() && (f == o.File(f.ID) || o.inherits(f, in, v.Catalog, o.term.Generation)) {
+		_ = o.setSpare(f, in, held < Needed && v.Catalog.Settled(f.ID)) // The next sweep tries again.
 	}
-	_ = o.fs.Remove(o.dirPath(d.origin))
+}
+
+// removeStaleMarks deletes the marks of spare files that have gone.
+func (s *Spool) removeStaleMarks(d directory) {
+	for _, f := range d.spares {
+		if !slices.Contains(d.files, f) {
+			_ = s.setSpare(f, d, false) // One that stays does no harm.
+		}
+	}
+}
+
+// removeDir deletes a directory that has no shards, with its floor and its label. If anything
+// else is in it, the removal fails and the directory stays, which does no harm.
+func (s *Spool) removeDir(d directory) {
+	for _, floor := range d.floors {
+		_ = s.fs.Remove(s.floorPath(d.origin, floor))
+	}
+	for _, label := range d.labels {
+		_ = s.fs.Remove(filepath.Join(s.dirPath(d.origin), label))
+	}
+	_ = s.fs.Remove(s.dirPath(d.origin))
 }

@@ -58,7 +58,7 @@ func TestAFailedWriteLeavesNothing(t *testing.T) {
 
 		failing.Store(true)
 		err := writeValue(t, o, id(1, 2), shard.Slice(noise(10_000)), File{})
-		if !errors.Is(err, errDisk) || len(disk.Files()) != 1 || disk.OpenFiles() > 0 {
+		if !errors.Is(err, errDisk) || len(unlabelled(disk)) != 1 || disk.OpenFiles() > 0 {
 			t.Errorf("a failed %s gives %v, and leaves %v with %d open", kind, err, disk.Files(), disk.OpenFiles())
 		}
 		wantFiles(t, o.Files(), "1-1/0")
@@ -73,7 +73,7 @@ func TestAStreamThatPanicsLeavesNothing(t *testing.T) {
 		panic("in the stream")
 	}, nil)
 	err := fault.Guard(func() error { return writeValue(t, o, id(1, 1), stream, File{}) })
-	if err == nil || len(disk.Files()) > 0 || disk.OpenFiles() > 0 {
+	if err == nil || len(unlabelled(disk)) > 0 || disk.OpenFiles() > 0 {
 		t.Errorf("it gives %v, and leaves %v with %d open", err, disk.Files(), disk.OpenFiles())
 	}
 }

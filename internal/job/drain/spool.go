@@ -46,7 +46,7 @@ func startSpool(ctx context.Context, wg *sync.WaitGroup, d *Drainer) *spoolDesti
 }
 
 // Write tries again after the disk's passing errors, and deletes the spool's caches if the
-// disk is full.
+// disk is full: first other runs', and then its own.
 func (s *spoolDestination) Write(ctx context.Context, shard Shard) error {
 	victim, err := s.makeRoom(ctx)
 	if err != nil {
@@ -63,7 +63,7 @@ func (s *spoolDestination) Write(ctx context.Context, shard Shard) error {
 		switch {
 		case err == nil || ctx.Err() != nil || fault.IsCallback(err):
 		case errors.Is(err, tier.ErrNoSpace):
-			again = s.sweep(spool.Cached)
+			again = s.freeSpace(feed)
 		case fault.Classify(err) == fault.Passing && waited < wait.Briefly && shard.Repeatable():
 			again = wait.Sleep(ctx, backoff.Next()) == nil
 		}
@@ -72,6 +72,17 @@ func (s *spoolDestination) Write(ctx context.Context, shard Shard) error {
 		}
 		waited += time.Since(began)
 	}
+}
+
+// freeSpace deletes caches for the sake of a feed, which may be nil, and reports whether there
+// were any.
+func (s *spoolDestination) freeSpace(feed *pack.Feed) bool {
+	if feed != nil {
+		if freed := s.owner.Reclaim(feed.Info.Size); freed {
+			return true
+		}
+	}
+	return s.sweep(spool.Cached)
 }
 
 // makeRoom keeps this rank within its budget of files as it writes one more. It returns
@@ -206,6 +217,7 @@ func (s *spoolDestination) sweepLoop(ctx context.Context) {
 		}
 		return c
 	}
+	s.owner.ReclaimFormerRuns()
 	for swept, err := View(s.d, look), error(nil); err == nil; {
 		s.sweep(spool.Useless)
 		swept, err = await(ctx, s.d, func(l *ledger.Ledger) (cause, bool) { return look(l), look(l) != swept })
