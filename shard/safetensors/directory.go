@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cairnckpt/cairn/shard"
 )
 
 // part names one of the numbered files that stand in for a single file:
@@ -38,34 +40,70 @@ func parsePart(name string) (part, bool) {
 	return p, p.String() == name
 }
 
-func (f *Files) addDirectory(dir string) error {
+func (f *Files) addDirectory(variant string) error {
+	dir := f.path
 	list, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
-	f.dir = dir
-	var indexes, names []string
+	found := variants{}
 	for _, e := range list {
-		switch name := e.Name(); {
-		case isHidden(name):
-		case isIndex(name) && strings.Contains(name, extension+".index."):
-			indexes = append(indexes, name)
-		case hasExtension(name):
-			names = append(names, name)
+		if !isHidden(e.Name()) {
+			found.add(e.Name())
 		}
 	}
+	chosen, exists := found[variant]
 	switch {
-	case len(indexes) > 1:
-		return malformed(dir, fmt.Errorf("it has several indexes, %q: open one of them", indexes))
-	case len(indexes) == 1:
-		return f.addIndexedDirectory(dir, indexes[0], names)
-	case len(names) == 0:
+	case len(found) == 0:
 		return malformed(dir, noFiles(dir, list))
+	case variant != "" && !exists:
+		return fmt.Errorf("%s has no variant %q of its weights; its variants are %q", dir, variant, found.others())
+	case variant != "":
+		return f.addListing(chosen)
+	case !exists: // What has a dot in its name need not be a variant.
+		return f.addListing(found.all())
+	case len(chosen.indexes) > 0:
+		return f.addListing(listing{chosen.indexes, found.all().names})
 	}
-	if err := checkParts(names); err != nil {
+	return f.addWithoutVariants(found)
+}
+
+// addWithoutVariants adds the default files, and then each other listing that has no index and
+// none of the same tensors, and so is no variant of them.
+func (f *Files) addWithoutVariants(found variants) error {
+	err := f.addListing(found[""])
+	for _, other := range found.others() {
+		if l := found[other]; err == nil && len(l.indexes) == 0 && !slices.ContainsFunc(l.names, f.repeatsATensor) {
+			err = f.addListing(l)
+		}
+	}
+	slices.SortFunc(f.files, func(a, b *file) int { return strings.Compare(a.name, b.name) })
+	return err
+}
+
+// repeatsATensor reports whether a file of the directory has a name that the set has already. One
+// that cannot be read counts too, so that a variant which was never downloaded is in nobody's way.
+func (f *Files) repeatsATensor(name string) bool {
+	other, err := Open(filepath.Join(f.path, name))
+	if err != nil {
+		return true
+	}
+	defer other.Close() //nolint:errcheck // only read
+	return slices.ContainsFunc(other.entries, func(e shard.Entry) bool { return f.tensors[e.Name] != nil })
+}
+
+func (f *Files) addListing(l listing) error {
+	dir := f.path
+	switch {
+	case len(l.indexes) > 1:
+		return malformed(dir, fmt.Errorf("it has several indexes, %q: open one of them", l.indexes))
+	case len(l.indexes) == 1:
+		return f.addIndexedDirectory(dir, l.indexes[0], l.names)
+	}
+	if err := checkParts(withoutRanks(l.names)); err != nil {
 		return malformed(dir, err)
 	}
-	for _, name := range names {
+	for _, name := range l.names {
 		if err := f.addFile(dir, name); err != nil {
 			return err
 		}
@@ -122,7 +160,18 @@ func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
 func hasExtension(name string) bool { return strings.EqualFold(filepath.Ext(name), extension) }
 
-// below yields the safetensors files in a directory and in those of its folders that can be read.
+// inOtherFormat reports whether a name is one that weights have in some other format.
+func inOtherFormat(name string) bool {
+	others := []string{".bin", ".pt", ".pth", ".ckpt", ".gguf", ".h5", ".msgpack", ".onnx", ".ot", ".distcp"}
+	return slices.Contains(others, strings.ToLower(filepath.Ext(name))) && name != "training_args.bin"
+}
+
+// isWeights reports whether a name is that of weights in any format, or of their index.
+func isWeights(name string) bool {
+	return hasExtension(name) || inOtherFormat(name) || isIndex(name) && strings.Contains(name, ".index.")
+}
+
+// below yields the files of weights, in any format, in a directory and in those of its folders that can be read.
 func below(dir string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		_ = fs.WalkDir(os.DirFS(dir), ".", func(path string, e fs.DirEntry, err error) error { // It gives no error of its own.
@@ -130,7 +179,7 @@ func below(dir string) iter.Seq[string] {
 			case err != nil || path == ".":
 			case isHidden(e.Name()) && e.IsDir():
 				return fs.SkipDir
-			case !isHidden(e.Name()) && !e.IsDir() && hasExtension(path):
+			case !isHidden(e.Name()) && !e.IsDir() && (hasExtension(path) || inOtherFormat(e.Name())):
 				if more := yield(path); !more {
 					return fs.SkipAll
 				}
@@ -145,12 +194,14 @@ func noFiles(dir string, list []os.DirEntry) error {
 		if e.Name() == "snapshots" {
 			return errors.New("it is the top of a model in the Hub's cache: open a directory under its snapshots")
 		}
-		if ext := filepath.Ext(e.Name()); slices.Contains([]string{".bin", ".pt", ".pth", ".ckpt", ".gguf"}, ext) {
+		if inOtherFormat(e.Name()) {
 			return fmt.Errorf("it has no %s file: %s is in another format, and must be converted", extension, e.Name())
 		}
 	}
 	for path := range below(dir) {
-		return fmt.Errorf("it has %s files only in its folders, such as %s: give one folder at a time", extension, path)
+		if hasExtension(path) {
+			return fmt.Errorf("it has %s files only in its folders, such as %s: give one folder at a time", extension, path)
+		}
 	}
 	return fmt.Errorf("it has no %s file", extension)
 }

@@ -14,6 +14,7 @@ type disk struct {
 	link    func(from, to string) error
 	rename  func(from, to string) error
 	syncDir func(path string) error
+	dirPerm os.FileMode
 }
 
 type newFile interface {
@@ -23,12 +24,12 @@ type newFile interface {
 }
 
 func osDisk(shared bool) disk {
-	perm := os.FileMode(0o600)
+	perm, dirPerm := os.FileMode(0o600), os.FileMode(0o700)
 	if shared {
-		perm = 0o666
+		perm, dirPerm = 0o666, 0o777
 	}
 	create := func(path string) (newFile, error) { return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm) }
-	return disk{create: create, link: os.Link, rename: os.Rename, syncDir: syncDir}
+	return disk{create: create, link: os.Link, rename: os.Rename, syncDir: syncDir, dirPerm: dirPerm}
 }
 
 // syncDir makes a directory's names durable, where the system has a way to.

@@ -88,7 +88,7 @@ func failOperation(t *testing.T, n int, old tree, opts WriteOptions, links bool)
 			}
 		}
 		return nil
-	}), filepath.Join(dir, single), sourceAB(), opts)
+	}), filepath.Join(dir, single), sourceAB(), nil, opts)
 	if n > 0 {
 		check(t, err)
 		return false
@@ -106,7 +106,7 @@ func TestWriteSyncsBeforeItNames(t *testing.T) {
 			ops = append(ops, op)
 		}
 		return nil
-	}), filepath.Join(tree{indexName: "old"}.write(t), single), sourceAB(), WriteOptions{MaxFileSize: 1, Overwrite: true})
+	}), filepath.Join(tree{indexName: "old"}.write(t), single), sourceAB(), nil, WriteOptions{MaxFileSize: 1, Overwrite: true})
 	check(t, err)
 	if got, want := strings.Join(ops, " "), "sync sync sync rename syncDir rename rename syncDir rename syncDir"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -122,7 +122,7 @@ func TestOldFilesAreKeptWhenTheyCannotBePutBack(t *testing.T) {
 			}
 		}
 		return nil
-	}), filepath.Join(dir, single), sourceAB(), WriteOptions{Overwrite: true})
+	}), filepath.Join(dir, single), sourceAB(), nil, WriteOptions{Overwrite: true})
 	kept, _ := filepath.Glob(filepath.Join(dir, "*", "old-"+part1))
 	if len(kept) != 1 {
 		t.Fatalf("the old file is gone: %v", err)

@@ -22,8 +22,9 @@ type Files struct {
 
 	files   []*file
 	entries []shard.Entry
-	stored  map[string]stored
-	dir     string // empty unless a directory was opened
+	tensors map[string]*stored
+	path    string // that was opened
+	isDir   bool
 }
 
 var _ shard.Source = (*Files)(nil)
@@ -32,19 +33,6 @@ type file struct {
 	*os.File
 	name     string // within the set
 	metadata map[string]string
-}
-
-// stored reads one tensor's bytes.
-type stored struct {
-	file  *file
-	start int64
-}
-
-func (s stored) ReadAt(p []byte, off int64) (int, error) {
-	if err := readAt(s.file.Name(), s.file, p, s.start+off); err != nil {
-		return 0, err
-	}
-	return len(p), nil
 }
 
 // Open checks the headers at path, and keeps the files open until Close. The
@@ -57,32 +45,57 @@ func (s stored) ReadAt(p []byte, off int64) (int, error) {
 //   - A directory with no index. The set is all its ".safetensors" files, and
 //     numbered ones must be complete.
 //
-// The set has nothing from a directory's folders: see [Files.LeftOut].
-// No name may be in two files. Any fault in what path holds is [ErrMalformed];
+// The set has nothing from a directory's folders, and no variant of its default weights: see
+// [Files.LeftOut]. No name may be in two files, except that the per-rank files which PyTorch DCP
+// has written to a directory are put together. Any fault in what path holds is [ErrMalformed];
 // the error is [fs.ErrNotExist] only if path itself is missing.
-func Open(path string) (*Files, error) {
-	f := &Files{stored: map[string]stored{}}
-	if err := f.add(path); err != nil {
+func Open(path string) (*Files, error) { return OpenVariant(path, "") }
+
+// OpenVariant is like [Open] for one variant of a directory's weights, such as "fp16" for
+// model.fp16.safetensors. The empty variant is the default.
+func OpenVariant(path, variant string) (*Files, error) {
+	f := &Files{tensors: map[string]*stored{}, path: path}
+	err := f.add(variant)
+	if err == nil {
+		err = f.list()
+	}
+	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	slices.SortFunc(f.entries, func(a, b shard.Entry) int { return strings.Compare(a.Name, b.Name) })
 	return f, nil
 }
 
-func (f *Files) add(path string) error {
-	switch info, err := os.Stat(path); {
+func (f *Files) add(variant string) error {
+	switch info, err := os.Stat(f.path); {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return f.addDirectory(path)
-	case !isIndex(path):
-		return f.addFile(filepath.Split(path))
+		f.isDir = true
+		return f.addDirectory(variant)
+	case variant != "":
+		return fmt.Errorf("%s is a file, and only a directory has variants", f.path)
+	case !isIndex(f.path):
+		return f.addFile(filepath.Split(f.path))
 	}
-	x, err := readIndex(path)
+	x, err := readIndex(f.path)
 	if err != nil {
 		return err
 	}
-	return f.addIndex(path, x)
+	return f.addIndex(f.path, x)
+}
+
+// list makes the entries, once all files have been added.
+func (f *Files) list() error {
+	for _, name := range slices.Sorted(maps.Keys(f.tensors)) {
+		t := f.tensors[name]
+		if t.boxed {
+			if err := t.putTogether(); err != nil {
+				return malformed(f.path, err)
+			}
+		}
+		f.entries = append(f.entries, t.entry)
+	}
+	return nil
 }
 
 func (f *Files) addIndex(path string, x index) error {
@@ -92,7 +105,7 @@ func (f *Files) addIndex(path string, x index) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(x)) {
-		if s, ok := f.stored[name]; !ok || s.file.name != x[name] {
+		if t := f.tensors[name]; t == nil || !slices.ContainsFunc(t.pieces, func(p piece) bool { return p.file.name == x[name] }) {
 			return malformed(path, fmt.Errorf("it puts %.200q in %s, which lacks that tensor", name, x[name]))
 		}
 	}
@@ -111,16 +124,20 @@ func (f *Files) addFile(dir, name string) error {
 	if err != nil {
 		return err
 	}
-	if len(f.entries)+len(h.tensors) > limit.Entries {
-		return malformed(path, fmt.Errorf("it takes the set over the limit of %d tensors", limit.Entries))
-	}
 	added.metadata = h.metadata
-	for _, t := range h.tensors {
-		if other, ok := f.stored[t.Name]; ok {
-			return malformed(path, fmt.Errorf("duplicate name %.200q, also in %s: the set is ambiguous, so open one file", t.Name, other.file.name))
+	var offsets dcpOffsets
+	if f.isDir { // A file that is opened by itself has its pieces as its tensors.
+		if offsets, err = parseDCPOffsets(h.metadata); err != nil {
+			return malformed(path, err)
 		}
-		f.stored[t.Name] = stored{file: added, start: h.start + int64(t.offset)}
-		f.entries = append(f.entries, t.Entry)
+	}
+	for _, t := range h.tensors {
+		if err := f.addPiece(added, h.start+int64(t.offset), t.Entry, offsets[t.Name].First); err != nil {
+			return malformed(path, err)
+		}
+	}
+	if len(f.tensors) > limit.Entries {
+		return malformed(path, fmt.Errorf("it takes the set over the limit of %d tensors", limit.Entries))
 	}
 	return nil
 }
@@ -149,24 +166,11 @@ func openRegular(path string) (*os.File, int64, error) {
 // Entries lists the tensors by name. The caller must not change them.
 func (f *Files) Entries() []shard.Entry { return f.entries }
 
-// LeftOut lists the ".safetensors" files that are in the directory which was opened, or at any
-// depth below it, and are not in the set. The paths are relative to that directory, with slashes.
-func (f *Files) LeftOut() (paths []string) {
-	if f.dir == "" {
-		return nil
-	}
-	for path := range below(f.dir) {
-		if !slices.ContainsFunc(f.files, func(added *file) bool { return added.name == path }) {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
 // Metadata returns a copy of the files' "__metadata__", merged. Where files
 // disagree, the key has its value from the first file by name, and each file
 // with another value adds it under "key@file". The "metadata" of an index is
-// left out: it describes the files, and [Write] works it out again.
+// left out: it describes the files, and [Write] works it out again. So are
+// the offsets of DCP's pieces, once those have been put together.
 func (f *Files) Metadata() map[string]string {
 	merged := map[string]string{}
 	for _, file := range slices.Backward(f.files) {
@@ -181,6 +185,9 @@ func (f *Files) Metadata() map[string]string {
 			merged[key] = value
 		}
 	}
+	if f.hasPieces() {
+		maps.DeleteFunc(merged, func(key, _ string) bool { return strings.HasPrefix(key, dcpOffsetsKey) || key == dcpVersionKey })
+	}
 	return merged
 }
 
@@ -190,8 +197,12 @@ func (f *Files) Metadata() map[string]string {
 func (f *Files) State() shard.State {
 	state := make(shard.State, len(f.entries))
 	for _, e := range f.entries {
-		data := shard.Device(e.DType, e.Size, f.stored[e.Name], nil)
-		state[e.Name] = shard.Tensor(slices.Clone(e.Shape), shard.Piece{Data: data})
+		v := shard.Tensor(slices.Clone(e.Shape))
+		for _, p := range f.tensors[e.Name].pieces {
+			data := shard.Device(e.DType, e.DType.Size(p.region.Count), p, nil)
+			v.Pieces = append(v.Pieces, shard.Piece{Data: data, Offset: slices.Clone(p.region.Offset), Shape: slices.Clone(p.region.Shape)})
+		}
+		state[e.Name] = v
 	}
 	return state
 }

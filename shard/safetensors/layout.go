@@ -24,39 +24,6 @@ type layout struct {
 	size    int64
 }
 
-// choose sorts a source's entries into those to write and those to leave out.
-func choose(entries []shard.Entry, include func(string) bool) (chosen []shard.Entry, omitted []Omission) {
-	for i, e := range entries {
-		if include != nil && !include(e.Name) {
-			continue
-		}
-		alone := (i == 0 || entries[i-1].Name != e.Name) && (i == len(entries)-1 || entries[i+1].Name != e.Name)
-		if reason := whyOmit(e, alone); reason != "" {
-			omitted = append(omitted, Omission{Entry: e, Reason: reason})
-		} else {
-			chosen = append(chosen, e)
-		}
-	}
-	return chosen, omitted
-}
-
-func whyOmit(e shard.Entry, alone bool) string {
-	switch {
-	case e.Kind != shard.KindTensor:
-		return fmt.Sprintf("it is a %s value, not a tensor", e.Kind)
-	case e.Owner != shard.Shared && (e.Owner != shard.Rank(0) || !alone):
-		return "it is one rank's own value, in a job of several ranks"
-	case !utf8.ValidString(e.Name):
-		return "its name is not valid UTF-8"
-	case e.Name == metadataKey:
-		return "safetensors reserves its name"
-	}
-	if err := checkTensor(e); err != nil {
-		return err.Error()
-	}
-	return ""
-}
-
 // layOut spreads entries, in order, over files of at most maxSize bytes. A
 // single file has the given name, and several are its numbered parts.
 func layOut(name string, entries []shard.Entry, metadata map[string]string, maxSize int64) ([]layout, error) {

@@ -93,21 +93,29 @@ type reader struct {
 
 func (r *reader) read(ctx context.Context, t task) error {
 	e := &r.files.entries[t.target.Entry]
-	tensor := r.files.stored[e.Name]
-	for span := range spans(e, t.want) {
+	for _, p := range r.files.tensors[e.Name].pieces {
+		if err := r.readPiece(ctx, t, e, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readPiece(ctx context.Context, t task, e *shard.Entry, p piece) error {
+	for span := range spans(e.DType, p.region, t.want) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		off := int64(e.DType.Size(span.Skip))
 		if direct := t.target.Direct(span); direct != nil {
-			if _, err := tensor.ReadAt(direct, off); err != nil {
+			if _, err := p.ReadAt(direct, off); err != nil {
 				return err
 			}
 			continue
 		}
 		size := e.DType.Size(span.Count)
 		r.buf = slices.Grow(r.buf[:0], size)[:size]
-		if _, err := tensor.ReadAt(r.buf, off); err != nil {
+		if _, err := p.ReadAt(r.buf, off); err != nil {
 			return err
 		}
 		if _, err := t.target.Put(span, r.buf); err != nil {
@@ -117,16 +125,15 @@ func (r *reader) read(ctx context.Context, t task) error {
 	return nil
 }
 
-// spans yields the ranges of a stored tensor to read for want. Each starts and
+// spans yields the ranges of a stored piece to read for want. Each starts and
 // ends on a wanted element, so the tasks of one target never fill the same one.
-func spans(e *shard.Entry, want region.Region) iter.Seq[region.Region] {
+func spans(dtype shard.DType, stored, want region.Region) iter.Seq[region.Region] {
 	return func(yield func(region.Region) bool) {
-		whole := region.Whole(e.Shape)
-		gap, longest := e.DType.Len(gapBytes), readLen(e.DType)
+		gap, longest := dtype.Len(gapBytes), readLen(dtype)
 		from, to := 0, 0
-		for run := range region.Runs(whole, want) {
+		for run := range region.Runs(stored, want) {
 			if from < to && (run.Src-to >= gap || run.Src+run.Len-from > longest) {
-				if !yield(whole.Slice(from, to-from)) {
+				if !yield(stored.Slice(from, to-from)) {
 					return
 				}
 				from = to
@@ -136,6 +143,8 @@ func spans(e *shard.Entry, want region.Region) iter.Seq[region.Region] {
 			}
 			to = run.Src + run.Len
 		}
-		yield(whole.Slice(from, to-from))
+		if from < to {
+			yield(stored.Slice(from, to-from))
+		}
 	}
 }

@@ -76,7 +76,7 @@ func TestSpansSkipWhatIsNotWanted(t *testing.T) {
 	} {
 		var got [][2]int
 		want := region.Region{Offset: tc.offset, Shape: tc.box, Count: region.Volume(tc.box)}
-		for s := range spans(&shard.Entry{DType: shard.U8, Shape: tc.shape}, want) {
+		for s := range spans(shard.U8, region.Whole(tc.shape), want) {
 			got = append(got, [2]int{s.Skip, s.Count})
 		}
 		if !slices.Equal(got, tc.want) {
@@ -157,7 +157,7 @@ func BenchmarkLoad(b *testing.B) {
 	b.Run("pread", func(b *testing.B) {
 		b.SetBytes(int64(len(data)))
 		for b.Loop() {
-			_, err := f.stored["w"].ReadAt(data, 0)
+			_, err := f.tensors["w"].pieces[0].ReadAt(data, 0)
 			check(b, err)
 		}
 	})

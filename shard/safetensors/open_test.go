@@ -176,7 +176,7 @@ func TestOpenNamesWhatIsWrongWithASet(t *testing.T) {
 		"listed twice":      {tree{indexName: `{"weight_map":{"a":"x","a":"y"}}`}, []string{`duplicate name "a"`}},
 		"several indexes":   {tree{indexName: indexAB, "b" + indexName: indexAB}, []string{"several indexes", "b" + indexName}},
 		"index and single":  {tree{indexName: indexAB, part1: a, part2: b, single: a}, []string{"ambiguous", single}},
-		"name in two files": {tree{single: a, "model.fp16.safetensors": a}, []string{`duplicate name "a"`, single, "model.fp16"}},
+		"name in two files": {tree{single: a, "consolidated.safetensors": a}, []string{`duplicate name "a"`, single, "consolidated"}},
 		"missing part":      {tree{part2: b}, []string{part1 + " is missing"}},
 		"two sets":          {tree{part1: a, part2: b, "model-00003-of-00003.safetensors": ""}, []string{"more than one set"}},
 		"parts and single":  {tree{part1: a, part2: b, single: bytesFile("c", "3")}, []string{"more than one set"}},

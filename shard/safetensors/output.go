@@ -8,12 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // output stages files in a hidden directory, and publishes all or none.
 type output struct {
 	disk      disk
-	dir, name string // the path that Write was given; numbered files are named after it
+	dir, name string   // the path that Write was given; numbered files are named after it
+	side      []string // the paths of the side files, within dir
 	overwrite bool
 
 	stage     string    // holds the new files, and the old ones that they replace
@@ -23,11 +25,11 @@ type output struct {
 }
 
 // newOutput fails at once if publish would refuse the files that are there.
-func newOutput(disk disk, path string, overwrite bool) (*output, error) {
+func newOutput(disk disk, path string, side []string, overwrite bool) (*output, error) {
 	if _, name := filepath.Split(path); name == "" || isIndex(name) {
 		return nil, errors.New("the path must name the file to write, such as model" + extension)
 	}
-	o := &output{disk: disk, dir: filepath.Dir(path), name: filepath.Base(path), overwrite: overwrite}
+	o := &output{disk: disk, dir: filepath.Dir(path), name: filepath.Base(path), side: side, overwrite: overwrite}
 	if _, err := o.existing(); err != nil {
 		return nil, err
 	}
@@ -52,7 +54,7 @@ func (o *output) existing() ([]string, error) {
 		}
 	}
 	var found []string
-	for _, name := range names {
+	for _, name := range append(names, o.side...) {
 		path := filepath.Join(o.dir, name)
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -72,8 +74,19 @@ func (o *output) existing() ([]string, error) {
 
 func exists(path string) error { return fmt.Errorf("%s: %w", path, fs.ErrExist) }
 
-func (o *output) staged(name string) string { return filepath.Join(o.stage, "new-"+name) }
-func (o *output) backup(name string) string { return filepath.Join(o.stage, "old-"+name) }
+func (o *output) staged(name string) string { return filepath.Join(o.stage, "new-"+flat(name)) }
+func (o *output) backup(name string) string { return filepath.Join(o.stage, "old-"+flat(name)) }
+
+// flat turns the path of a side file into a name that no other has.
+func flat(name string) string { return strings.NewReplacer("%", "%25", "/", "%2F").Replace(name) }
+
+// writeWhole stages a file that has only the given bytes.
+func (o *output) writeWhole(name string, data []byte) error {
+	if _, err := o.create(name, data); err != nil {
+		return err
+	}
+	return o.finish()
+}
 
 // create stages a file that starts with the given bytes.
 func (o *output) create(name string, start []byte) (io.WriterAt, error) {
@@ -141,6 +154,11 @@ func (o *output) publish() (err error) {
 			return err
 		}
 		placed = append(placed, name)
+		if folder := filepath.Dir(name); folder != "." {
+			if err := o.disk.syncDir(filepath.Join(o.dir, folder)); err != nil {
+				return err
+			}
+		}
 	}
 	return o.disk.syncDir(o.dir)
 }

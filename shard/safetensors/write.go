@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -23,6 +24,14 @@ const (
 type WriteOptions struct {
 	// Include selects entries by name. Nil selects all.
 	Include func(name string) bool
+
+	// Rename, if it is set, gives each tensor its name in the files. Include sees the
+	// source's names.
+	Rename func(name string) string
+
+	// DType, if it is set, is F16, BF16, F32 or F64. Tensors of the other three are converted to
+	// it, as by [shard.Converted]. FP8 tensors keep their type, and so do their scales.
+	DType shard.DType
 
 	// Metadata becomes the "__metadata__" of each file. It must be valid UTF-8.
 	Metadata map[string]string
@@ -63,7 +72,7 @@ type Omission struct {
 	Reason string
 }
 
-// Write exports the tensors of src to path, in a directory that exists. It keeps
+// Write exports the tensors of src to path, in a directory that exists. By default it keeps
 // their names, types, shapes and bits; the format has no place for attributes.
 // A per-rank tensor is written only if rank 0 is its sole owner. If there is no
 // tensor to write, Write fails, and still reports what it omitted.
@@ -74,27 +83,32 @@ type Omission struct {
 // or an index to files that are missing or mixed. It can leave the hidden
 // directory, ".safetensors-*", with any old files that were being replaced.
 func Write(ctx context.Context, path string, src shard.Source, opts WriteOptions) (Written, error) {
-	written, err := write(ctx, osDisk(opts.Shared), path, src, opts)
+	written, err := write(ctx, osDisk(opts.Shared), path, src, nil, opts)
 	if err != nil {
 		return Written{Omitted: written.Omitted}, fmt.Errorf("write %s: %w", path, err)
 	}
 	return written, nil
 }
 
-func write(ctx context.Context, disk disk, path string, src shard.Source, opts WriteOptions) (w Written, err error) {
+// write makes a whole model directory unless side is nil.
+func write(ctx context.Context, disk disk, path string, src shard.Source, side SideFiles, opts WriteOptions) (w Written, err error) {
 	if opts.MaxFileSize < 0 {
 		return w, fmt.Errorf("MaxFileSize is negative: %d", opts.MaxFileSize)
 	}
-	out, err := newOutput(disk, path, opts.Overwrite)
+	out, err := newOutput(disk, path, slices.Sorted(maps.Keys(side)), opts.Overwrite)
 	if err != nil {
 		return w, err
 	}
 	defer out.cleanUp()
 
-	entries, omitted := choose(src.Entries(), opts.Include)
-	w = Written{Tensors: len(entries), Omitted: omitted}
+	chosen, err := choose(src.Entries(), opts, side != nil)
+	if err != nil {
+		return w, err
+	}
+	entries := chosen.entries
+	w = Written{Tensors: len(entries), Omitted: chosen.omitted}
 	if len(entries) == 0 {
-		return w, fmt.Errorf("no tensor is selected: of %d entries, %d match and cannot be written", len(src.Entries()), len(omitted))
+		return w, fmt.Errorf("no tensor is selected: of %d entries, %d match and cannot be written", len(src.Entries()), len(w.Omitted))
 	}
 	for _, e := range entries {
 		w.Bytes += int64(e.Size)
@@ -103,13 +117,18 @@ func write(ctx context.Context, disk disk, path string, src shard.Source, opts W
 	if err != nil {
 		return w, err
 	}
-	c := copier{src: src, out: out, total: w.Bytes, progress: opts.Progress}
+	for _, name := range out.side {
+		if err := out.writeWhole(name, side[name]); err != nil {
+			return w, err
+		}
+	}
+	c := copier{src: src, chosen: chosen, dtype: opts.DType, out: out, total: w.Bytes, progress: opts.Progress}
 	for group := range slices.Chunk(files, filesPerLoad) {
 		if err := c.writeFiles(ctx, group); err != nil {
 			return w, err
 		}
 	}
-	if len(files) > 1 {
+	if len(files) > 1 || side != nil {
 		if err := writeIndex(out, files, w.Bytes); err != nil {
 			return w, err
 		}
@@ -134,15 +153,14 @@ func writeIndex(out *output, files []layout, totalSize int64) error {
 	if err != nil {
 		return err
 	}
-	if _, err := out.create(out.name+indexSuffix, text); err != nil {
-		return err
-	}
-	return out.finish()
+	return out.writeWhole(out.name+indexSuffix, text)
 }
 
 // copier has a source load its tensors straight into files.
 type copier struct {
 	src      shard.Source
+	chosen   choice
+	dtype    shard.DType // to which floats are converted, if any
 	out      *output
 	progress func(done, total int64)
 
@@ -176,7 +194,8 @@ func (c *copier) load(ctx context.Context, sinks []sink) error {
 		e := sinks[i].entry
 		v := shard.Tensor(e.Shape, shard.Piece{Data: shard.Device(e.DType, e.Size, nil, &sinks[i])})
 		v.Owner = e.Owner
-		state[e.Name] = v
+		v.Convert = e.DType == c.dtype
+		state[c.chosen.sourceName(e.Name)] = v
 	}
 	if err := ctx.Err(); err != nil {
 		return err

@@ -92,7 +92,7 @@ func TestWriteSplitsIntoAlignedFiles(t *testing.T) {
 			t.Errorf("limit %d: read back %v and %v", maxSize, f.Entries(), f.Metadata())
 		}
 		for _, e := range f.Entries() {
-			if start := f.stored[e.Name].start; start%int64(max(e.DType.Bits()/8, 1)) != 0 {
+			if start := f.tensors[e.Name].pieces[0].start; start%int64(max(e.DType.Bits()/8, 1)) != 0 {
 				t.Errorf("limit %d: %s starts at %d", maxSize, e.DType, start)
 			}
 		}
@@ -209,7 +209,7 @@ func TestWriteLosesARaceForItsNames(t *testing.T) {
 			}
 			return os.Link(from, to)
 		}
-		_, err := write(t.Context(), d, filepath.Join(dir, single), sourceAB(), WriteOptions{MaxFileSize: 1})
+		_, err := write(t.Context(), d, filepath.Join(dir, single), sourceAB(), nil, WriteOptions{MaxFileSize: 1})
 		if got := readTree(t, dir); !errors.Is(err, fs.ErrExist) || !maps.Equal(got, tree{rival: "rival"}) {
 			t.Errorf("got %v, and left %q", err, got)
 		}

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -79,7 +80,7 @@ func newPlan(entries []shard.Entry, state shard.State, opts Options) (*plan, err
 		p.add(name, state[name])
 	}
 	for i, e := range entries {
-		if p.used[e.Name] == 0 && (i == 0 || entries[i-1].Name != e.Name) {
+		if p.used[e.Name] == 0 && (i == 0 || entries[i-1].Name != e.Name) && !format.IsSideFile(&e) {
 			p.report.Unused = append(p.report.Unused, e.Name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -37,13 +38,14 @@ func (f *Fetcher) noteLoaded(plan place.Plan) {
 }
 
 // Unloaded returns the names of which Load has read nothing, from any rank's value. An empty
-// tensor has nothing to read, and is not among them.
+// tensor has nothing to read, and is not among them. Nor is a side file.
 func (f *Fetcher) Unloaded() (set NameSet) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for n, span := range f.names() {
 		e := &f.Manifest.Entries[span.first]
-		if slices.Contains(f.loaded[span.first:span.end], true) || e.Kind == shard.KindTensor && e.Size == 0 && span.end == span.first+1 {
+		isEmpty := e.Kind == shard.KindTensor && e.Size == 0 && span.end == span.first+1
+		if slices.Contains(f.loaded[span.first:span.end], true) || isEmpty || format.IsSideFile(e) {
 			continue
 		}
 		set = append(set, make(NameSet, n/8+1-len(set))...)

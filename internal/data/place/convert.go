@@ -7,7 +7,8 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
-func isFloat(t shard.DType) bool {
+// IsFloat reports whether t is one of the float types that can be converted.
+func IsFloat(t shard.DType) bool {
 	return t == shard.F64 || t == shard.F32 || narrowFloat(t).exponent > 0
 }
 
@@ -17,6 +18,18 @@ func convert(dst []byte, to shard.DType, src []byte, from shard.DType) {
 	if from == shard.BF16 && to == shard.F32 { // the usual warm start
 		for i := range len(src) / 2 {
 			le.PutUint32(dst[4*i:], uint32(le.Uint16(src[2*i:]))<<16)
+		}
+		return
+	}
+	if from == shard.F32 && to == shard.BF16 { // the usual export
+		for i := range len(src) / 4 {
+			bits := le.Uint32(src[4*i:])
+			if bits&^(1<<31) > 0x7f800000 { // Rounding could make an infinity of a NaN.
+				bits |= 0x7fff0000
+			} else {
+				bits += 0x7fff + bits>>16&1
+			}
+			le.PutUint16(dst[2*i:], uint16(bits>>16))
 		}
 		return
 	}
@@ -65,6 +78,15 @@ func narrowFloat(t shard.DType) narrow {
 		return narrow{exponent: 4, mantissa: 3, finite: true}
 	}
 	return narrow{}
+}
+
+// NarrowValues returns the value of each pattern of bits, for a float type of at most 16.
+func NarrowValues(t shard.DType) []float64 {
+	values := make([]float64, 1<<t.Bits())
+	for bits := range values {
+		values[bits] = narrowFloat(t).decode(uint16(bits))
+	}
+	return values
 }
 
 func (f narrow) bias() int { return 1<<(f.exponent-1) - 1 }

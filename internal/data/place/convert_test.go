@@ -1,6 +1,7 @@
 package place
 
 import (
+	"encoding/binary"
 	"math"
 	"testing"
 
@@ -49,6 +50,19 @@ func TestConvertBetweenEveryPair(t *testing.T) {
 			convert(back, shard.F64, b, to)
 			if string(back) != string(wide) {
 				t.Errorf("%s to %s changes values that both hold", from, to)
+			}
+		}
+	}
+}
+
+func TestTheShortWayToBF16AgreesWithTheLongOne(t *testing.T) {
+	for high := range uint32(1 << 16) {
+		for _, low := range []uint32{0, 1, 0x7fff, 0x8000, 0x8001, 0xffff} {
+			bits, got := high<<16|low, make([]byte, 2)
+			convert(got, shard.BF16, binary.LittleEndian.AppendUint32(nil, bits), shard.F32)
+			want := narrowFloat(shard.BF16).encode(float64(math.Float32frombits(bits)))
+			if binary.LittleEndian.Uint16(got) != want {
+				t.Fatalf("%08x gives %x, want %04x", bits, got, want)
 			}
 		}
 	}

@@ -146,7 +146,7 @@ func (m *matcher) addTensor(i int, v *shard.Value) {
 			m.plan.Targets = append(m.plan.Targets, Target{Entry: i, Region: r, Replicated: replicated, data: piece.Data, from: e.DType})
 		}
 	}
-	convertible := isFloat(dtype) && isFloat(e.DType)
+	convertible := IsFloat(dtype) && IsFloat(e.DType)
 	if slices.Equal(v.Shape, e.Shape) && (dtype == e.DType || convertible && v.Convert) {
 		return
 	}

@@ -31,6 +31,19 @@ func (p *Plan) Unscaled(entries []shard.Entry) (warnings []string) {
 	return warnings
 }
 
+// Scales returns the indexes of the entries that are the scales of FP8 tensors.
+func Scales(entries []shard.Entry) map[int]bool {
+	scales := map[int]bool{}
+	for i := range entries {
+		if e := &entries[i]; strings.HasPrefix(string(e.DType), "F8") {
+			if scale, ok := scaleOf(entries, e); ok {
+				scales[scale] = true
+			}
+		}
+	}
+	return scales
+}
+
 // scaleOf looks for a tensor's scale under the names that quantised models give to one.
 func scaleOf(entries []shard.Entry, e *shard.Entry) (int, bool) {
 	module := strings.TrimSuffix(e.Name, "weight")
