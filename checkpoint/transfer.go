@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 	"golang.org/x/sys/cpu"
@@ -62,10 +63,10 @@ func (c Compression) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (c Compression) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
+// UnmarshalText implements encoding.TextUnmarshaler. It ignores letter case.
 func (c *Compression) UnmarshalText(text []byte) error {
 	for setting := range CompressOff + 1 {
-		if setting.String() == string(text) {
+		if strings.EqualFold(setting.String(), string(text)) {
 			*c = setting
 			return nil
 		}

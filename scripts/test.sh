@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs every test of both modules with the race detector. It installs Azurite
-# under .cache if Node is there, and in CI PyTorch too. Arguments go to `go test`.
+# under .cache if Node is there, and in CI the other programs that tests use.
+# Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,8 +14,8 @@ if [ -z "${CAIRN_AZURITE:-}" ] && [ "${CI:-}" = true ]; then
 	exit 1
 fi
 
-if [ "${CI:-}" = true ] && ! command -v torchrun >/dev/null; then
-	PATH=$PATH:$(scripts/install-torch.sh)
+if [ "${CI:-}" = true ]; then
+	PATH=$PATH:$(scripts/install-tools.sh)
 fi
 
 go test -race -timeout 15m "$@" ./...
@@ -22,4 +23,6 @@ go -C adapters/gomlx test -race "$@" ./...
 
 [ -n "${CAIRN_AZURITE:-}" ] || echo "The Azurite tests were left out: install Node to run them."
 command -v mpirun >/dev/null || echo "The mpirun test was left out: install Open MPI to run it."
-command -v torchrun >/dev/null || echo "The torchrun test was left out: install PyTorch to run it."
+for tool in torchrun transformers rclone rsync; do
+	command -v $tool >/dev/null || echo "The $tool test was left out: scripts/install-tools.sh installs it."
+done

@@ -3,7 +3,8 @@
 //
 // Reports go to standard output. Progress, warnings and errors go to standard
 // error. All text passes through [safe] on its way to either, which hides
-// credentials and escapes control characters.
+// credentials and escapes control characters. Only cat writes raw bytes, and
+// not to a terminal.
 //
 // Most commands have a file of their own name; pin, unpin, tag and untag share
 // marks.go. The tests are mostly scripts, under testdata.
@@ -90,6 +91,7 @@ variables, or else Entra ID, which covers managed identity and az login.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", fmt.Sprintf(".FlagUsagesWrapped %d ", standardWidth)))
 	root.SetOut(redactor{a.stdout})
 	root.SetErr(redactor{a.stderr.w})
 
@@ -107,9 +109,9 @@ variables, or else Entra ID, which covers managed identity and az login.
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look", a.ls(), a.inspect(), a.du(), a.status(), a.verify(), a.doctor())
+	group("Look", a.runs(), a.ls(), a.inspect(), a.cat(), a.diff(), a.du(), a.status(), a.verify(), a.doctor())
 	group("Move", a.importFiles(), a.export(), a.copy(), a.prefetch(), a.rehydrate())
-	group("Keep or remove", a.prune(), a.rm(), a.pin(), a.unpin(), a.tag(), a.untag())
+	group("Keep or remove", a.prune(), a.rm(), a.deleteRun(), a.spool(), a.pin(), a.unpin(), a.tag(), a.untag())
 	group("Recover", a.drain(), a.discard(), a.rollback(), a.repair())
 	root.AddCommand(a.version(), a.doctorTrainer())
 
@@ -131,15 +133,17 @@ variables, or else Entra ID, which covers managed identity and az login.
 }
 
 // command makes cmd call run, once it has checked the number of arguments: there
-// must be one for each word of cmd.Use after the first.
+// must be one for each word of cmd.Use after the first, unless that is in brackets.
 func (a *app) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
 	operands := strings.Fields(cmd.Use)[1:]
+	required := operands[:len(operands)-strings.Count(cmd.Use, "[")]
 	cmd.Args = func(_ *cobra.Command, args []string) error {
+		usage := cmd.Parent().CommandPath() + " " + cmd.Use
 		switch {
-		case len(args) < len(operands):
-			return fmt.Errorf("missing %s; usage: cairn %s", strings.Join(operands[len(args):], " and "), cmd.Use)
+		case len(args) < len(required):
+			return fmt.Errorf("missing %s; usage: %s", strings.Join(required[len(args):], " and "), usage)
 		case len(args) > len(operands):
-			return fmt.Errorf("too many arguments; usage: cairn %s", cmd.Use)
+			return fmt.Errorf("too many arguments; usage: %s", usage)
 		}
 		return nil
 	}

@@ -30,15 +30,25 @@ const redrawEvery = 200 * time.Millisecond
 
 func newConsole(w io.Writer) *console {
 	c := &console{w: w}
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
-		c.width = func() int {
-			if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
-				return width
-			}
-			return 80
-		}
+	if terminalWidth(w) > 0 && os.Getenv("TERM") != "dumb" {
+		c.width = func() int { return terminalWidth(w) }
 	}
 	return c
+}
+
+// standardWidth is that of a terminal which does not tell, and of the help.
+const standardWidth = 80
+
+// terminalWidth returns zero unless w is a terminal.
+func terminalWidth(w io.Writer) int {
+	f, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(f.Fd())) {
+		return 0
+	}
+	if width, _, err := term.GetSize(int(f.Fd())); err == nil && width > 0 {
+		return width
+	}
+	return standardWidth
 }
 
 // say prints a message on a line of its own.

@@ -21,9 +21,9 @@ func (a *app) copy() *cobra.Command {
 		Use:     "copy SRC DST",
 		Aliases: []string{"cp"},
 		Short:   "Copy checkpoints to another store",
-		Long: `Copy one checkpoint, by default the latest, or all that DST lacks. A copy keeps its
-step, metrics, pins and tags, and restores without SRC. If it is interrupted, run
-it again to resume.
+		Long: `Copy one checkpoint, by default the latest, or all that DST lacks. A copy keeps
+its step, metrics, pins and tags, and restores without SRC. If it is
+interrupted, run it again to resume.
 
 Earlier copies get the pins, tags and metrics that their originals have now, and
 are rejected if those were rolled back. Nothing is removed from DST.
@@ -36,7 +36,8 @@ Between Blob accounts the service moves the bytes, if it can be authorised to
 read SRC; run cairn verify DST to check them. Otherwise they pass through this
 machine, and are verified on the way.`,
 		Example: `  cairn copy /lustre/runs/llama az://ckpt/llama --step 1000
-  cairn copy az://ckpt/llama "https://backup.blob.core.windows.net/ckpt/llama?$SAS" --all --bandwidth 500MB`,
+  cairn copy az://ckpt/llama --all --bandwidth 500MB \
+    "https://backup.blob.core.windows.net/ckpt/llama?$SAS"`,
 	}, func(ctx context.Context, args []string) error {
 		to.OnProgress, what.Checkpoint = a.progress("copying"), which.Selector
 		src, err := a.openExisting(ctx, args[0], from)
@@ -78,7 +79,7 @@ machine, and are verified on the way.`,
 		}))
 	})
 	cmd.Flags().BoolVar(&what.All, "all", false, "copy every checkpoint whose status is ok and that DST lacks")
-	which.addFlags(cmd, "all")
+	which.addFlags(a, cmd, "all")
 	addUploadFlags(cmd, &to.Transfer, &what.Force)
 	addReadOnlyFlag(cmd, &from)
 	return cmd

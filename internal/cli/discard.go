@@ -20,11 +20,12 @@ func (a *app) discard() *cobra.Command {
 		Long: `Give up every save that has not committed, in the store and in every spool, so
 that the next job starts from the latest checkpoint. No checkpoint is touched.
 
-A job does not start while it cannot upload a save that the last job left. Use this
-only if the cause cannot be mended: the steps since the latest checkpoint are lost.
+A job does not start while it cannot upload a save that the last job left. Use
+this only if the cause cannot be mended: the steps since the latest checkpoint
+are lost.
 
-If a job is alive, this is refused. Just after a crash it takes up to 75 seconds to
-be sure that none is.`,
+If a job is alive, this is refused. Just after a crash it takes up to 75 seconds
+to be sure that none is.`,
 		Example: "  cairn discard az://ckpt/llama",
 	}, func(ctx context.Context, args []string) error {
 		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{})

@@ -34,24 +34,24 @@ func (a *app) doctor() *cobra.Command {
 		Short: "Check that a job could use a store and a spool",
 		Long: `Check credentials, permissions, conditional writes, the catalog, free space and
 rough throughput, and say how to fix each failure. Run it on a training node, as
-the job's user. It warns of a SAS that expires soon, and of account settings that
-multiply the bill. The exit code is 1 if any check fails.
+the job's user. It warns of a SAS that expires soon, and of account settings
+that multiply the bill. The exit code is 1 if any check fails.
 
 With --full it also runs all the checks that Cairn's own tests make of a store,
-then starts a job, kills it, and restores, copies and prunes what that saved. The
-report holds no secret, so it can be passed on.
+then starts a job, kills it, and restores, copies and prunes what that saved.
+The report holds no secret, so it can be passed on.
 
 It is safe beside a running job. It writes only under a name of its own,
 doctor-*, and removes that again, also after Ctrl-C.`,
 		Example: `  cairn doctor az://ckpt/llama --spool /mnt/nvme/spool
   cairn doctor az://ckpt/llama --size 2GB
   cairn doctor az://ckpt/trial --create --full`,
-	}, func(ctx context.Context, args []string) (err error) {
-		cfg.Store, err = a.openStore(ctx, args[0])
+	}, func(ctx context.Context, args []string) error {
+		at, err := a.openPlace(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		cfg.Shared, cfg.Progress = a.shared, a.progress("checking")
+		cfg.Store, cfg.Shared, cfg.Progress = at.store, a.shared, a.progress("checking")
 		if full {
 			cfg.Trainer = func() (*exec.Cmd, error) { return a.trainerCommand(args[0]) }
 		}
@@ -98,11 +98,11 @@ func (a *app) trainerCommand(location string) (*exec.Cmd, error) {
 
 func (a *app) doctorTrainer() *cobra.Command {
 	return a.command(&cobra.Command{Use: trainerName, Hidden: true}, func(ctx context.Context, _ []string) error {
-		store, err := a.openStore(ctx, os.Getenv(trainerStore))
+		at, err := a.openPlace(ctx, os.Getenv(trainerStore))
 		if err != nil {
 			return err
 		}
-		return doctor.Train(ctx, store, os.Stdin, a.stdout)
+		return doctor.Train(ctx, at.store, os.Stdin, a.stdout)
 	})
 }
 

@@ -19,12 +19,12 @@ func (a *app) drain() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "drain STORE",
 		Short: "Upload what a dead job left in this node's spool",
-		Long: `Upload what a dead job left in this node's spool, and commit the newest save that
-is then whole. Run it on each node whose disk survived: the last to finish
+		Long: `Upload what a dead job left in this node's spool, and commit the newest save
+that is then whole. Run it on each node whose disk survived: the last to finish
 commits, and the others succeed and say what is still missing.
 
-A restarted job does the same by itself, so this is for nodes that are about to go.
-If the job seems to be alive, it warns and goes ahead.`,
+A restarted job does the same by itself, so this is for nodes that are about to
+go. If the job seems to be alive, it warns and goes ahead.`,
 		Example: `  cairn drain --spool /mnt/nvme/spool az://ckpt/llama
   srun --ntasks-per-node 1 cairn drain --spool /mnt/nvme/spool az://ckpt/llama`,
 	}, func(ctx context.Context, args []string) error {

@@ -26,15 +26,17 @@ const exitHelp = `Exit codes:
     0  success
     1  any failure not listed here
     2  the command line is wrong
-    3  no such run, checkpoint, pin or tag
+    3  no such run, checkpoint, value, pin or tag
     4  a checkpoint or the catalog is damaged
     5  the store denies access, or is not set up
-    6  refused: the checkpoint is protected, a job may be running, or the file exists
+    6  refused: it is protected, a job may be running, or the file exists
     7  the checkpoint is archived
   130  interrupted`
 
-// errNoRun means that nothing was ever saved to a store.
-var errNoRun = errors.New("no run")
+var (
+	errNoRun   = errors.New("no run")   // nothing was ever saved to a store
+	errNoValue = errors.New("no value") // a checkpoint lacks the name
+)
 
 // usageError is a fault in the command line.
 type usageError struct{ error }
@@ -53,6 +55,7 @@ func exitCode(err error) int {
 		{checkpoint.ErrLostCatalog, exitDamaged},
 		{checkpoint.ErrArchived, exitArchived},
 		{errNoRun, exitNotFound},
+		{errNoValue, exitNotFound},
 		{checkpoint.ErrNotFound, exitNotFound},
 		{checkpoint.ErrGone, exitNotFound},
 		{tier.ErrDenied, exitDenied},

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -32,48 +35,54 @@ type omissionJSON struct {
 
 func (a *app) export() *cobra.Command {
 	var (
-		which   selection
-		include globs
-		opts    checkpoint.RunOptions
-		write   safetensors.WriteOptions
+		which selection
+		flags exportFlags
+		opts  checkpoint.RunOptions
 	)
 	cmd := a.command(&cobra.Command{
-		Use:   "export STORE OUT.safetensors",
-		Short: "Write a checkpoint's tensors as safetensors",
-		Long: `Write the tensors of a checkpoint, by default the latest, as safetensors. Each is
-whole, whatever layout it was saved in, and the metadata goes with them, with
-"format": "pt" unless it has a format. Values that safetensors cannot hold are left
-out, and named on standard error.
+		Use:   "export STORE OUT",
+		Short: "Write safetensors, or a Hugging Face directory",
+		Long: `Write the tensors of a checkpoint, by default the latest, as safetensors. Each
+is whole, whatever layout it was saved in. The metadata and the step go with
+them, and "format": "pt" unless the metadata has a format. Values that
+safetensors cannot hold are left out, and named on standard error.
+
+If OUT ends in / or is a directory, it gets what from_pretrained loads: the
+weights, their index, and the side files that were imported or saved with them.
+A fine-tune that has none can take its base model's, with --side-files.
 
 Every byte is verified. The files appear only once they are all complete.`,
-		Example: `  cairn export az://ckpt/llama model.safetensors
-  cairn export az://ckpt/llama model.safetensors --tag best --include 'model.*' --max-shard-size 5GB`,
+		Example: `  cairn export az://ckpt/llama model.safetensors --tag best
+  cairn export az://ckpt/llama llama/ --dtype bf16 --max-shard-size 5GB
+  cairn export az://ckpt/finetune tuned/ --side-files ./Llama-3.1-8B \
+    --exclude 'opt.*' --strip-prefix net.`,
 	}, func(ctx context.Context, args []string) error {
-		if _, err := parsePath(args[1]); err != nil {
+		out, err := parsePath(args[1])
+		if err != nil {
 			return usagef("OUT: %w", err)
 		}
-		write.Shared, write.Progress = a.shared, a.progress("exporting")
-		r, err := a.openExisting(ctx, args[0], opts)
-		if err != nil {
-			return err
+		asDirectory := os.IsPathSeparator(args[1][len(args[1])-1]) || isDirectory(out)
+		if !asDirectory && len(flags.sideFrom) > 0 {
+			return usagef("--side-files is for an export to a directory; end OUT with /")
 		}
-		s, err := r.Open(ctx, which.Selector)
+		s, err := a.openSnapshot(ctx, args[0], which.Selector, opts)
 		if err != nil {
 			return err
 		}
 		defer a.closeSnapshot(s)
-		if err := include.check(s.Entries()); err != nil {
-			return err
-		}
 		c := s.Checkpoint()
 		if c.Status == checkpoint.StatusDamaged || c.Status == checkpoint.StatusRejected {
 			a.stderr.say("note that %s is %s", named(c), c.Status)
 		}
 
-		write.Include, write.Metadata = include.match, withFormat(s.Metadata())
-		written, err := safetensors.Write(ctx, args[1], s, write)
+		export := a.exportFile
+		if asDirectory {
+			export = a.exportDirectory
+		}
+		flags.write.Shared, flags.write.Progress = a.shared, a.progress("exporting")
+		written, err := export(ctx, s, out, flags)
 		a.sayOmitted(written.Omitted)
-		if errors.Is(err, fs.ErrExist) && !write.Overwrite {
+		if errors.Is(err, fs.ErrExist) && !flags.write.Overwrite {
 			return fmt.Errorf("%w; --force replaces it", err)
 		} else if err != nil {
 			return err
@@ -88,20 +97,47 @@ Every byte is verified. The files appear only once they are all complete.`,
 			}
 		})
 	})
-	which.addFlags(cmd)
-	include.addFlag(cmd)
-	cmd.Flags().Var(sizeFlag(&write.MaxFileSize), "max-shard-size", "split into numbered files of at most this size, with an index")
-	cmd.Flags().BoolVar(&write.Overwrite, "force", false, "replace an earlier export")
+	which.addFlags(a, cmd)
+	flags.addFlags(cmd)
 	addBandwidthFlag(cmd, &opts.Transfer)
 	addReadOnlyFlag(cmd, &opts)
 	return cmd
 }
 
-// withFormat adds the key without which Hugging Face's loaders refuse a file, unless it is there.
-func withFormat(metadata map[string]string) map[string]string {
-	with := map[string]string{"format": "pt"}
-	maps.Copy(with, metadata)
-	return with
+func (a *app) exportFile(ctx context.Context, s *checkpoint.Snapshot, path string, flags exportFlags) (safetensors.Written, error) {
+	opts, err := flags.options(s, nil)
+	if err != nil {
+		return safetensors.Written{}, err
+	}
+	written, err := safetensors.Write(ctx, path, s, opts)
+	if err == nil && !strings.EqualFold(filepath.Ext(path), ".safetensors") {
+		a.stderr.say("%s is in the safetensors format, but loaders go by a name that ends in .safetensors; for a directory, end OUT with /", path)
+	}
+	return written, err
+}
+
+func (a *app) exportDirectory(ctx context.Context, s *checkpoint.Snapshot, dir string, flags exportFlags) (safetensors.Written, error) {
+	side, err := a.gatherSideFiles(ctx, s, flags.sideFrom)
+	if err != nil {
+		return safetensors.Written{}, err
+	}
+	opts, err := flags.options(s, side)
+	if err != nil {
+		return safetensors.Written{}, err
+	}
+	flags.dropExcluded(s, side)
+	written, err := safetensors.WriteDirectory(ctx, dir, s, side, opts)
+	if err == nil && !hasConfig(dir) {
+		a.stderr.say("%s has no config.json, which from_pretrained needs; --side-files takes the base model's from its directory or its store", dir)
+	}
+	return written, err
+}
+
+func hasConfig(dir string) bool {
+	return slices.ContainsFunc([]string{"config.json", "adapter_config.json"}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	})
 }
 
 // sayOmitted names a per-rank value once, however many ranks have it.

@@ -71,13 +71,21 @@ func positive[T ~int | ~int64](parse func(string) (T, error)) func(string) (T, e
 	}
 }
 
+// optional is for a flag whose absence is not the same as zero.
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(text string) (*T, error) {
+		v, err := parse(text)
+		return &v, err
+	}
+}
+
 // parseNumber reads decimal only. To pflag, step 0100 would be step 64.
 func parseNumber[T int | int64](text string) (T, error) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || int64(T(n)) != n {
-		return 0, errors.New("want a whole number")
+	n, err := units.ParseCount(text)
+	if int64(T(n)) != n {
+		return 0, errors.New("it is too large")
 	}
-	return T(n), nil
+	return T(n), err
 }
 
 func parseText[T any, P interface {
@@ -115,7 +123,7 @@ type selection struct {
 }
 
 // addFlags adds those flags, which exclude each other and the flags in also.
-func (s *selection) addFlags(cmd *cobra.Command, also ...string) {
+func (s *selection) addFlags(a *app, cmd *cobra.Command, also ...string) {
 	cmd.Flags().Var(choice(s, "N", parseNumber, checkpoint.AtStep), "step", "choose the checkpoint of this step")
 	cmd.Flags().Var(choice(s, "ID", parseText[checkpoint.ID], checkpoint.WithID), "id", "choose the checkpoint with this id, such as 3-17")
 	cmd.Flags().Var(choice(s, "NAME", parseName, checkpoint.Tagged), "tag", "choose the checkpoint with this tag")
@@ -129,6 +137,9 @@ func (s *selection) addFlags(cmd *cobra.Command, also ...string) {
 		return err
 	})
 	cmd.MarkFlagsMutuallyExclusive(append([]string{"step", "id", "tag", "lowest", "highest", "no-nan"}, also...)...)
+	for flag, words := range map[string]offer{"step": offerSteps, "id": offerIDs, "tag": offerTags, "lowest": offerMetrics, "highest": offerMetrics} {
+		a.completeFlag(cmd, flag, firstStore, words)
+	}
 }
 
 func choice[T any](s *selection, kind string, parse func(string) (T, error), selector func(T) checkpoint.Selector) *value {

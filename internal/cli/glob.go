@@ -12,7 +12,7 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// globs selects entries by name. With no patterns it selects all.
+// globs are patterns for the names of entries.
 type globs []string
 
 func (g *globs) addFlag(cmd *cobra.Command) {
@@ -34,17 +34,24 @@ func matchGlob(pattern, name string) bool {
 	return ok || pattern == name
 }
 
-func (g globs) match(name string) bool {
-	return len(g) == 0 || slices.ContainsFunc(g, func(pattern string) bool { return matchGlob(pattern, name) })
+func (g globs) matches(name string) bool {
+	return slices.ContainsFunc(g, func(pattern string) bool { return matchGlob(pattern, name) })
 }
 
-// check fails if any pattern selects nothing, so that a typo cannot silently leave
-// out half a model.
-func (g globs) check(entries []shard.Entry) error {
+// selects is like matches, except that no patterns select all names.
+func (g globs) selects(name string) bool { return len(g) == 0 || g.matches(name) }
+
+// check fails if any pattern of a flag matches nothing, so that a typo cannot silently
+// leave out half a model, or leave in its optimiser.
+func (g globs) check(flag string, names []string) error {
 	for _, pattern := range g {
-		if !slices.ContainsFunc(entries, func(e shard.Entry) bool { return matchGlob(pattern, e.Name) }) {
-			return fmt.Errorf("no name matches --include %q; `cairn inspect STORE` lists the names", pattern)
+		if !slices.ContainsFunc(names, func(name string) bool { return matchGlob(pattern, name) }) {
+			return fmt.Errorf("no name matches --%s %q; `cairn inspect STORE` lists the names", flag, pattern)
 		}
 	}
 	return nil
+}
+
+func names(lists ...[]shard.Entry) []string {
+	return convertAll(slices.Concat(lists...), func(e shard.Entry) string { return e.Name })
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/base/units"
-	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/shard"
 )
 
@@ -21,85 +19,64 @@ type inspectJSON struct {
 	Entries  []entryJSON       `json:"entries"`
 }
 
-type entryJSON struct {
-	Name   string            `json:"name"`
-	Rank   *int              `json:"rank"` // the owner of a per-rank value
-	Kind   shard.Kind        `json:"kind"`
-	DType  shard.DType       `json:"dtype"`
-	Shape  []int             `json:"shape"`
-	Bytes  int               `json:"bytes"`
-	Attrs  map[string]string `json:"attrs"`
-	Pieces []pieceJSON       `json:"pieces"`
-}
-
-type pieceJSON struct {
-	Rank   int   `json:"rank"`
-	Offset []int `json:"offset"`
-	Shape  []int `json:"shape"`
-	Skip   int   `json:"skip"`
-	Count  int   `json:"count"`
-}
-
 func (a *app) inspect() *cobra.Command {
 	var which selection
 	var include globs
+	var stats bool
 	cmd := a.command(&cobra.Command{
 		Use:   "inspect STORE",
 		Short: "Show a checkpoint's tensors, layout and metadata",
 		Long: `Show what a checkpoint holds, by default the latest, without reading its values.
-With --json, each entry also lists the piece that each rank saved.`,
+With --json, each entry also lists the piece that each rank saved.
+
+With --stats it reads the tensors. The minimum, the maximum and the Euclidean
+norm are those of the finite elements, and NAN and INF count the others.`,
 		Example: `  cairn inspect az://ckpt/llama
-  cairn inspect az://ckpt/llama --step 1000 --include '*.attn.*'`,
+  cairn inspect az://ckpt/llama --step 1000 --include '*.attn.*' --stats`,
 	}, func(ctx context.Context, args []string) error {
-		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{ReadOnly: true})
-		if err != nil {
-			return err
-		}
-		s, err := r.Open(ctx, which.Selector)
+		s, err := a.openSnapshot(ctx, args[0], which.Selector, checkpoint.RunOptions{ReadOnly: true})
 		if err != nil {
 			return err
 		}
 		defer a.closeSnapshot(s)
-		if err := include.check(s.Entries()); err != nil {
+		if err := include.check("include", names(s.Entries())); err != nil {
 			return err
 		}
-		doc := inspectJSON{newCheckpointJSON(s.Checkpoint()), nonNilMap(s.Metadata()), []entryJSON{}}
-		for _, e := range s.Entries() {
-			if include.match(e.Name) {
-				doc.Entries = append(doc.Entries, newEntryJSON(e, s.Pieces(e)))
-			}
+		var summaries []checkpoint.Summary
+		tabulate := entryTable
+		if stats {
+			a.progress("reading")
+			tabulate = statsTable
+			summaries, err = s.Summarise(ctx, include.selects)
 		}
+		if err != nil {
+			return err
+		}
+		doc := inspectJSON{newCheckpointJSON(s.Checkpoint()), nonNilMap(s.Metadata()), describeEntries(s, include, summaries)}
 		return report(a, doc, func(p *page) {
 			p.table(checkpointFields(s.Checkpoint()))
 			p.table(metadataTable(doc.Metadata))
-			p.table(entryTable(doc.Entries))
+			p.table(tabulate(doc.Entries))
 		})
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	include.addFlag(cmd)
+	cmd.Flags().BoolVar(&stats, "stats", false, "read the tensors, and show their range, norm, NaNs and infinities")
 	return cmd
 }
 
-func (a *app) closeSnapshot(s *checkpoint.Snapshot) {
-	if err := s.Close(); err != nil {
-		a.stderr.say("the pin that reading took is left to expire: %v", err)
+// describeEntries takes the summaries of some of the entries, in the same order.
+func describeEntries(s *checkpoint.Snapshot, include globs, summaries []checkpoint.Summary) []entryJSON {
+	docs := []entryJSON{}
+	for _, e := range entriesWhere(s, func(e shard.Entry) bool { return include.selects(e.Name) }) {
+		doc := newEntryJSON(e, s.Pieces(e))
+		if len(summaries) > 0 && summaries[0].Entry.Name == e.Name && summaries[0].Entry.Owner == e.Owner {
+			m := summaries[0]
+			doc.Stats, summaries = &statsJSON{metricJSON(m.Min), metricJSON(m.Max), metricJSON(m.Norm), m.NaN, m.Inf}, summaries[1:]
+		}
+		docs = append(docs, doc)
 	}
-}
-
-func newEntryJSON(e shard.Entry, pieces []checkpoint.Piece) entryJSON {
-	return entryJSON{
-		Name: e.Name, Rank: rankOrNull(e.Owner), Kind: e.Kind, DType: e.DType, Shape: nonNilSlice(e.Shape), Bytes: e.Size, Attrs: nonNilMap(e.Attrs),
-		Pieces: convertAll(pieces, func(p checkpoint.Piece) pieceJSON {
-			return pieceJSON{p.Rank, nonNilSlice(p.Offset), nonNilSlice(p.Shape), p.Skip, p.Count}
-		}),
-	}
-}
-
-func rankOrNull(owner shard.Owner) *int {
-	if rank, ok := owner.Rank(); ok {
-		return &rank
-	}
-	return nil
+	return docs
 }
 
 func checkpointFields(c checkpoint.Checkpoint) *table {
@@ -133,33 +110,4 @@ func metadataTable(metadata map[string]string) *table {
 		t.add(key, metadata[key])
 	}
 	return t
-}
-
-func entryTable(entries []entryJSON) *table {
-	t := newTable("NAME", "TYPE", "SHAPE", ">SIZE", "LAYOUT", "ATTRIBUTES")
-	for _, e := range entries {
-		kind, shape := string(e.Kind), ""
-		if e.Kind == shard.KindTensor {
-			kind, shape = string(e.DType), "["+strings.Join(convertAll(e.Shape, decimal), ", ")+"]"
-		}
-		var attrs []string
-		for _, key := range slices.Sorted(maps.Keys(e.Attrs)) {
-			attrs = append(attrs, key+"="+e.Attrs[key])
-		}
-		t.add(e.Name, kind, shape, units.FormatBytes(int64(e.Bytes)), layout(e), strings.Join(attrs, " "))
-	}
-	return t
-}
-
-func layout(e entryJSON) string {
-	ranks := format.RanksOf(convertAll(e.Pieces, func(p pieceJSON) int { return p.Rank }))
-	switch {
-	case e.Rank != nil:
-		return fmt.Sprintf("rank %d's own", *e.Rank)
-	case len(e.Pieces) == 0:
-		return ""
-	case len(e.Pieces) == 1:
-		return "whole on " + ranks.Named()
-	}
-	return count(len(e.Pieces), "piece") + " on " + ranks.Named()
 }

@@ -30,7 +30,7 @@ counts the tensors that hold a NaN, and ` + "`cairn inspect`" + ` names them.`,
 			return err
 		}
 		if len(checkpoints) == 0 {
-			a.explainEmpty(ctx, r.store)
+			a.explainEmpty(ctx, r.place)
 		}
 		return report(a, convertAll(checkpoints, newCheckpointJSON), func(p *page) { p.table(checkpointTable(checkpoints)) })
 	})

@@ -42,7 +42,7 @@ have many pins, and many checkpoints may have a pin of the same name.`,
 		}
 		return a.reportOne(c, "Pinned %s. Its pins: %s.", named(c), markList(c.Pins))
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	cmd.Flags().Var(once(&name, "NAME", parseName), "name", `name the pin (default "manual")`)
 	cmd.Flags().Var(durationFlag(&life), "for", "let the pin expire after this long, such as 7d")
 	return cmd
@@ -91,7 +91,7 @@ the pin of one name from every checkpoint. The next prune may then remove them.`
 	})
 	cmd.Flags().Var(once(&name, "NAME", parseName), "name", "remove only the pin of this name")
 	cmd.Flags().BoolVar(&all, "all", false, "from every checkpoint that has it")
-	which.addFlags(cmd, "all")
+	which.addFlags(a, cmd, "all")
 	return cmd
 }
 
@@ -140,10 +140,12 @@ func (a *app) tag() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "tag STORE NAME",
 		Short: "Name a checkpoint, and keep it from being pruned",
-		Long: `Name a checkpoint, by default the latest, so that --tag can choose it. A tag keeps
-it from being pruned. It is on one checkpoint at a time, and moves from any other.`,
+		Long: `Name a checkpoint, by default the latest, so that --tag can choose it. A tag
+keeps it from being pruned. It is on one checkpoint at a time, and moves from
+any other.`,
 		Example: `  cairn tag az://ckpt/llama best --step 1000
   cairn export az://ckpt/llama best.safetensors --tag best`,
+		ValidArgsFunction: a.completeSecond(offerTags),
 	}, func(ctx context.Context, args []string) error {
 		if _, err := parseName(args[1]); err != nil {
 			return usagef("NAME: %w", err)
@@ -163,16 +165,17 @@ it from being pruned. It is on one checkpoint at a time, and moves from any othe
 		}
 		return a.reportOne(c, "Tagged %s as %s.", named(c), args[1])
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	cmd.Flags().Var(durationFlag(&life), "for", "let the tag expire after this long, such as 7d")
 	return cmd
 }
 
 func (a *app) untag() *cobra.Command {
 	return a.command(&cobra.Command{
-		Use:     "untag STORE NAME",
-		Short:   "Remove a tag",
-		Example: "  cairn untag az://ckpt/llama best",
+		Use:               "untag STORE NAME",
+		Short:             "Remove a tag",
+		Example:           "  cairn untag az://ckpt/llama best",
+		ValidArgsFunction: a.completeSecond(offerTags),
 	}, func(ctx context.Context, args []string) error {
 		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{})
 		if err != nil {

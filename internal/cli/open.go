@@ -2,64 +2,74 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/dir"
 	"github.com/cairnckpt/cairn/tier/open"
 )
 
-// openStore returns the store at location, and makes no request. The commands never
-// close a store, since the process exits when they end.
-func (a *app) openStore(ctx context.Context, location string) (tier.Store, error) {
-	return open.With(ctx, location, open.Options{Dir: dir.Options{Shared: a.shared}, Azure: a.azure})
+// place is a store, and its location as the user gave it, which may hold a secret.
+type place struct {
+	store    tier.Store
+	location string
 }
 
-// run is a run together with its store.
+// openPlace makes no request. The commands never close a store, since the process
+// exits when they end.
+func (a *app) openPlace(ctx context.Context, location string) (place, error) {
+	store, err := open.With(ctx, location, open.Options{Dir: dir.Options{Shared: a.shared}, Azure: a.azure})
+	return place{store, location}, err
+}
+
+// run is a run together with its place.
 type run struct {
 	*checkpoint.Run
-	store tier.Store
+	place
 }
 
 // openRun opens a run, which need not exist yet.
 func (a *app) openRun(ctx context.Context, location string, opts checkpoint.RunOptions) (run, error) {
-	store, err := a.openStore(ctx, location)
+	at, err := a.openPlace(ctx, location)
 	if err != nil {
 		return run{}, err
 	}
-	r, err := checkpoint.OpenRun(ctx, store, a.withGlobals(opts))
-	return run{r, store}, err
+	r, err := checkpoint.OpenRun(ctx, at.store, a.withGlobals(opts))
+	return run{r, at}, err
 }
 
 // openExisting is openRun for a command that has nothing to do without a run.
 func (a *app) openExisting(ctx context.Context, location string, opts checkpoint.RunOptions) (run, error) {
 	r, err := a.openRun(ctx, location, opts)
 	if err == nil {
-		err = checkUsed(ctx, r.store)
+		err = a.checkUsed(ctx, r.place)
 	}
 	return r, err
 }
 
-// checkUsed gives errNoRun for a store that was never written to. To the library
-// that is an empty run, but more often than not the location is mistyped.
-func checkUsed(ctx context.Context, store tier.Store) error {
-	cat, err := catalog.Load(ctx, store)
-	if err == nil && cat.Generation == 0 {
-		return fmt.Errorf("%w at %s: nothing has ever been saved there; check the location", errNoRun, store)
+// openSnapshot opens one checkpoint of a run. The caller must call closeSnapshot.
+func (a *app) openSnapshot(ctx context.Context, location string, which checkpoint.Selector, opts checkpoint.RunOptions) (*checkpoint.Snapshot, error) {
+	r, err := a.openExisting(ctx, location, opts)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return r.Open(ctx, which)
+}
+
+func (a *app) closeSnapshot(s *checkpoint.Snapshot) {
+	if err := s.Close(); err != nil {
+		a.stderr.say("the pin that reading took is left to expire: %v", err)
+	}
 }
 
 // explainEmpty says on standard error why a listing has no checkpoints.
-func (a *app) explainEmpty(ctx context.Context, store tier.Store) {
-	if err := checkUsed(ctx, store); err != nil {
+func (a *app) explainEmpty(ctx context.Context, at place) {
+	if err := a.checkUsed(ctx, at); err != nil {
 		a.stderr.say("%v", err)
 	} else {
-		a.stderr.say("the run at %s has no checkpoints yet; `cairn status STORE` says why", store)
+		a.stderr.say("the run at %s has no checkpoints yet; `cairn status STORE` says why", at.store)
 	}
 }
 

@@ -66,7 +66,7 @@ func parseCap(text string) (int64, error) {
 	return n, err
 }
 
-var bestRule = regexp.MustCompile(`^(.+):([0-9]+):(min|max)$`)
+var bestRule = regexp.MustCompile(`^(.+):([0-9][^:]*):(?i:(min|max))$`)
 
 // parseBest has no default direction, since a wrong guess keeps the worst.
 func parseBest(text string) (retention.Best, error) {
@@ -75,14 +75,14 @@ func parseBest(text string) (retention.Best, error) {
 		return retention.Best{}, errors.New("want METRIC:N:min or METRIC:N:max, such as loss:3:min for the 3 with the lowest loss")
 	}
 	n, err := positive(parseNumber[int])(match[2])
-	return retention.Best{Metric: match[1], N: n, Max: match[3] == "max"}, err
+	return retention.Best{Metric: match[1], N: n, Max: strings.EqualFold(match[3], "max")}, err
 }
 
 // checkMetrics refuses a metric that no checkpoint has. It is probably mistyped,
 // and the rule would then let the best checkpoints go.
 func checkMetrics(rules []retention.Best, checkpoints []checkpoint.Checkpoint) error {
 	for _, rule := range rules {
-		if !slices.ContainsFunc(checkpoints, func(c checkpoint.Checkpoint) bool {
+		if len(checkpoints) > 0 && !slices.ContainsFunc(checkpoints, func(c checkpoint.Checkpoint) bool {
 			_, ok := c.Metrics[rule.Metric]
 			return ok
 		}) {

@@ -16,8 +16,8 @@ func (a *app) prefetch() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "prefetch STORE",
 		Short: "Download a checkpoint into this node's spool",
-		Long: `Download a checkpoint, by default the latest, into this node's spool, so that a job
-which starts here restores from the local disk.`,
+		Long: `Download a checkpoint, by default the latest, into this node's spool, so that a
+job which starts here restores from the local disk.`,
 		Example: `  cairn prefetch az://ckpt/llama --spool /mnt/nvme/spool
   cairn prefetch az://ckpt/llama --spool /mnt/nvme/spool --ranks 8-15`,
 	}, func(ctx context.Context, args []string) error {
@@ -41,7 +41,7 @@ which starts here restores from the local disk.`,
 		return a.reportOne(c, "Prefetched %s of %s into %s.", shards.Named(), named(c), opts.Spool)
 	})
 	requireSpoolFlag(cmd, &opts)
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	cmd.Flags().Var(once(&ranks, "LIST", parseText[format.Ranks]), "ranks", "only the shards that these ranks saved, such as 0-3,7")
 	addBandwidthFlag(cmd, &opts.Transfer)
 	addReadOnlyFlag(cmd, &opts)

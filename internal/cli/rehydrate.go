@@ -36,6 +36,6 @@ longer "rehydrating".`,
 		}
 		return a.reportOne(c, "%s is %s.", named(c), c.Status)
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	return cmd
 }

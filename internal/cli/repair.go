@@ -31,13 +31,13 @@ and tags were lost with the catalog, so every checkpoint is pinned as
 		Example: `  cairn repair az://ckpt/llama
   cairn unpin az://ckpt/llama --all --name repaired`,
 	}, func(ctx context.Context, args []string) error {
-		store, err := a.openStore(ctx, args[0])
+		at, err := a.openPlace(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		found, repaired, err := checkpoint.Repair(ctx, store, a.withGlobals(checkpoint.RunOptions{OnProgress: a.progress("verifying")}))
+		found, repaired, err := checkpoint.Repair(ctx, at.store, a.withGlobals(checkpoint.RunOptions{OnProgress: a.progress("verifying")}))
 		if err == nil && !repaired {
-			err = checkUsed(ctx, store)
+			err = a.checkUsed(ctx, at)
 		}
 		if err != nil {
 			return err

@@ -4,16 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
+	"strconv"
 	"strings"
-	"unicode"
-
-	"golang.org/x/text/width"
 )
 
 // report prints a command's result: doc as JSON, or else what text writes.
 func report[T any](a *app, doc T, text func(*page)) error {
 	a.stderr.endProgress()
-	var p page
+	p := page{width: a.pageWidth()}
 	if !a.json {
 		text(&p)
 		_, err := io.WriteString(a.stdout, p.b.String())
@@ -30,10 +29,13 @@ func report[T any](a *app, doc T, text func(*page)) error {
 }
 
 // page is a report for people. It escapes all that it is given.
-type page struct{ b strings.Builder }
+type page struct {
+	b     strings.Builder
+	width int // zero is no limit
+}
 
 func (p *page) line(format string, args ...any) {
-	p.b.WriteString(safe(fmt.Sprintf(format, args...)) + "\n")
+	p.write(wrap(safe(fmt.Sprintf(format, args...)), p.width))
 }
 
 // gap starts a new paragraph.
@@ -43,68 +45,30 @@ func (p *page) gap() {
 	}
 }
 
-// table is rows of cells under a heading. A title that starts with ">" aligns
-// its column to the right, and a column whose cells are all empty is left out.
-type table struct {
-	titles []string
-	rows   [][]string
-}
-
-func newTable(titles ...string) *table { return &table{titles: titles} }
-
-// newFields returns a table of labels and values, without a heading.
-func newFields() *table { return newTable("", "") }
-
-func (t *table) add(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = safe(cell)
-	}
-	t.rows = append(t.rows, cells)
-}
-
 // table writes t as a paragraph, unless it has no rows.
 func (p *page) table(t *table) {
 	if len(t.rows) == 0 {
 		return
 	}
-	widths, heading := make([]int, len(t.titles)), make([]string, len(t.titles))
-	for i, title := range t.titles {
-		for _, row := range t.rows {
-			widths[i] = max(widths[i], columns(row[i]))
-		}
-		heading[i] = strings.TrimPrefix(title, ">")
-		if widths[i] > 0 {
-			widths[i] = max(widths[i], len(heading[i]))
-		}
-	}
 	p.gap()
-	for _, row := range append([][]string{heading}, t.rows...) {
-		var cells []string
-		for i, cell := range row {
-			if widths[i] == 0 {
-				continue
-			}
-			if pad := strings.Repeat(" ", widths[i]-columns(cell)); strings.HasPrefix(t.titles[i], ">") {
-				cells = append(cells, pad+cell)
-			} else {
-				cells = append(cells, cell+pad)
-			}
-		}
-		if line := strings.TrimRight(strings.Join(cells, "  "), " "); line != "" {
-			p.b.WriteString(line + "\n")
-		}
+	p.write(t.lines(p.width))
+}
+
+func (p *page) write(lines []string) {
+	for _, line := range lines {
+		p.b.WriteString(line + "\n")
 	}
 }
 
-// columns returns how wide s is on a terminal.
-func columns(s string) (n int) {
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			n += 2
-		case !unicode.In(r, unicode.Mn, unicode.Me):
-			n++
-		}
+// pageWidth returns the width that COLUMNS gives, or else the terminal's. For a pipe or a file it
+// is zero, so that grep and awk see each row whole.
+func (a *app) pageWidth() int {
+	getenv := a.azure.Getenv
+	if getenv == nil {
+		getenv = os.Getenv
 	}
-	return n
+	if n, err := strconv.Atoi(getenv("COLUMNS")); err == nil && n > 0 {
+		return n
+	}
+	return terminalWidth(a.stdout)
 }

@@ -14,8 +14,9 @@ func (a *app) rm() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "rm STORE",
 		Short: "Delete one checkpoint",
-		Long: `Delete the chosen checkpoint, apart from the chunks that others borrow. It refuses
-one that is pinned or tagged, and the latest: to go back from that, roll back.`,
+		Long: `Delete the chosen checkpoint, apart from the chunks that others borrow. It
+refuses one that is pinned or tagged, and the latest: to go back from that, roll
+back. To delete them all, use cairn delete-run.`,
 		Example: `  cairn rm az://ckpt/llama --step 1000
   cairn rm az://ckpt/llama --id 3-17`,
 	}, func(ctx context.Context, args []string) error {
@@ -34,6 +35,6 @@ one that is pinned or tagged, and the latest: to go back from that, roll back.`,
 		}
 		return a.reportOne(c, "Removed %s.", named(c))
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	return cmd
 }

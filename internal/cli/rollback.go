@@ -18,9 +18,9 @@ func (a *app) rollback() *cobra.Command {
 	cmd := a.command(&cobra.Command{
 		Use:   "rollback STORE",
 		Short: "Make an earlier checkpoint the latest",
-		Long: `Make a checkpoint the one that the next job restores. Later ones are rejected: no
-restart brings them back, and they can be read until they are pruned. A job that
-is running is stopped at its next call.`,
+		Long: `Make a checkpoint the one that the next job restores. Later ones are rejected:
+no restart brings them back, and they can be read until they are pruned. A job
+that is running is stopped at its next call.`,
 		Example: `  cairn rollback az://ckpt/llama --step 41000
   cairn rollback az://ckpt/llama --no-nan`,
 	}, func(ctx context.Context, args []string) error {
@@ -49,6 +49,6 @@ is running is stopped at its next call.`,
 			p.line("The next job restores %s. The run has %s.", named(c), count(len(doc.Rejected), "rejected checkpoint"))
 		})
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	return cmd
 }

@@ -82,3 +82,12 @@ func private(ts *testscript.TestScript, negated bool, args []string) {
 		return nil
 	}))
 }
+
+// fits WIDTH checks that no line of the last command's output is wider.
+func fits(ts *testscript.TestScript, args []string) {
+	for line := range strings.SplitSeq(ts.ReadFile("stdout"), "\n") {
+		if len(line) > number(ts, args[0]) {
+			ts.Fatalf("this is %d columns wide: %s", len(line), line)
+		}
+	}
+}

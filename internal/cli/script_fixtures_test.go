@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/retention"
@@ -61,6 +62,17 @@ func damage(ts *testscript.TestScript, args []string) {
 	data[len(data)/2] ^= 1
 	ts.Check(os.Chmod(shards[0], 0o600))
 	ts.Check(os.WriteFile(shards[0], data, 0o600))
+}
+
+// garble STORE replaces the catalog by what is none.
+func garble(ts *testscript.TestScript, args []string) {
+	ctx := context.Background()
+	store, err := open.With(ctx, args[0], open.Options{Azure: confined(ts.Getenv)})
+	ts.Check(err)
+	_, version, err := store.Load(ctx, format.CatalogName, "")
+	ts.Check(err)
+	_, err = store.Swap(ctx, format.CatalogName, version, []byte("{"))
+	ts.Check(err)
 }
 
 // train [-keep N] [-cut] [-differ] [-nan] STORE STEP... runs a job of two ranks, with the
@@ -142,13 +154,13 @@ func train(ts *testscript.TestScript, args []string) {
 	}
 }
 
-// age makes the signs of life in $STORE an hour older.
-func age(ts *testscript.TestScript, _ []string) {
+// age [STORE] makes the signs of life in a store, by default $STORE, an hour older.
+func age(ts *testscript.TestScript, args []string) {
 	if a, ok := ts.Value(accountKey{}).(*account); ok {
 		a.clock.ahead.Add(int64(time.Hour))
 		return
 	}
-	beats, err := filepath.Glob(filepath.Join(ts.Getenv("STORE"), "group/*/*/*/beat*/*"))
+	beats, err := filepath.Glob(filepath.Join(append(args, ts.Getenv("STORE"))[0], "group/*/*/*/beat*/*"))
 	ts.Check(err)
 	for _, beat := range beats {
 		ts.Check(os.Chtimes(beat, time.Time{}, time.Now().Add(-time.Hour)))

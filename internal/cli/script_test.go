@@ -36,6 +36,7 @@ func TestDirectory(t *testing.T) {
 		runScripts(t, scripts, func(env *testscript.Env) error {
 			env.Setenv("STORE", filepath.Join(env.WorkDir, "store"))
 			env.Setenv("OTHER", filepath.Join(env.WorkDir, "other"))
+			env.Setenv("SWEEP", filepath.Join(env.WorkDir, "sweep")) // Its runs are $SWEEP/NAME$SAS.
 			return os.CopyFS(filepath.Join(env.WorkDir, "first-release"), os.DirFS("../../checkpoint/testdata/format-1/undrained/store"))
 		})
 	}
@@ -53,6 +54,8 @@ func TestBlob(t *testing.T) {
 			env.Values[accountKey{}] = &account{Server: server, clock: clock}
 			env.Setenv("STORE", server.URL("store"))
 			env.Setenv("OTHER", server.URL("other"))
+			env.Setenv("SWEEP", server.BareURL("sweep"))
+			env.Setenv("SAS", "?"+server.SAS("racwdlt"))
 			env.Setenv("READ_ONLY", server.ReadOnlyURL("store"))
 			env.Setenv("BARE", server.BareURL("store"))
 			env.Setenv("NO_DELETE", server.BareURL("store")+"?"+server.SAS("rwl"))
@@ -83,7 +86,7 @@ func runScripts(t *testing.T, dir string, setup func(*testscript.Env) error) {
 			"cairn": positive(func(ts *testscript.TestScript, args []string) { cairn(ts, 0, args) }),
 			"exits": positive(exits), "json": positive(checkJSON), "fields": positive(checkFields),
 			"weights": positive(weights), "train": positive(train), "damage": positive(damage),
-			"blob": positive(blob), "private": private, "age": positive(age),
+			"blob": positive(blob), "private": private, "age": positive(age), "fits": positive(fits), "garble": positive(garble),
 		},
 	})
 }

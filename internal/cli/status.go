@@ -47,16 +47,17 @@ func (a *app) status() *cobra.Command {
 		Use:   "status STORE",
 		Short: "Say why nothing is committing",
 		Long: `Show the last launch, whether it is alive, its last commit, the step that peers
-protect and the ranks that are behind, and say what the next commit is waiting for.
+protect and the ranks that are behind, and say what the next commit is waiting
+for.
 
-It goes by the store alone, and needs only to read it. A rank counts as dead once it
-has left no sign of life there for 75 seconds, and a job once no rank is left. A job
-of the first release leaves none, and shows as unknown.
+It goes by the store alone, and needs only to read it. A rank counts as dead
+once it has left no sign of life there for 75 seconds, and a job once no rank is
+left. A job of the first release leaves none, and shows as unknown.
 
 Of a job with more than 16 ranks, the table has only those that are behind or
 failing, or have died while others live; --json has all.`,
 		Example: `  cairn status az://ckpt/llama
-  cairn status az://ckpt/llama --json | jq -r '.ranks[] | select(.behind) | .host'`,
+  cairn status az://ckpt/llama --json | jq '.ranks[] | select(.behind).host'`,
 	}, func(ctx context.Context, args []string) error {
 		r, err := a.openExisting(ctx, args[0], checkpoint.RunOptions{ReadOnly: true})
 		if err != nil {

@@ -65,7 +65,7 @@ skipped; if nothing else was there to read, the exit code is 7.`,
 			p.table(t)
 		}))
 	})
-	which.addFlags(cmd)
+	which.addFlags(a, cmd)
 	addBandwidthFlag(cmd, &opts.Transfer)
 	addReadOnlyFlag(cmd, &opts)
 	return cmd

@@ -1,4 +1,4 @@
-// Package units reads and writes durations and sizes the way people type them.
+// Package units reads and writes counts, durations and sizes the way people type them.
 //
 // A misread limit can delete checkpoints, so input with two plausible meanings
 // is refused, with an error that shows how to write each.

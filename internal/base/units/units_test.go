@@ -38,6 +38,17 @@ var badSizes = map[string]string{
 	"9223372036854775808": "too large",
 }
 
+var goodCounts = map[string]int64{
+	"0": 0, "0100": 100, "-5": -5, "+5": 5, " 7 ": 7, "10_000": 1e4, "1,000,000": 1e6, "1e4": 1e4, "1E+04": 1e4, "2.5e3": 2500,
+	"10k": 1e4, "10 K": 1e4, "1.5k": 1500, "0.001k": 1, "2M": 2e6, "9223372036854775807": math.MaxInt64, "9007199254740993e0": 1<<53 + 1,
+}
+
+var badCounts = map[string]string{
+	"": "10k", "k": "10k", "ten": "10k", "0x10": "10k", "10.000": "10k", "1.5": "10k", "1,5": "10k", "1,5k": "10k", "1,500k": "10k",
+	"0,500": "10k", "10__0": "10k", "_1": "10k", "1 000": "10k", "1e-1": "10k", "1e3k": "10k", "1e999": "10k", "10kb": "10k",
+	"1.2345k": "not a whole", "1e19": "too large", "9223372036854775808": "too large",
+}
+
 func testParse[T comparable](t *testing.T, parse func(string) (T, error), good map[string]T, bad map[string]string) {
 	t.Helper()
 	for s, want := range good {
@@ -53,6 +64,7 @@ func testParse[T comparable](t *testing.T, parse func(string) (T, error), good m
 }
 
 func TestParseDuration(t *testing.T) { testParse(t, ParseDuration, goodDurations, badDurations) }
+func TestParseCount(t *testing.T)    { testParse(t, ParseCount, goodCounts, badCounts) }
 func TestParseBytes(t *testing.T)    { testParse(t, ParseBytes, goodSizes, badSizes) }
 
 func TestFormatDuration(t *testing.T) {
