@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/cairnckpt/cairn/examples/internal/procs"
+	"github.com/cairnckpt/cairn/internal/testkit/installed"
 )
 
 var workerPID = regexp.MustCompile(`(?m)^pid (\d+)$`)
@@ -50,19 +51,8 @@ func (c cluster) workers(launcher *procs.Process) (pids []int) {
 	return pids
 }
 
-// needs skips a test if its launcher is not installed, except in CI.
-func needs(t *testing.T, launcher, install string) {
-	if _, err := exec.LookPath(launcher); err != nil {
-		why := fmt.Sprintf("the %s tests were left out: install %s to run them", launcher, install)
-		if os.Getenv("CI") == "true" {
-			t.Fatal(why)
-		}
-		t.Skip(why)
-	}
-}
-
 func TestUnderMpirun(t *testing.T) {
-	needs(t, "mpirun", "Open MPI")
+	installed.Program(t, "mpirun", "Open MPI")
 	mpirun := []string{
 		"mpirun", "-n", "4", "--host", "localhost:4", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
 		"--mca", "oob_tcp_if_include", "127.0.0.0/8",
@@ -87,7 +77,7 @@ func TestUnderMpirun(t *testing.T) {
 }
 
 func TestTorchrunRestartsTheJob(t *testing.T) {
-	needs(t, "torchrun", "PyTorch")
+	installed.Program(t, "torchrun", "PyTorch")
 	for name, signal := range map[string]syscall.Signal{"after a crash": syscall.SIGKILL, "after a stop": syscall.SIGTERM} {
 		t.Run(name, func(t *testing.T) {
 			c := onDirectory(t)

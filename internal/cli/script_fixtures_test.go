@@ -99,14 +99,14 @@ func train(ts *testscript.TestScript, args []string) {
 	for rank := range jobs {
 		var last atomic.Bool
 		link := memstore.Intercept(store, func(ctx context.Context, op memstore.Op, do func(context.Context) error) error {
-			if dead.Load() || *cut && rank == 1 && last.Load() && op.Kind == memstore.OpCreate && strings.Contains(op.Name, "shard") {
+			if dead.Load() || rank == 1 && last.Load() && op.Kind == memstore.OpCreate && strings.Contains(op.Name, "shard") {
 				return errors.New("the link is down " + unruly)
 			}
 			return do(ctx)
 		})
-		cfg := checkpoint.Config{Store: link, Spool: ts.MkAbs(fmt.Sprint("spool", rank)), Rank: rank, World: 2, Keep: retention.Policy{Last: *keep}}
+		cfg := checkpoint.Config{Store: store, Spool: ts.MkAbs(fmt.Sprint("spool", rank)), Rank: rank, World: 2, Keep: retention.Policy{Last: *keep}}
 		if *cut {
-			cfg.DrainTimeout = 500 * time.Millisecond
+			cfg.Store, cfg.DrainTimeout = link, 500*time.Millisecond
 		}
 		ranks.Go(func() (err error) {
 			if jobs[rank], err = checkpoint.Join(ctx, cfg); err != nil {
