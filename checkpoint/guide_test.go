@@ -398,6 +398,36 @@ func TestGuideWarmStart(t *testing.T) {
 	wantStored(t, &c, 102, 1, 2)
 }
 
+func guideSaveWithSideFiles(ctx context.Context, job *checkpoint.Job, t *Trainer, step int64, baseDir string) error {
+	side, _, err := safetensors.ReadSideFiles(baseDir) // or LoadSideFiles, from a checkpoint
+	if err != nil {
+		return err
+	}
+	_, err = job.Save(ctx, step, shard.Merge(shard.Of(t), side.State()))
+	return err
+}
+
+func TestGuideSideFiles(t *testing.T) {
+	var c checkpointtest.Cluster
+	base := t.TempDir()
+	mustPass(t, os.WriteFile(filepath.Join(base, "config.json"), []byte("{}"), 0o600))
+	for step := range int64(2) {
+		withJobs(t, &c, 2, nil, func(ctx context.Context, job *checkpoint.Job, t *Trainer) error {
+			_, _, err := job.Restore(ctx, shard.Of(t))
+			return errors.Join(err, guideSaveWithSideFiles(ctx, job, t, step+1, base))
+		})
+	}
+	run, err := checkpoint.OpenRun(t.Context(), c.Store(), checkpoint.RunOptions{ReadOnly: true})
+	mustPass(t, err)
+	s, err := run.Open(t.Context(), checkpoint.AtStep(2))
+	mustPass(t, err)
+	side, err := safetensors.LoadSideFiles(t.Context(), s)
+	mustPass(t, err, s.Close())
+	if got := string(side["config.json"]); got != "{}" {
+		t.Errorf("the config is %q", got)
+	}
+}
+
 func TestTrainerSurvivesALostNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var cluster checkpointtest.Cluster
