@@ -34,9 +34,11 @@ type CopyOptions struct {
 // are known to have come after its original. If a call is interrupted, the same call again
 // carries on where it stopped.
 //
-// The copies that were made before get the pins, tags and metrics that their originals have
-// now, and lose none. Those whose originals have been rolled back are rejected. The logger is
-// warned if this run has only checkpoints of unrelated runs, since one policy then prunes them all.
+// With All, the copies that were made before get the pins, tags and metrics that their originals
+// have now, and lose none. Those whose originals have been rolled back are rejected.
+//
+// The logger is warned if this run has only checkpoints of unrelated runs, since one policy then
+// prunes them all.
 //
 // Between Blob accounts the service moves the bytes, without verifying them, if it can be
 // authorised to read the other run. Otherwise they pass through this process and are
@@ -89,7 +91,13 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 		}
 		copies = append(copies, made)
 	}
-	return copies, c.mirror(ctx)
+	if opts.All {
+		if err := c.mirror(ctx); err != nil {
+			return copies, err
+		}
+	}
+	c.warnOfRollback(ctx)
+	return copies, nil
 }
 
 // undamagedOrigins returns the origins of the checkpoints that need not be copied again.

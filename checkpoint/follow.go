@@ -26,7 +26,7 @@ func (r *Run) Follow(ctx context.Context, interval time.Duration) iter.Seq2[Chec
 		first := true
 		for ctx.Err() == nil {
 			cat, err := follower.Load(ctx)
-			if err == nil && first && cat.Generation == 0 { // A file tool may have brought the catalog.
+			if err == nil && cat.Generation == 0 { // A file tool may have brought the catalog.
 				cat, err = catalog.Load(ctx, r.store)
 			}
 			var next *catalog.Row

@@ -42,10 +42,15 @@ func (c *copier) mirror(ctx context.Context) error {
 	if rejects {
 		upkeep.MarkRejected(ctx, r.store, cat, cat.Floor, r.log)
 	}
-	if cat.LatestRolledBack(c.from) {
-		r.log.Warn("the source has rolled back the destination's latest checkpoint, which `cairn copy` did not make and so leaves; `cairn rollback` rejects it")
-	}
 	return nil
+}
+
+// warnOfRollback tells of a rollback that has not been carried over, and that a job would notice.
+func (c *copier) warnOfRollback(ctx context.Context) {
+	if cat, err := catalog.Load(ctx, c.to.store); err == nil && cat.LatestRolledBack(c.from) {
+		c.to.log.Warn("the source has rolled back a save that seems to be the destination's latest checkpoint; if it is, reject it there too, with `cairn rollback`",
+			"step", cat.Latest().Step)
+	}
 }
 
 // checkSameHistory gives [ErrOtherRun] if the newest of the source's rows that seems to be in the

@@ -131,8 +131,7 @@ func TestUnrelatedRunsInOneStoreAreWarnedOf(t *testing.T) {
 		other.store.SetLocation("other")
 		var log strings.Builder
 		copyFrom := func(from *site) {
-			logged := func(o *checkpoint.RunOptions) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) }
-			s.ok(second(mixed.run(logged).CopyFrom(s.ctx, from.run(), checkpoint.CopyOptions{All: true})))
+			s.ok(second(mixed.run(logTo(&log)).CopyFrom(s.ctx, from.run(), checkpoint.CopyOptions{All: true})))
 		}
 		for step := range int64(2) {
 			m := other.launch(1)
@@ -152,5 +151,60 @@ func TestUnrelatedRunsInOneStoreAreWarnedOf(t *testing.T) {
 		if plan := mixed.prune(retention.Policy{Last: 1}); len(plan.Warnings) != 1 || !strings.HasSuffix(plan.Warnings[0], "from other") {
 			s.Errorf("the prune warned of %q", plan.Warnings)
 		}
+	})
+}
+
+// logTo returns an option that sends a run's warnings to log.
+func logTo(log *strings.Builder) func(*checkpoint.RunOptions) {
+	return func(o *checkpoint.RunOptions) { o.Logger = slog.New(slog.NewTextHandler(log, nil)) }
+}
+
+func TestCopyingOneCheckpointLeavesTheOthersAlone(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1, 2, 3)
+		s.ok(second(s.run().Tag(s.ctx, checkpoint.AtStep(1), checkpoint.Mark{Name: "best"})))
+		backup := newSite(s.T)
+		s.ok(backup.backUp(s))
+		s.ok(second(backup.run().Tag(s.ctx, checkpoint.AtStep(2), checkpoint.Mark{Name: "best"})))
+		s.rollBackTo(2)
+		var log strings.Builder
+		s.ok(second(backup.run(logTo(&log)).CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{})))
+		wantListing(s.T, backup.run(), "1", "2 #best", "3")
+		if !strings.Contains(log.String(), "rolled back") {
+			s.Errorf("logged %q", &log)
+		}
+	})
+}
+
+func TestARollbackThatIsNotCarriedOverIsWarnedOf(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1, 2, 3)
+		backup := newSite(s.T)
+		s.ok(backup.backUp(s))
+		s.rollBackTo(2)
+		s.prune(retention.Policy{Last: 1})
+		s.store.SetLocation("moved")
+		var log strings.Builder
+		s.ok(second(backup.run(logTo(&log)).CopyFrom(s.ctx, s.run(), checkpoint.CopyOptions{All: true})))
+		if !strings.Contains(log.String(), "rolled back") || !strings.Contains(log.String(), "step=3") {
+			s.Errorf("logged %q", &log)
+		}
+	})
+}
+
+func TestACheckpointThatIsCopiedBackIsNoLongerUndone(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1, 2, 3, 4)
+		backup := newSite(s.T)
+		s.ok(backup.backUp(s))
+		s.rollBackTo(1)
+		s.prune(retention.Policy{Last: 1})
+		s.ok(second(s.run().CopyFrom(s.ctx, backup.run(), checkpoint.CopyOptions{Checkpoint: checkpoint.AtStep(3), Force: true})))
+		m := s.launch(1).restore(3)
+		m.commit(5)
+		m.close()
+		s.prune(retention.Policy{Last: 1})
+		s.ok(backup.backUp(s))
+		wantListing(s.T, backup.run(), "1", "2 rejected", "3", "4 rejected", "5")
 	})
 }

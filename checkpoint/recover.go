@@ -37,7 +37,8 @@ func (r *Run) Rollback(ctx context.Context, to Selector) (Checkpoint, error) {
 // is false.
 //
 // If a file tool has copied one version of the store over another, Repair only takes the newest
-// of their catalogs. That keeps the pins and tags, and reads no checkpoint.
+// of their catalogs, with the pins and tags of all, and reads no checkpoint. One whose files have not
+// all arrived is listed as damaged, until [Run.Verify] finds it whole.
 func Repair(ctx context.Context, store tier.Store, opts RunOptions) (checkpoints []Checkpoint, repaired bool, err error) {
 	r, err := newRun(ctx, store, opts)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -303,4 +304,131 @@ func TestACopyOpensWithoutTheRightToDelete(t *testing.T) {
 	to.want("1 paper")
 	denied = append(denied, memstore.OpList)
 	to.want("1 paper")
+}
+
+func (p place) keepLast(n int) {
+	p.Helper()
+	p.ok(second(p.run().Prune(p.Context(), checkpoint.PruneOptions{Policy: &retention.Policy{Last: n}})))
+}
+
+// own makes a copied catalog the store's own.
+func (p place) own() {
+	p.Helper()
+	p.ok(second(p.run().SetMetrics(p.Context(), checkpoint.Latest(), map[string]float64{"seen": 1})))
+}
+
+func TestACopyThatWasCutShortCostsNoCheckpoint(t *testing.T) {
+	for name, arrived := range map[string]func(name string, data []byte) []byte{
+		"no saves": func(string, []byte) []byte { return nil },
+		"half of each shard": func(name string, data []byte) []byte {
+			if strings.HasSuffix(name, ".shard") {
+				return data[:len(data)/2]
+			}
+			return data
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			betweenKinds(t, func(from, to place) {
+				from.train(1, 2)
+				to.copyOver(from)
+				to.own()
+				from.train(3, 4)
+				from.keepLast(2)
+				for name, data := range from.files() {
+					if strings.HasPrefix(name, "catalog") {
+						to.put(name, data)
+					} else if part := arrived(name, data); part != nil {
+						to.put(name, part)
+					}
+				}
+				to.wantRefusal()
+				to.repair()
+				to.want("1", "2", "3 damaged", "4 damaged")
+				if step := to.train(); step != 2 {
+					to.Errorf("restored step %d", step)
+				}
+				to.copyOver(from)
+				to.ok(third(checkpoint.Repair(to.Context(), to.Store, checkpoint.RunOptions{})))
+				to.ok(second(to.run().Verify(to.Context())))
+				to.want("1", "2", "3", "4")
+			})
+		})
+	}
+}
+
+func TestASecondCopyKeepsWhatWasMarkedInTheFirst(t *testing.T) {
+	betweenKinds(t, func(from, to place) {
+		from.train(1, 2, 3, 4, 5)
+		to.copyOver(from)
+		to.pin(1, "paper")
+		to.tag(3, "prod")
+		to.pin(5, "undone")
+		from.ok(second(from.run().Rollback(from.Context(), checkpoint.AtStep(4))))
+		from.train(6)
+		from.keepLast(1)
+		to.copyOver(from)
+		to.repair()
+		to.want("1 paper", "3 #prod", "5 rejected undone", "6")
+		to.keepLast(1)
+		to.ok(second(to.run().Verify(to.Context())))
+	})
+}
+
+func TestAForkMadeBesideAJobIsNotTakenForItsFuture(t *testing.T) {
+	for name, back := range map[string]bool{"copied again": false, "copied back": true} {
+		t.Run(name, func(t *testing.T) {
+			betweenKinds(t, func(from, to place) {
+				job, err := checkpoint.Join(from.Context(), checkpoint.Config{Store: from.Store, World: 1})
+				from.ok(err)
+				for step := int64(1); step <= 3; step++ {
+					id, err := job.Save(from.Context(), step, shard.State{"step": shard.Scalar(&step)})
+					from.ok(errors.Join(err, job.Wait(from.Context(), id)))
+					if step == 1 {
+						to.copyOver(from)
+						to.train() // Somebody tries out the backup.
+					}
+				}
+				from.ok(job.Close())
+				if back {
+					from, to = to, from
+				}
+				to.copyOver(from)
+				to.wantRefusal()
+				to.repair()
+				to.want("1 repaired", "2 repaired", "3 repaired")
+			})
+		})
+	}
+}
+
+func TestChoosingAmongCatalogsCanBeInterruptedAnywhere(t *testing.T) {
+	betweenKinds(t, func(from, first place) {
+		from.train(1, 2)
+		first.copyOver(from)
+		first.pin(1, "paper")
+		from.train(3)
+		from.keepLast(1)
+		first.copyOver(from)
+		for allowed, done := 0, false; !done; allowed++ {
+			to := newPlace(first.T, first.path != "")
+			to.copyOver(first)
+			done = third(checkpoint.Repair(&endsAfter{Context: to.Context(), checks: allowed}, to.Store, checkpoint.RunOptions{})) == nil
+			to.ok(third(checkpoint.Repair(to.Context(), to.Store, checkpoint.RunOptions{})))
+			to.want("1 paper", "3")
+		}
+	})
+}
+
+// endsAfter is a context that ends once it has been checked so many times, as each request does.
+type endsAfter struct {
+	context.Context
+	checks int
+}
+
+func (c *endsAfter) Err() error {
+	c.checks--
+	if c.checks < 0 {
+		return context.Canceled
+	}
+	return nil
 }

@@ -25,8 +25,8 @@ func (a *app) copy() *cobra.Command {
 its step, metrics, pins and tags, and restores without SRC. If it is
 interrupted, run it again to resume.
 
-Earlier copies get the pins, tags and metrics that their originals have now, and
-are rejected if those were rolled back. Nothing is removed from DST.
+With --all, earlier copies get the pins, tags and metrics that their originals
+have now, and are rejected if those were rolled back. Nothing is removed.
 
 A copy becomes DST's latest, unless DST has checkpoints known to be later. To
 put it in place of a sound one that DST's own job saved takes --force.

@@ -23,7 +23,8 @@ func (a *app) repair() *cobra.Command {
 it is.
 
 If a tool such as rsync or rclone has copied one version of the store over
-another, the newest of their catalogs is taken, with its pins and tags.
+another, the newest of their catalogs is taken, with the pins and tags of all.
+If the tool was interrupted, let it finish first.
 
 Otherwise it is rebuilt from the checkpoints themselves, verifying each. Pins
 and tags were lost with the catalog, so every checkpoint is pinned as
@@ -50,7 +51,7 @@ and tags were lost with the catalog, so every checkpoint is pinned as
 			p.table(checkpointTable(found))
 			p.gap()
 			if slices.ContainsFunc(found, func(c checkpoint.Checkpoint) bool { return !hasPin(c, catalog.RepairPin) }) {
-				p.line("Took the newest of the store's catalogs, which has %s. `cairn verify STORE` checks that their files have all arrived.", count(len(found), "checkpoint"))
+				p.line("Took the newest of the store's catalogs, which has %s. `cairn verify STORE` checks their bytes.", count(len(found), "checkpoint"))
 				return
 			}
 			p.line("Rebuilt the catalog with %s.", count(len(found), "checkpoint"))

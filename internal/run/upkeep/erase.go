@@ -32,6 +32,8 @@ func Erase(ctx context.Context, store tier.Store, cat *catalog.Catalog, keepCata
 	if err != nil || now.Generation > 0 && now.Term() != cat.Term() { // A new job has the store now.
 		return false, err
 	}
+	// Stores have no conditional delete. A job that joins at this very moment loses its catalog, and
+	// stops with ErrLostCatalog.
 	return true, store.Remove(ctx, format.CatalogName)
 }
 

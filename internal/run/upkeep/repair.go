@@ -27,12 +27,12 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	if _, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
 		return nil, err
 	}
-	chose, err := catalog.Choose(ctx, store)
-	parted := errors.Is(err, fault.ErrLostCatalog)
-	if err != nil && !parted {
+	adopted, err := catalog.AdoptNewest(ctx, store)
+	forked := errors.Is(err, fault.ErrLostCatalog)
+	if err != nil && !forked {
 		return nil, err
 	}
-	if chose {
+	if adopted {
 		if cat, err := catalog.LoadForWrite(ctx, store); !errors.Is(err, fault.ErrLostCatalog) {
 			return cat, err
 		}
@@ -42,7 +42,7 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	if old == nil || parted {
+	if old == nil || forked {
 		run, err := findRun(ctx, store)
 		if err != nil {
 			return nil, err
@@ -61,7 +61,7 @@ func Repair(ctx context.Context, cfg fetch.Config) (*catalog.Catalog, error) {
 			return nil, err
 		}
 	}
-	if err := catalog.Replace(ctx, store, version, cat); err != nil || !parted {
+	if err := catalog.Replace(ctx, store, version, cat); err != nil || !forked {
 		return cat, err
 	}
 	return cat, catalog.RemoveStrays(ctx, store)

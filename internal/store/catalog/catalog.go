@@ -40,8 +40,8 @@ type Catalog struct {
 	// from them again.
 	Tainted []format.ID `json:"tainted,omitempty"`
 
-	// Undone has the saves that the last few rollbacks went back past. It outlives their rows,
-	// so that a backup can be told.
+	// Undone has the origins of the checkpoints that the last few rollbacks rejected. It outlives
+	// their rows, so that their copies in a backup can be rejected after they have been pruned.
 	Undone []Span `json:"undone,omitempty"`
 
 	Policy retention.Policy `json:"policy,omitzero"`
@@ -122,6 +122,11 @@ func (c *Catalog) Newest(match func(*Row) bool) *Row {
 		}
 	}
 	return nil
+}
+
+// tagged returns the row that has a tag, or nil.
+func (c *Catalog) tagged(name string) *Row {
+	return c.Newest(func(r *Row) bool { return r.Tags.Has(name) })
 }
 
 // Latest returns the checkpoint that a job would restore, or nil.

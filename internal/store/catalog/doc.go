@@ -18,6 +18,7 @@
 //
 // protocol.go has every change that can be made to a catalog, as methods that do no I/O.
 // [Update] applies them to the stored catalog by compare-and-swap. [Load], [LoadForWrite]
-// and [Follower] read it, and stray.go finds one that a file tool has copied in. codec.go turns it into bytes, and newer.go and merge.go keep
-// what a later version of Cairn has put in it.
+// and [Follower] read it. stray.go finds one that a file tool has copied in, and adopt.go chooses
+// among several. codec.go turns it into bytes, and newer.go and merge.go keep what a later version
+// of Cairn has put in it.
 package catalog

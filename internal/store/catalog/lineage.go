@@ -93,3 +93,25 @@ func (c *Catalog) JobsSince(id format.ID) (jobs int) {
 	}
 	return jobs
 }
+
+// forked reports whether two catalogs are of different runs, or of copies of one run that have
+// each gone on in a way of their own. Neither is then a later version of the other.
+func forked(a, b *Catalog) bool {
+	return a.Run != b.Run || a.wentOnWithout(b) || b.wentOnWithout(a) || slices.ContainsFunc(a.Lineage(), func(t Term) bool {
+		return slices.ContainsFunc(b.Lineage(), func(u Term) bool { return t.Generation == u.Generation && t != u })
+	})
+}
+
+// wentOnWithout reports whether c has a checkpoint that a catalog of a later generation cannot have
+// known. That is so if the other was copied while a job ran, and then had a launch of its own.
+func (c *Catalog) wentOnWithout(later *Catalog) bool {
+	if c.Generation >= later.Generation {
+		return false
+	}
+	for _, shared := range slices.Backward(later.Ancestors) {
+		if c.DescendsFrom(Term{later.Run, shared.Generation, shared.Token}) {
+			return slices.ContainsFunc(c.Rows, func(r Row) bool { return r.ID.After(shared.Floor) && later.Row(r.ID) == nil })
+		}
+	}
+	return false
+}

@@ -43,6 +43,11 @@ func (ms Marks) Live(now time.Time) Marks {
 	return slices.DeleteFunc(slices.Clone(ms), func(m Mark) bool { return !m.Expires.IsZero() && !m.Expires.After(now) })
 }
 
+// portable returns a copy of the live pins, without those that are about one store alone.
+func (ms Marks) portable(now time.Time) Marks {
+	return slices.DeleteFunc(ms.Live(now).Without(RepairPin), func(m Mark) bool { return IsReaderPin(m.Name) })
+}
+
 func (ms Marks) names() (names []string) {
 	for _, m := range ms {
 		names = append(names, m.Name)

@@ -71,12 +71,12 @@ func (c *Catalog) firstOf(later successors) int {
 	return len(c.Rows)
 }
 
-// firstAfterOwed returns the position of the first row that a tool has added since an owed
-// save was made, or else the number of rows. Copies of this run's older saves do not count.
-func (c *Catalog) firstAfterOwed(owed format.ID) int {
+// firstSince returns the position of the first row that has been added since one of this run's
+// saves was made, or else the number of rows. Copies of this run's older saves do not count.
+func (c *Catalog) firstSince(save format.ID) int {
 	for i := range c.Rows {
 		run, id := splitOrigin(c.Origin(&c.Rows[i]))
-		if c.Rows[i].ID.After(owed) && (run != c.Run.String() || id.After(owed)) {
+		if c.Rows[i].ID.After(save) && (run != c.Run.String() || id.After(save)) {
 			return i
 		}
 	}
@@ -139,6 +139,29 @@ type Span struct {
 	Through format.ID `json:"through"`
 }
 
+func (s Span) has(origin string) bool {
+	run, id := splitOrigin(origin)
+	return s.Run == run && id.After(s.After) && !id.After(s.Through)
+}
+
+// without returns spans that have all the origins of the given ones but one.
+func without(spans []Span, origin string) (rest []Span) {
+	_, id := splitOrigin(origin)
+	for _, s := range spans {
+		parts := []Span{s}
+		if s.has(origin) {
+			parts = []Span{{s.Run, s.After, format.ID{Generation: id.Generation, Seq: id.Seq - 1}}, {s.Run, id, s.Through}}
+		}
+		rest = append(rest, slices.DeleteFunc(parts, func(s Span) bool { return !s.Through.After(s.After) })...)
+	}
+	return rest
+}
+
+// undid reports whether a rollback that the catalog remembers has rejected an origin.
+func (c *Catalog) undid(origin string) bool {
+	return slices.ContainsFunc(c.Undone, func(s Span) bool { return s.has(origin) })
+}
+
 // spansAfter returns the origins that are known to have come after a row, so far.
 func (c *Catalog) spansAfter(row *Row) (spans []Span) {
 	last := map[string]format.ID{c.Run.String(): c.Floor}
@@ -162,30 +185,29 @@ type Source struct {
 	Store string
 }
 
-// rolledBack reports whether the source has rolled back a checkpoint of another catalog. Original
-// is the source's row of the same origin, or nil.
-func (s Source) rolledBack(c *Catalog, row, original *Row) bool {
-	if original != nil {
+// rolledBack reports whether the source has rolled back an origin. Originals is [Catalog.byOrigin].
+func (s Source) rolledBack(origin string, originals map[string]*Row) bool {
+	if original := originals[origin]; original != nil {
 		return original.Rejected
 	}
-	// With no original to compare, only the store shows that the row is not that of a fork.
-	run, id := splitOrigin(c.Origin(row))
-	return (row.From == "" || row.From == s.Store) &&
-		slices.ContainsFunc(s.Undone, func(span Span) bool { return span.Run == run && id.After(span.After) && !id.After(span.Through) })
+	return s.undid(origin)
 }
 
-// LatestRolledBack reports whether the source has rolled back this catalog's latest checkpoint.
+// LatestRolledBack reports whether the source has rolled back this catalog's latest checkpoint,
+// or, if the source is a fork, another save of the same id.
 func (c *Catalog) LatestRolledBack(from Source) bool {
 	latest := c.Latest()
-	return latest != nil && from.rolledBack(c, latest, from.byOrigin()[c.Origin(latest)])
+	return latest != nil && from.rolledBack(c.Origin(latest), from.byOrigin())
 }
 
 // RolledBackCopies returns the copies that are not rejected, although their originals have been
 // rolled back.
 func (c *Catalog) RolledBackCopies(from Source) (ids []format.ID) {
 	originals := from.byOrigin()
-	for i := range c.Rows {
-		if row := &c.Rows[i]; row.Origin != "" && !row.Rejected && from.rolledBack(c, row, originals[row.Origin]) {
+	for _, row := range c.Rows {
+		// With no original to compare, only the store shows that the row is not that of a fork.
+		isTheirs := originals[row.Origin] != nil || row.From == "" || row.From == from.Store
+		if row.Origin != "" && !row.Rejected && isTheirs && from.rolledBack(row.Origin, originals) {
 			ids = append(ids, row.ID)
 		}
 	}

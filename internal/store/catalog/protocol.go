@@ -205,7 +205,7 @@ func (c *Catalog) Commit(t Term, row Row, bases []format.ID) error {
 	}
 	if c.Owed.has(row.ID) {
 		c.Owed.After = row.ID
-		c.Rows = slices.Insert(c.Rows, c.firstAfterOwed(row.ID), row)
+		c.Rows = slices.Insert(c.Rows, c.firstSince(row.ID), row)
 		return nil
 	}
 	c.Floor = row.ID
@@ -284,12 +284,13 @@ func (c *Catalog) Inherit(id format.ID, from Source, original *Row, now time.Tim
 	row.Pins = slices.DeleteFunc(original.Pins.Live(now), func(m Mark) bool { return IsReaderPin(m.Name) })
 	c.inheritTags(id, from, original, now)
 	c.moveBefore(id, from.successorsOfRow(original))
+	c.Undone = without(c.Undone, from.Origin(original)) // Somebody wants it back.
 }
 
 func (c *Catalog) inheritTags(id format.ID, from Source, original *Row, now time.Time) {
 	for _, tag := range original.Tags.Live(now) {
 		// The original could hold these marks, so their errors are of no interest.
-		holder := c.Newest(func(r *Row) bool { return r.Tags.Has(tag.Name) })
+		holder := c.tagged(tag.Name)
 		if holder == nil || holder.Origin != "" && from.related(holder.Origin) {
 			_ = c.Tag(id, tag, now)
 		} else {
@@ -301,7 +302,8 @@ func (c *Catalog) inheritTags(id format.ID, from Source, original *Row, now time
 }
 
 // Mirror gives earlier copies the pins, tags and metrics that their originals have now, and
-// rejects those whose originals have been rolled back, which takes a generation of the launch.
+// rejects those whose originals have been rolled back. Like a rollback, rejecting must fence any
+// job, so it alone uses launch and how, to go through a generation.
 //
 // It takes no mark off a copy, except to move a tag. A backup is where the marks survive if the
 // original's catalog is lost.
@@ -313,10 +315,8 @@ func (c *Catalog) Mirror(from Source, launch Launch, how Takeover, now time.Time
 			continue
 		}
 		_ = c.SetMetrics(id, ConvertMetrics[float64](original.Metrics)) // A copy that has too many keeps its own.
-		for _, pin := range original.Pins.Live(now).Without(RepairPin) {
-			if !IsReaderPin(pin.Name) {
-				_ = c.Pin(id, pin, now) // The same goes for pins.
-			}
+		for _, pin := range original.Pins.portable(now) {
+			_ = c.Pin(id, pin, now) // The same goes for pins.
 		}
 		c.inheritTags(id, from, original, now)
 	}
@@ -735,21 +735,53 @@ func (r *Row) finishMove() {
 	r.Rehydrating = false
 }
 
+// Copies by file tools
+
+// markAdopted records that the catalog, a stray with the given checksum, is now the store's own.
+func (c *Catalog) markAdopted(sum string) { c.Adopted, c.stray = sum, false }
+
+// absorb keeps what would be lost with older versions of the catalog, which are in the same
+// store because one copy was made over another. Whole has the checkpoints whose files are there.
+//
+// Their pins carry over, and so do the tags that this catalog does not have, each with its
+// checkpoint if that has been pruned. If the copy was cut short, the checkpoints that have not
+// arrived are listed as damaged, and none that is whole is given up.
+func (c *Catalog) absorb(older []*Catalog, whole map[format.ID]bool, now time.Time) {
+	missing := slices.DeleteFunc(slices.Clone(c.Rows), func(r Row) bool { return whole[r.ID] || r.Damage != "" })
+	for _, old := range older {
+		for _, row := range old.Rows {
+			pins := row.Pins.portable(now)
+			tags := slices.DeleteFunc(row.Tags.Live(now), func(tag Mark) bool { return c.tagged(tag.Name) != nil })
+			if c.Row(row.ID) == nil && whole[row.ID] && len(pins)+len(tags)+len(missing) > 0 {
+				c.takeBack(row)
+			}
+			// These fail only if the row is gone, or has many marks already.
+			for _, pin := range pins {
+				_ = c.Pin(row.ID, pin, now)
+			}
+			for _, tag := range tags {
+				_ = c.Tag(row.ID, tag, now)
+			}
+		}
+	}
+	for _, row := range missing {
+		c.MarkDamaged(row.ID, row.ID, "files that had not been copied; once the copy is finished, run `cairn verify`")
+	}
+}
+
+// takeBack lists a row again, without its marks. It never becomes the latest: a row that was
+// removed from the end had been rolled back, or was damaged.
+func (c *Catalog) takeBack(row Row) {
+	at := c.firstSince(row.ID)
+	row.Pins, row.Tags = nil, nil
+	row.Rejected = row.Rejected || c.undid(c.Origin(&row)) || !slices.ContainsFunc(c.Rows[at:], func(r Row) bool { return r.Good() })
+	c.Rows = slices.Insert(c.Rows, at, row)
+}
+
 // Repair
 //
 // A repair builds a catalog in memory, from the manifests, to replace one that is lost. The
 // invariants hold for it only after FinishRepair, and it is not stored until then.
-
-// Adopt makes a stray with the given checksum the store's own catalog. The checkpoints keep the
-// pins that they have in the catalog which it replaces, if there is one.
-func (c *Catalog) Adopt(checksum string, replaced *Catalog) {
-	c.Adopted, c.stray = checksum, false
-	for i := 0; replaced != nil && i < len(replaced.Rows); i++ {
-		for _, pin := range replaced.Rows[i].Pins {
-			_ = c.Pin(replaced.Rows[i].ID, pin, time.Time{}) // It fails only if the row is gone, or has many pins already.
-		}
-	}
-}
 
 // BeginRepair returns a copy of the catalog with no rows. All else carries over, including
 // the fields that this version does not know.

@@ -91,23 +91,15 @@ func readStray(ctx context.Context, files tier.Store, version string) (s stray, 
 	return s, err
 }
 
-// compareProgress orders two catalogs of one run by how far they have come. Those that differ
-// only in their marks, or in what has been pruned, are level.
+// compareProgress orders two catalogs of one run by how far they have come. It gives 0 for two
+// that differ only in their marks, or in what has been pruned.
 func compareProgress(a, b *Catalog) int {
 	return cmp.Or(cmp.Compare(a.Generation, b.Generation), a.Floor.Compare(b.Floor), a.SalvageFloor().Compare(b.SalvageFloor()))
 }
 
-// parted reports whether two catalogs are of different runs, or of copies of one run that have
-// each had a launch of their own. Saves of the same id may then be different saves.
-func parted(a, b *Catalog) bool {
-	return a.Run != b.Run || slices.ContainsFunc(a.Lineage(), func(t Term) bool {
-		return slices.ContainsFunc(b.Lineage(), func(u Term) bool { return t.Generation == u.Generation && t != u })
-	})
-}
-
 // supersedes reports whether c is known to have all that a stray has to say.
 func (c *Catalog) supersedes(s stray) bool {
-	if c.Adopted == checksum(s.data) || !parted(c, s.Catalog) && compareProgress(c, s.Catalog) > 0 {
+	if c.Adopted == checksum(s.data) || !forked(c, s.Catalog) && compareProgress(c, s.Catalog) > 0 {
 		return true
 	}
 	own, err := c.encode()
@@ -161,57 +153,9 @@ func LoadSole(ctx context.Context, store tier.Store) (*Catalog, error) {
 	return c, nil
 }
 
-// Choose is for a repair. If a store has strays that leave its catalog in doubt, Choose makes
-// the newest of all its catalogs the only one, and reports true. Of two that are level, it takes
-// the one that was copied in. It can be interrupted and called again.
-//
-// If they have parted, there is no newest. Choose then changes nothing, and gives
-// [fault.ErrLostCatalog].
-func Choose(ctx context.Context, store tier.Store) (chose bool, err error) {
-	own, _, broken, err := Inspect(ctx, store)
-	if err != nil {
-		return false, err
-	}
-	strays, err := findStrays(ctx, store, broken)
-	if own != nil {
-		strays = slices.DeleteFunc(strays, own.supersedes)
-	}
-	if err != nil || len(strays) == 0 {
-		return false, err
-	}
-	runs, err := ListRuns(ctx, store)
-	if err != nil {
-		return false, err
-	}
-	if own != nil && !slices.ContainsFunc(strays, func(s stray) bool { return s.Run == own.Run || slices.Contains(runs, s.Run) }) {
-		return true, RemoveStrays(ctx, store) // They are of another run, whose saves have been moved out.
-	}
-	slices.SortStableFunc(strays, func(a, b stray) int { return compareProgress(a.Catalog, b.Catalog) })
-	newest := strays[len(strays)-1]
-	if own != nil && parted(newest.Catalog, own) || slices.ContainsFunc(strays, func(s stray) bool { return parted(newest.Catalog, s.Catalog) }) {
-		return false, severalCatalogs(store)
-	}
-	if err := newest.CheckWritable(); err != nil {
-		return false, err
-	}
-	if broken { // The newest stays where it is, so that a crash here loses nothing.
-		if err := clearRecordDir(ctx, store, newest.version); err != nil {
-			return false, err
-		}
-	}
-	_, version, _, err := Inspect(ctx, store)
-	if err != nil {
-		return false, err
-	}
-	if err := adopt(ctx, store, newest, own, version); err != nil {
-		return false, err
-	}
-	return true, RemoveStrays(ctx, store) // Those that are level with it would bring the doubt back.
-}
-
-// adopt makes a stray the store's own catalog, in place of the given one at its version, if any.
-func adopt(ctx context.Context, store tier.Store, s stray, replaced *Catalog, version tier.Version) error {
-	s.Adopt(checksum(s.data), replaced)
+// adopt makes a stray the store's own catalog, in place of the one at the given version, if any.
+func adopt(ctx context.Context, store tier.Store, s stray, version tier.Version) error {
+	s.markAdopted(checksum(s.data))
 	data, err := s.encode()
 	if err == nil {
 		_, err = store.Swap(ctx, format.CatalogName, version, data)

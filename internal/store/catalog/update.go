@@ -39,7 +39,7 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 			return c, err
 		}
 		if c.stray {
-			err = adopt(ctx, store, stray{Catalog: c, data: rec.data}, nil, "")
+			err = adopt(ctx, store, stray{Catalog: c, data: rec.data}, "")
 		} else {
 			_, err = store.Swap(ctx, format.CatalogName, rec.version, after)
 		}
