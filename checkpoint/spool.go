@@ -118,7 +118,7 @@ func inventory(ctx context.Context, dir string) ([]*spool.Tenant, error) {
 }
 
 func tenantName(t *spool.Tenant) string {
-	return strings.TrimSuffix(fmt.Sprintf("%.8s.%.4s", t.Run, t.Store), ".")
+	return strings.TrimSuffix(fmt.Sprintf("%.8s.%.4s", t.Run, t.Digest), ".")
 }
 
 func isCalled(t *spool.Tenant, name string) bool {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -127,6 +128,9 @@ func (a *app) exportDirectory(ctx context.Context, s *checkpoint.Snapshot, dir s
 	}
 	flags.dropExcluded(s, side)
 	written, err := safetensors.WriteDirectory(ctx, dir, s, side, opts)
+	if err == nil && opts.DType != "" && bytes.Contains(side["config.json"], []byte(`"quantization_config"`)) {
+		a.stderr.say("the model is quantised, and --dtype may have rounded its scales too; without --dtype every bit is kept")
+	}
 	if err == nil && !hasConfig(dir) {
 		a.stderr.say("%s has no config.json, which from_pretrained needs; --side-files takes the base model's from its directory or its store", dir)
 	}

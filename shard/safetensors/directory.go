@@ -65,28 +65,37 @@ func (f *Files) addDirectory(variant string) error {
 	case len(chosen.indexes) > 0:
 		return f.addListing(listing{chosen.indexes, found.all().names})
 	}
-	return f.addWithoutVariants(found)
+	return f.addAllButVariants(found)
 }
 
-// addWithoutVariants adds the default files, and then each other listing that has no index and
-// none of the same tensors, and so is no variant of them.
-func (f *Files) addWithoutVariants(found variants) error {
-	err := f.addListing(found[""])
+// addAllButVariants adds the default files, and those that only have a dot in their names, as
+// model.head.safetensors does. A variant has an index, or has some of the default's tensors.
+func (f *Files) addAllButVariants(found variants) error {
+	if err := f.addListing(found[""]); err != nil {
+		return err
+	}
+	var rest listing
 	for _, other := range found.others() {
-		if l := found[other]; err == nil && len(l.indexes) == 0 && !slices.ContainsFunc(l.names, f.repeatsATensor) {
-			err = f.addListing(l)
+		if l := found[other]; len(l.indexes) == 0 && !slices.ContainsFunc(l.names, f.isRepeatedBy) {
+			rest.names = append(rest.names, l.names...)
 		}
 	}
+	slices.Sort(rest.names)
+	err := f.addListing(rest)
 	slices.SortFunc(f.files, func(a, b *file) int { return strings.Compare(a.name, b.name) })
 	return err
 }
 
-// repeatsATensor reports whether a file of the directory has a name that the set has already. One
-// that cannot be read counts too, so that a variant which was never downloaded is in nobody's way.
-func (f *Files) repeatsATensor(name string) bool {
+// isRepeatedBy reports whether a file of the directory has a tensor that the set has already. For one
+// that cannot be read its name decides, so that a variant which was never downloaded is in nobody's way.
+func (f *Files) isRepeatedBy(name string) bool {
 	other, err := Open(filepath.Join(f.path, name))
 	if err != nil {
-		return true
+		stem, _ := splitVariant(name)
+		return slices.ContainsFunc(f.files, func(have *file) bool {
+			haveStem, _ := splitVariant(have.name)
+			return haveStem == stem
+		})
 	}
 	defer other.Close() //nolint:errcheck // only read
 	return slices.ContainsFunc(other.entries, func(e shard.Entry) bool { return f.tensors[e.Name] != nil })

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
 	"github.com/cairnckpt/cairn/shard"
@@ -186,7 +185,7 @@ func (f *Files) Metadata() map[string]string {
 		}
 	}
 	if f.hasPieces() {
-		maps.DeleteFunc(merged, func(key, _ string) bool { return strings.HasPrefix(key, dcpOffsetsKey) || key == dcpVersionKey })
+		dropDCPKeys(merged)
 	}
 	return merged
 }

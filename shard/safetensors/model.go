@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -26,13 +27,14 @@ import (
 func WriteDirectory(ctx context.Context, dir string, src shard.Source, side SideFiles, opts WriteOptions) (Written, error) {
 	metadata := map[string]string{"format": "pt"}
 	maps.Copy(metadata, opts.Metadata)
+	dropDCPKeys(metadata)
 	opts.Metadata = metadata
 	disk := osDisk(opts.Shared)
 
 	var written Written
 	made, err := makeDirs(dir, side, disk.dirPerm)
 	if err == nil {
-		written, err = write(ctx, disk, filepath.Join(dir, side.weightsName()), src, side.withDType(opts.DType), opts)
+		written, err = write(ctx, disk, filepath.Join(dir, side.weightsName(src.Entries())), src, side.withDType(opts.DType), opts)
 	}
 	if err != nil {
 		for _, dir := range slices.Backward(made) {
@@ -74,8 +76,12 @@ func makeDirs(dir string, side SideFiles, perm os.FileMode) (made []string, err 
 
 const configName = "config.json"
 
-func (s SideFiles) weightsName() string {
-	if _, isAdapter := s["adapter_config.json"]; isAdapter {
+func (s SideFiles) weightsName(entries []shard.Entry) string {
+	_, hasConfig := s[configName]
+	_, hasAdapterConfig := s["adapter_config.json"]
+	// A merged model often has its adapter's config still, but not PEFT's prefix on its tensors.
+	hasPrefix := slices.ContainsFunc(entries, func(e shard.Entry) bool { return strings.Contains(e.Name, "base_model.") })
+	if hasAdapterConfig && (!hasConfig || hasPrefix) {
 		return "adapter_model" + extension
 	}
 	if bytes.Contains(s[configName], []byte(`"_diffusers_version"`)) {

@@ -58,6 +58,30 @@ func TestADotInANameDoesNotMakeAVariant(t *testing.T) {
 	}
 }
 
+func TestOnlyAVariantMayBeUnreadable(t *testing.T) {
+	a, b := bytesFile("a", "1"), bytesFile("b", "2")
+	if left := open(t, tree{single: a, "model.fp16.safetensors": "a pointer"}.write(t)).LeftOut(); len(left) != 1 {
+		t.Errorf("left out %q", left)
+	}
+	_, err := Open(tree{single: a, "layer.1.safetensors": b[:len(b)-1]}.write(t))
+	wantMessage(t, err, "layer.1.safetensors")
+	_, err = Open(tree{single: a, "lora.v1.safetensors": b, "lora.v2.safetensors": b}.write(t))
+	wantMessage(t, err, "lora.v1.safetensors", "lora.v2.safetensors")
+}
+
+func TestTheWeightsAreNamedAsTheirLoaderExpects(t *testing.T) {
+	adapter, both := SideFiles{"adapter_config.json": {}}, SideFiles{"adapter_config.json": {}, configName: {}}
+	for _, c := range []struct {
+		side         SideFiles
+		tensor, want string
+	}{{adapter, "w", "adapter_model.safetensors"}, {both, "base_model.w", "adapter_model.safetensors"}, {both, "w", single}} {
+		src, dir := open(t, tree{single: bytesFile(c.tensor, "1")}.write(t)), t.TempDir()
+		_, err := WriteDirectory(t.Context(), dir, src, c.side, WriteOptions{Metadata: map[string]string{dcpOffsetsKey: "?"}})
+		check(t, err)
+		open(t, filepath.Join(dir, c.want))
+	}
+}
+
 func TestWeightsInOtherFormatsAreNamedAsLeftOut(t *testing.T) {
 	f := open(t, tree{single: bytesFile("w", "1"), "pytorch_model.bin": "", "original/consolidated.00.pth": "", "training_args.bin": ""}.write(t))
 	if left := f.LeftOut(); !slices.Equal(left, []string{"original/consolidated.00.pth", "pytorch_model.bin"}) {

@@ -7,8 +7,10 @@ package safetensors
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
@@ -18,6 +20,11 @@ const (
 	dcpOffsetsKey = "DCP_SHARDING_INFO"
 	dcpVersionKey = "DCP_VERSION"
 )
+
+// dropDCPKeys removes the metadata that describes pieces, and would be wrong of whole tensors.
+func dropDCPKeys(metadata map[string]string) {
+	maps.DeleteFunc(metadata, func(key, _ string) bool { return strings.HasPrefix(key, dcpOffsetsKey) || key == dcpVersionKey })
+}
 
 // dcpRank matches the name of a file that one rank has written.
 var dcpRank = regexp.MustCompile(`^shard-(\d+)-(model-\d+-of-\d+\.safetensors)$`)

@@ -29,13 +29,18 @@ func (v variants) add(name string) {
 		variant := match[1] + match[2]
 		v[variant] = listing{append(v[variant].indexes, name), v[variant].names}
 	} else if hasExtension(name) {
-		var variant string
-		stem := partNumber.ReplaceAllString(name[:len(name)-len(extension)], "")
-		if dot := strings.LastIndexByte(stem, '.'); dot >= 0 {
-			variant = stem[dot+1:]
-		}
+		_, variant := splitVariant(name)
 		v[variant] = listing{v[variant].indexes, append(v[variant].names, name)}
 	}
+}
+
+// splitVariant gives "model" and "fp16" for model.fp16.safetensors, and for its numbered parts.
+func splitVariant(name string) (stem, variant string) {
+	stem = partNumber.ReplaceAllString(name[:len(name)-len(extension)], "")
+	if dot := strings.LastIndexByte(stem, '.'); dot >= 0 {
+		return stem[:dot], stem[dot+1:]
+	}
+	return stem, ""
 }
 
 // others returns the names of all but the default, in order.

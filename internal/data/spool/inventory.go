@@ -29,7 +29,7 @@ func Check(fsys vfs.FS, root string) (empty bool, err error) {
 	if parent := Root(root); parent != root {
 		return false, fmt.Errorf("%s is %w, but one run's folder in the spool %s", root, ErrNoSpool, parent)
 	}
-	if len(entries) == 0 || slices.ContainsFunc(entries, isRunDir) {
+	if len(entries) == 0 || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return isRunDir(fsys, root, e) }) {
 		return len(entries) == 0, nil
 	}
 	for _, e := range entries {
@@ -51,9 +51,16 @@ func Root(path string) string {
 	return path
 }
 
-func isRunDir(e fs.DirEntry) bool {
-	_, _, ok := parseDir(e.Name())
-	return ok
+// isRunDir reports whether a job made an entry of root. The first release named its directories
+// with a UUID alone, as many other programs do, so what is in one of those decides.
+func isRunDir(fsys vfs.FS, root string, e fs.DirEntry) bool {
+	run, o, ok := parseDir(e.Name())
+	if !ok || o != (origin{}) {
+		return ok
+	}
+	d, _ := (&Spool{fs: fsys, root: root, run: run}).readDir(o)
+	all, err := fsys.ReadDir(filepath.Join(root, e.Name()))
+	return err == nil && (len(all) == 0 || len(d.files)+len(d.labels)+len(d.floors) > 0)
 }
 
 func isLaunchDir(e fs.DirEntry) bool {
@@ -64,8 +71,8 @@ func isLaunchDir(e fs.DirEntry) bool {
 // Tenant is all that a spool holds of one run on one store.
 type Tenant struct {
 	Run      uuid.UUID
-	Store    string // the digest of its location; empty for the first release's files
-	Location string // empty if it is not known
+	Location string // of the store; empty if it is not known
+	Digest   string // of the location; empty for the first release's files
 	Items    []Item
 
 	spool *Spool
@@ -109,9 +116,9 @@ func Inventory(fsys vfs.FS, root string) (tenants []*Tenant, err error) {
 		if store == "" && location != "" {
 			store = digest(location)
 		}
-		i := slices.IndexFunc(tenants, func(t *Tenant) bool { return t.Run == run && t.Store == store })
+		i := slices.IndexFunc(tenants, func(t *Tenant) bool { return t.Run == run && t.Digest == store })
 		if i < 0 {
-			i, tenants = len(tenants), append(tenants, &Tenant{Run: run, Store: store, spool: s})
+			i, tenants = len(tenants), append(tenants, &Tenant{Run: run, Digest: store, spool: s})
 		}
 		tenants[i].Location = cmp.Or(tenants[i].Location, location)
 		tenants[i].add(d, e)
@@ -120,9 +127,10 @@ func Inventory(fsys vfs.FS, root string) (tenants []*Tenant, err error) {
 	return tenants, err
 }
 
-func (t *Tenant) add(d directory, entry fs.DirEntry) {
+func (t *Tenant) add(listed directory, entry fs.DirEntry) {
 	info, err := entry.Info()
-	t.dirs = append(t.dirs, tenantDir{d, err == nil && time.Since(info.ModTime()) > idleAfter})
+	d := tenantDir{listed, err == nil && time.Since(info.ModTime()) > idleAfter}
+	t.dirs = append(t.dirs, d)
 	for i, f := range d.files {
 		if info, err := d.entries[i].Info(); err == nil { // Or else it has just gone.
 			t.Items = append(t.Items, Item{f, info.Size(), info.ModTime(), d.isSpare(f, info.ModTime())})

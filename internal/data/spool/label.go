@@ -14,9 +14,17 @@ import (
 // Nothing depends on it, so it is never synced. Its name has the digest of what it should hold.
 const labelPrefix = "store-"
 
+const digestBytes = 8
+
 func digest(location string) string {
 	sum := format.Checksum([]byte(location))
-	return hex.EncodeToString(sum[:8])
+	return hex.EncodeToString(sum[:digestBytes])
+}
+
+func isLabel(name string) bool {
+	text, hasPrefix := strings.CutPrefix(name, labelPrefix)
+	sum, err := hex.DecodeString(text)
+	return hasPrefix && err == nil && len(sum) == digestBytes
 }
 
 // label gives a directory its label, if it has none and the disk has room.

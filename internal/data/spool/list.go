@@ -50,7 +50,7 @@ func (s *Spool) readDir(o origin) (directory, error) {
 	for _, e := range entries {
 		if floor, ok := parseFloor(e.Name()); ok {
 			d.floors = append(d.floors, floor)
-		} else if strings.HasPrefix(e.Name(), labelPrefix) {
+		} else if isLabel(e.Name()) {
 			d.labels = append(d.labels, e.Name())
 		} else if f, ok := parseFile(strings.TrimSuffix(e.Name(), spareSuffix)); ok {
 			f.origin = o

@@ -45,7 +45,7 @@ func (s *Spool) Reclaim(bytes int64) bool {
 // ReclaimFormerRuns deletes the spare files of the runs that this store held before. Such a run
 // has been deleted or moved, so no job is likely to ask for them.
 func (s *Spool) ReclaimFormerRuns() {
-	reclaim(s.fs, s.root, math.MaxInt64, func(t *Tenant) bool { return t.Run != s.run && t.Store == s.store })
+	reclaim(s.fs, s.root, math.MaxInt64, func(t *Tenant) bool { return t.Run != s.run && t.Digest == s.store })
 }
 
 // reclaim passes over what cannot be read or deleted, which is most likely another user's.

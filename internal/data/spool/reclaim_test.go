@@ -1,10 +1,13 @@
 package spool
 
 import (
+	"errors"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -92,4 +95,34 @@ func TestWhatIsLeftAloneForAnHourIsCleaned(t *testing.T) {
 			t.Errorf("the directory is %+v", d)
 		}
 	})
+}
+
+func TestAnOldFileThatASaveHasJustTakenIsNotCleaned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := memfs.New()
+		o, _ := finishedRun(t, disk, "slow")
+		time.Sleep(2 * time.Hour)
+		old, err := o.Shards(id(1, 1))
+		must(t, err)
+		must(t, disk.Rename(o.path(old[0]), o.path(File{id(1, 2), 0, writing, o.own})))
+		if other, _ := finishedRun(t, disk, "other"); other.Reclaim(1 << 30) {
+			t.Errorf("the spool is left with %q", disk.Files())
+		}
+	})
+}
+
+func TestAnotherProgramsDirectoryIsNoSpool(t *testing.T) {
+	disk, dir := memfs.New(), "/spool/"+uuid.NewString()
+	must(t, disk.Mkdir("/spool"))
+	must(t, disk.Mkdir(dir))
+	must(t, disk.WriteFile(dir+"/store-index.db", []byte("theirs")))
+	if _, err := Check(disk, "/spool"); !errors.Is(err, ErrNoSpool) {
+		t.Errorf("the check gave %v", err)
+	}
+	tenants, err := Inventory(disk, "/spool")
+	must(t, err)
+	_, err = tenants[0].Clean(true)
+	if must(t, err); len(disk.Files()) != 1 {
+		t.Error("their file has gone")
+	}
 }

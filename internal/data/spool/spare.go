@@ -1,8 +1,10 @@
 package spool
 
-// Only a catalog can say whether a shard is still needed, and another run's job or an operator
-// has none. So whoever does know marks the shard as spare. A floor would not be enough, because a
-// rank that is behind may upload a file under a higher id than the one in its name.
+// A file is spare if deleting it can cost no save. Only a catalog can say that of a shard, and
+// another run's job or an operator has none. So whoever does know puts a mark beside the shard.
+//
+// The floor that a directory records would not be enough. A rank that is behind may upload the
+// file named 1-2 as save 1-5, long after the floor has passed 1-2: see renumber.go in package ledger.
 
 import (
 	"errors"
@@ -17,15 +19,17 @@ import (
 // left alone before it is taken to be abandoned.
 const idleAfter = time.Hour
 
-// isSpare reports whether the spool alone shows that deleting a file can cost no save.
-func (d directory) isSpare(f File, modified time.Time) bool {
+// isSpare reports whether the spool alone shows that a file is spare.
+func (d tenantDir) isSpare(f File, modified time.Time) bool {
 	switch {
 	case f.kind == cached || f.kind == copied && d.settled(f.ID):
 		return true
 	case f.kind.isWhole():
 		return slices.Contains(d.spares, f)
 	}
-	return time.Since(modified) > idleAfter
+	// A save may reuse an old file, which keeps its time until the first write. Renaming it
+	// changes the directory's.
+	return d.idle && time.Since(modified) > idleAfter
 }
 
 // setSpare makes or removes a file's mark. A mark that is lost only keeps the file for longer.
