@@ -114,6 +114,23 @@ func TestALiveRunIsNotDeletedUnasked(t *testing.T) {
 	})
 }
 
+func TestAJobThatJoinsJustBeforeADeleteStopsIt(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.history(1, 1)
+		var m team
+		s.fail(nil, func(rank int, op memstore.Op) bool {
+			if rank < 0 && op.Kind == memstore.OpSwap && m.jobs == nil {
+				m = s.launch(1)
+			}
+			return false
+		})
+		s.is(second(s.delete(checkpoint.DeleteOptions{})), checkpoint.ErrBusy)
+		m.restore(1)
+		m.commit(2)
+		s.wantSteps(1, 2)
+	})
+}
+
 func TestADeadRunIsDeletedWithItsUncommittedSaves(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(2)

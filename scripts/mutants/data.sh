@@ -30,7 +30,7 @@ rule spool-serves-its-launch TestForksThatTakeTurnsKeepTheirOwnSaves internal/da
 rule copy-stays-behind TestACopyThatHasCaughtUpDoesNotGetTheOriginalsLaterSaves internal/data/spool/leftovers.go \
 	'd.passed(job.Floor)' 'd.passed(cat.Floor)'
 rule fork-sweeps-its-own TestAForkOfACrashedRunLeavesItItsLeftovers internal/data/spool/sweep.go \
-	'return d.store == o.store && slices' 'return slices'
+	'return d.store == s.store && slices' 'return slices'
 rule reset-sweeps-its-own TestACopyOfALiveRunDoesNotGetItsLaterSaves internal/data/spool/sweep.go \
 	'&& !d.passed(a.Floor)' ''
 rule full-disk-spares-a-fork TestAFullDiskGivesUpAForksCacheAndNotItsSave internal/data/spool/sweep.go \
@@ -89,3 +89,13 @@ package=./shard rule tied-objects TestObjectsThatAreOneOnlyAtTheRestoreAreAMisma
 	'!bytes.Equal(had, data)' 'had == nil'
 rule scalars-are-not-borrowed TestACursorMayMoveWhileASaveBorrowsTheTensors internal/data/pack/pack.go \
 	'shard.Mem(slices.Clone(mem))' 'shard.Mem(mem)'
+
+# Cleaning a spool, and side files.
+rule undrained-saves-stay TestOtherRunsCachesGiveWayAndTheirUndrainedSavesDoNot internal/data/spool/spare.go \
+	'return slices.Contains(d.spares, f)' 'return true'
+package=./internal/data/spool rule floors-do-not-make-spares TestAFileThatWaitsUnderAHigherIDIsNotSpare internal/data/spool/spare.go \
+	'return slices.Contains(d.spares, f)' 'return d.settled(f.ID)'
+package=./internal/data/spool rule reused-files-stay TestAnOldFileThatASaveHasJustTakenIsNotCleaned internal/data/spool/spare.go \
+	'd.idle && ' ''
+package=./shard/safetensors rule side-files-stay-inside TestNoSideFileLeadsOutsideTheDirectory shard/safetensors/model.go \
+	'err := checkSidePath(name); err != nil' 'err := checkSidePath(name); false'

@@ -22,7 +22,7 @@ rule run-is-in-the-fence TestAJobOfADeletedRunCannotTouchItsSuccessor internal/s
 rule lost-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/load.go \
 	'err != nil || len(runs) == 0 {' 'err != nil || len(runs) >= 0 {'
 rule stale-catalog TestALostCatalogStopsJoinUntilItIsRepaired internal/store/catalog/stale.go \
-	'generation <= c.Generation && c.Settled(floor)' 'true'
+	'err != nil || reached.check(c) == nil' 'true'
 rule floor-never-falls TestAnOlderCatalogStopsALiveJob internal/store/catalog/protocol.go \
 	'c.Run == run && !c.Settled(floor)' 'false'
 rule copies-go-before-own TestCopiesFromABackupGoBeforeTheRunsLaterCheckpoints internal/store/catalog/origin.go \
@@ -69,3 +69,23 @@ rule rollback-rejects TestSimRollbacks internal/store/catalog/protocol.go \
 	'if err := c.Rollback(rollback, id); err != nil {' 'if _, err := c.requireRow(id); err != nil {'
 rule other-run TestARunOfAnotherNameIsRefused internal/store/catalog/catalog.go \
 	'name == c.Name ||' 'true ||'
+
+# Copies by file tools, backups and deletion.
+rule strays-are-refused TestASecondCopyIsNeverAnsweredByTheFirst internal/store/catalog/stray.go \
+	'return !c.supersedes(s) }' 'return false }'
+rule forks-beside-a-job TestAForkMadeBesideAJobIsNotTakenForItsFuture internal/store/catalog/lineage.go \
+	' || a.wentOnWithout(b) || b.wentOnWithout(a)' ''
+rule short-copies-keep-all TestACopyThatWasCutShortCostsNoCheckpoint internal/store/catalog/protocol.go \
+	'+len(missing) > 0' ' > 0'
+rule short-shards-are-seen TestACopyThatWasCutShortCostsNoCheckpoint internal/store/catalog/adopt.go \
+	'}) == r.Stored' '}) >= 0'
+rule undone-rows-stay-rejected TestASecondCopyKeepsWhatWasMarkedInTheFirst internal/store/catalog/protocol.go \
+	' || c.undid(c.Origin(&row))' ''
+rule new-head-comes-first TestChoosingAmongCatalogsCanBeInterruptedAnywhere internal/store/catalog/adopt.go \
+	'swaps, _, _ :=' '_ = clearRecordDir(ctx, store, s.version); swaps, _, _ :='
+rule backups-follow-rollbacks TestABackupFollowsARollbackAndMovedMarks internal/store/catalog/protocol.go \
+	'c.Row(id).Rejected = true' '_ = id'
+rule marked-runs-stay TestAMarkedRunIsNotDeletedUnasked internal/store/catalog/protocol.go \
+	'err != nil && !evenMarked' 'err != nil && false'
+rule live-runs-stay TestAJobThatJoinsJustBeforeADeleteStopsIt internal/store/catalog/protocol.go \
+	'c.Busy() && !how.Force && how.Dead != c.Term()' 'false'
