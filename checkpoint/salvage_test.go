@@ -3,6 +3,7 @@ package checkpoint_test
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -111,6 +112,15 @@ func TestDrainCommitsOnceEveryNodeHasRunIt(t *testing.T) {
 		}
 		s.loseDisks()
 		s.launch(2).restore(3)
+	})
+}
+
+func TestDrainFindsTheSpoolFromOneOfItsFolders(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.stranded(1, 1, 2)
+		folder := filepath.Dir(s.spooled(0, "1-2"))
+		s.ok(second(s.run(func(o *checkpoint.RunOptions) { o.Spool = folder }).Drain(s.ctx)))
+		s.wantSteps(1, 2)
 	})
 }
 

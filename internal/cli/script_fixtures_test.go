@@ -75,14 +75,15 @@ func garble(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 }
 
-// train [-keep N] [-cut] [-differ] [-nan] STORE STEP... runs a job of two ranks, with the
+// train [-keep N] [-cut] [-differ] [-nan] [-loader] STORE STEP... runs a job of two ranks, with the
 // spools $WORK/spool0 and $WORK/spool1. With -cut, rank 1 cannot upload its last
 // save, and the job dies without closing. With -differ, the ranks disagree on a
-// replicated tensor. With -nan, rank 1 has a NaN.
+// replicated tensor. With -nan, rank 1 has a NaN. With -loader, each rank has a JSON value of its own.
 func train(ts *testscript.TestScript, args []string) {
 	flags := flag.NewFlagSet("train", flag.ContinueOnError)
 	keep, cut := flags.Int("keep", 0, ""), flags.Bool("cut", false, "")
 	differ, nan := flags.Bool("differ", false, ""), flags.Bool("nan", false, "")
+	loader := flags.Bool("loader", false, "")
 	ts.Check(flags.Parse(args))
 	var steps []int64
 	for _, text := range flags.Args()[1:] {
@@ -122,6 +123,9 @@ func train(ts *testscript.TestScript, args []string) {
 				}
 				if *differ {
 					state["bn.mean"] = shard.Scalar(&rank)
+				}
+				if *loader {
+					state["loader"] = shard.PerRank(shard.JSON(&rank))
 				}
 				if *nan && rank == 1 {
 					state["w"] = shard.Rows(shard.Mem([]float32{0, float32(math.NaN())}), rank, 2, 2)
