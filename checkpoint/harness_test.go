@@ -479,17 +479,17 @@ func listing(t *testing.T, run *checkpoint.Run) (lines []string) {
 		t.Fatal(err)
 	}
 	for _, c := range list {
-		line := fmt.Sprint(c.Step)
+		words := []string{fmt.Sprint(c.Step)}
 		if c.Status != checkpoint.StatusOK {
-			line += " " + string(c.Status)
+			words = append(words, string(c.Status))
 		}
 		for _, pin := range c.Pins {
-			line += " " + pin.Name
+			words = append(words, pin.Name)
 		}
 		for _, tag := range c.Tags {
-			line += " #" + tag.Name
+			words = append(words, "#"+tag.Name)
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

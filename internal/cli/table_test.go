@@ -45,7 +45,7 @@ second   100`,
 	}
 	for width := range 70 {
 		words := strings.Fields(strings.Join(table.lines(width), " "))
-		for _, word := range strings.Fields(strings.Join(slices.Concat(table.rows...), " ")) {
+		for word := range strings.FieldsSeq(strings.Join(slices.Concat(table.rows...), " ")) {
 			if !slices.Contains(words, word) {
 				t.Errorf("at %d columns, %q is broken or lost", width, word)
 			}
