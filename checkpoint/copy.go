@@ -35,7 +35,8 @@ type CopyOptions struct {
 // carries on where it stopped.
 //
 // With All, the copies that were made before get the pins, tags and metrics that their originals
-// have now, and lose none. Those whose originals have been rolled back are rejected.
+// have now, and lose none. Those whose originals have been rolled back are rejected. An original
+// that turns out to be damaged is an error, but does not keep the others from being copied.
 //
 // The logger is warned if this run has only checkpoints of unrelated runs, since one policy then
 // prunes them all.
@@ -81,23 +82,26 @@ func (r *Run) CopyFrom(ctx context.Context, src *Run, opts CopyOptions) ([]Check
 		progress.Total += rows[i].Bytes
 	}
 	var copies []Checkpoint
+	var damage error
 	for i := range rows {
 		made, err := c.copy(ctx, &rows[i])
-		if opts.All && errors.Is(err, ErrGone) { // the other run has pruned it meanwhile
-			continue
+		switch {
+		case err == nil:
+			copies = append(copies, made)
+		case opts.All && errors.Is(err, ErrGone): // The other run has pruned it meanwhile.
+		case opts.All && fetch.DamageIn(ctx, err) != nil:
+			damage = errors.Join(damage, fmt.Errorf("copy from %s: %w; it is left out: verify that run (`cairn verify`), and later copies will pass over it", src.store, err))
+		default:
+			return copies, errors.Join(fmt.Errorf("copy from %s: %w", src.store, err), damage)
 		}
-		if err != nil {
-			return copies, fmt.Errorf("copy from %s: %w", src.store, err)
-		}
-		copies = append(copies, made)
 	}
 	if opts.All {
 		if err := c.mirror(ctx); err != nil {
-			return copies, err
+			return copies, errors.Join(err, damage)
 		}
 	}
 	c.warnOfRollback(ctx)
-	return copies, nil
+	return copies, damage
 }
 
 // undamagedOrigins returns the origins of the checkpoints that need not be copied again.

@@ -208,3 +208,16 @@ func TestACheckpointThatIsCopiedBackIsNoLongerUndone(t *testing.T) {
 		wantListing(s.T, backup.run(), "1", "2 rejected", "3", "4 rejected", "5")
 	})
 }
+
+func TestADamagedCheckpointDoesNotStopTheBackupOfTheOthers(t *testing.T) {
+	onSite(t, func(s *site) {
+		backup := newSite(s.T)
+		s.history(1, 1, 2, 3)
+		s.flip("1-1/rank-0.shard", -300)
+		s.is(backup.backUp(s), checkpoint.ErrCorrupt, "step 1", "cairn verify")
+		backup.wantSteps(2, 3)
+		s.is(second(s.run().Verify(s.ctx)), checkpoint.ErrCorrupt)
+		s.ok(backup.backUp(s))
+		backup.launch(1).restore(3)
+	})
+}
