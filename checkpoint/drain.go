@@ -29,38 +29,52 @@ type Drained struct {
 // Beside a live job it damages nothing, but a commit abandons the older saves that the job
 // was still to upload. So it logs a warning if the job seems to be alive, and goes ahead.
 //
-// The Spool may be one launch's folder in a spool. If it is some other directory that no job
-// has used, that is an error, unless it is empty or the store alone had a save to commit.
+// The Spool may be one launch's folder in a spool, and spools that are directly in it are drained
+// too. If it is some other directory that no job has used, that is an error, unless it is empty or
+// the store alone had a save to commit.
 func (r *Run) Drain(ctx context.Context) (Drained, error) {
 	if r.spoolDir == "" {
 		return Drained{}, errors.New("draining needs a Spool")
 	}
 	root := spool.Root(r.spoolDir)
-	empty, noSpool := spool.Check(r.fs, root)
+	roots, noSpool := spool.Find(r.fs, root)
 	if noSpool != nil && !errors.Is(noSpool, spool.ErrNoSpool) {
 		return Drained{}, noSpool
 	}
-	cat, err := r.loadForWrite(ctx)
+	cat, err := r.loadStarted(ctx)
 	if err != nil {
 		return Drained{}, err
 	}
-	if cat.Generation == 0 {
-		return Drained{}, fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
-	}
-	result, err := r.drain(ctx, cat, spool.Open(r.fs, root, cat.Run, r.store.String()))
-	switch {
-	case noSpool != nil && len(result.Committed) == 0:
-		return result, errors.Join(err, noSpool)
-	case noSpool != nil || empty:
-		r.log.Warn("the directory is no spool that a job has used, so any saves on this node are elsewhere", "directory", root)
-	}
-	return result, err
-}
-
-func (r *Run) drain(ctx context.Context, cat *catalog.Catalog, from *spool.Spool) (Drained, error) {
 	if r.seemsLive(ctx, cat) { // A node that is being drained may be about to go, so there is no time to be sure.
 		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
 	}
+	if len(roots) > 0 {
+		return r.drainEach(ctx, roots)
+	}
+	result, err := r.drain(ctx, root)
+	if noSpool != nil && len(result.Committed) == 0 {
+		return result, errors.Join(err, noSpool)
+	}
+	r.log.Warn("the directory is no spool that a job has used, so any saves on this node are elsewhere", "directory", root)
+	return result, err
+}
+
+// drainEach drains spools one after another, as if each were on a node of its own.
+func (r *Run) drainEach(ctx context.Context, roots []string) (all Drained, err error) {
+	for _, root := range roots {
+		one, drainErr := r.drain(ctx, root)
+		all = Drained{all.Shards + one.Shards, append(all.Committed, one.Committed...), one.Waiting}
+		err = errors.Join(err, drainErr)
+	}
+	return all, err
+}
+
+func (r *Run) drain(ctx context.Context, root string) (Drained, error) {
+	cat, err := r.loadStarted(ctx)
+	if err != nil {
+		return Drained{}, err
+	}
+	from := spool.Open(r.fs, root, cat.Run, r.store.String())
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	s := salvage.Salvager{
 		Group:    group.Group{Store: r.store, Term: cat.Term(), World: 1},
@@ -99,6 +113,15 @@ func (r *Run) drain(ctx context.Context, cat *catalog.Catalog, from *spool.Spool
 	return result, err
 }
 
+// loadStarted loads the catalog for a write, and gives [ErrNotFound] if no job has run.
+func (r *Run) loadStarted(ctx context.Context) (*catalog.Catalog, error) {
+	cat, err := r.loadForWrite(ctx)
+	if err == nil && cat.Generation == 0 {
+		return nil, fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
+	}
+	return cat, err
+}
+
 // seemsLive reports whether the catalog's job is alive, or has only just died.
 func (r *Run) seemsLive(ctx context.Context, cat *catalog.Catalog) bool {
 	liveness, err := glance(ctx, r.store, cat)
@@ -117,12 +140,9 @@ type DiscardOptions struct {
 // past [ErrSalvage] when the cause cannot be mended. It treats a job that has not
 // closed as [Run.Import] does.
 func (r *Run) Discard(ctx context.Context, opts DiscardOptions) error {
-	cat, err := r.loadForWrite(ctx)
+	cat, err := r.loadStarted(ctx)
 	if err != nil {
 		return err
-	}
-	if cat.Generation == 0 {
-		return fmt.Errorf("%w: no job has run on %s", ErrNotFound, r.store)
 	}
 	how, err := r.takeover(ctx, cat, opts.Force)
 	if err != nil {

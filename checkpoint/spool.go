@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -41,8 +42,9 @@ type SpooledSave struct {
 }
 
 // ListSpool says what a spool directory holds, with the runs that were used longest ago first.
-// It asks no store, and is safe beside any job. If some runs cannot be read, as another user's
-// cannot, it returns both the others and an error.
+// Spools that are directly in the directory count as part of it. It asks no store, and is safe
+// beside any job. If some runs cannot be read, as another user's cannot, it returns both the
+// others and an error.
 func ListSpool(ctx context.Context, dir string) ([]SpooledRun, error) {
 	tenants, err := inventory(ctx, dir)
 	var runs []SpooledRun
@@ -108,13 +110,14 @@ func CleanSpool(ctx context.Context, dir string, opts CleanOptions) ([]CleanedRu
 
 func inventory(ctx context.Context, dir string) ([]*spool.Tenant, error) {
 	dir, err := vfs.ExpandHome(dir)
-	if err == nil {
-		_, err = spool.Check(vfs.OS{}, dir)
-	}
 	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return nil, err
 	}
-	return spool.Inventory(vfs.OS{}, dir)
+	roots, err := spool.Find(vfs.OS{}, dir)
+	if err != nil {
+		return nil, err
+	}
+	return spool.Inventory(vfs.OS{}, roots...)
 }
 
 func tenantName(t *spool.Tenant) string {
@@ -122,7 +125,8 @@ func tenantName(t *spool.Tenant) string {
 }
 
 func isCalled(t *spool.Tenant, name string) bool {
-	return name != "" && (name == tenantName(t) || strings.TrimRight(name, "/") == t.Location && t.Location != "")
+	path, _ := filepath.Abs(name) // A directory is recorded by its absolute path.
+	return name == tenantName(t) || name != "" && t.Location != "" && (strings.TrimRight(name, "/") == t.Location || path == t.Location)
 }
 
 func describeTenant(t *spool.Tenant) SpooledRun {
@@ -139,7 +143,7 @@ func describeTenant(t *spool.Tenant) SpooledRun {
 		}
 		save := cmp.Or(saves[item.ID], &SpooledSave{ID: ID(item.ID), Step: -1})
 		saves[item.ID], save.Ranks = save, append(save.Ranks, item.Rank)
-		if step, err := t.Step(item.File); err == nil {
+		if step, err := item.Step(); err == nil {
 			save.Step = step
 		}
 	}

@@ -18,27 +18,31 @@ import (
 // ErrNoSpool means that a directory has nothing that a job would have left in its spool.
 var ErrNoSpool = errors.New("not a spool")
 
-// Check gives [ErrNoSpool] unless a directory is a spool, or is empty, as one is that has not been
-// used or has been cleaned. It reports whether it is empty.
-func Check(fsys vfs.FS, root string) (empty bool, err error) {
-	entries, err := fsys.ReadDir(root)
+// Find returns the spools that an operator means by a directory: itself if it is one, and any that
+// are directly in it, as when each rank has its own. It gives [ErrNoSpool] if there are none,
+// unless the directory is empty, as a spool is that has not been used or has been cleaned.
+func Find(fsys vfs.FS, dir string) (roots []string, err error) {
+	entries, err := fsys.ReadDir(dir)
 	if err != nil {
-		return false, fmt.Errorf("read the spool: %w", err)
+		return nil, fmt.Errorf("read the spool: %w", err)
+	}
+	if parent := Root(dir); parent != dir {
+		return nil, fmt.Errorf("%s is %w, but one run's folder in the spool %s", dir, ErrNoSpool, parent)
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), ".") || e.Name() == "lost+found" })
-	if parent := Root(root); parent != root {
-		return false, fmt.Errorf("%s is %w, but one run's folder in the spool %s", root, ErrNoSpool, parent)
-	}
-	if len(entries) == 0 || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return isRunDir(fsys, root, e) }) {
-		return len(entries) == 0, nil
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return isRunDir(fsys, dir, e) }) {
+		roots = append(roots, dir)
 	}
 	for _, e := range entries {
-		below := filepath.Join(root, e.Name())
+		below := filepath.Join(dir, e.Name())
 		if inner, _ := fsys.ReadDir(below); slices.ContainsFunc(inner, isLaunchDir) {
-			return false, fmt.Errorf("%s is %w, but %s is one", root, ErrNoSpool, below)
+			roots = append(roots, below)
 		}
 	}
-	return false, fmt.Errorf("%s is %w: no job has used it; give the directory that the job has as its Spool", root, ErrNoSpool)
+	if len(roots) == 0 && len(entries) > 0 {
+		return nil, fmt.Errorf("%s is %w: no job has used it; give the directory that the job has as its Spool", dir, ErrNoSpool)
+	}
+	return roots, nil
 }
 
 // Root returns the spool of which a path is a launch's folder, or else the path.
@@ -68,20 +72,20 @@ func isLaunchDir(e fs.DirEntry) bool {
 	return ok && o != origin{}
 }
 
-// Tenant is all that a spool holds of one run on one store.
+// Tenant is all that some spools hold of one run on one store.
 type Tenant struct {
 	Run      uuid.UUID
 	Location string // of the store; empty if it is not known
 	Digest   string // of the location; empty for the first release's files
 	Items    []Item
 
-	spool *Spool
-	dirs  []tenantDir
+	dirs []tenantDir
 }
 
 type tenantDir struct {
 	directory
-	idle bool
+	spool *Spool
+	idle  bool
 }
 
 // Item is a file of a [Tenant].
@@ -91,15 +95,27 @@ type Item struct {
 	Modified time.Time
 	// Spare says that deleting it costs at most a download.
 	Spare bool
+
+	spool *Spool
 }
 
 // IsWhole reports whether the file is a whole shard.
 func (f File) IsWhole() bool { return f.kind.isWhole() }
 
-// Inventory returns the tenants of a spool, those that were used longest ago first. It carries on
-// past a directory that cannot be read, such as another user's, and returns
-// what it could read together with the error.
-func Inventory(fsys vfs.FS, root string) (tenants []*Tenant, err error) {
+// Inventory returns the tenants of some spools, those that were used longest ago first. It carries
+// on past a directory that cannot be read, such as another user's, and returns what it could read
+// together with the error.
+func Inventory(fsys vfs.FS, roots ...string) (tenants []*Tenant, err error) {
+	for _, root := range roots {
+		var readErr error
+		tenants, readErr = addTenants(tenants, fsys, root)
+		err = errors.Join(err, readErr)
+	}
+	slices.SortStableFunc(tenants, func(a, b *Tenant) int { return a.Modified().Compare(b.Modified()) })
+	return tenants, err
+}
+
+func addTenants(tenants []*Tenant, fsys vfs.FS, root string) ([]*Tenant, error) {
 	entries, err := fsys.ReadDir(root)
 	for _, e := range entries {
 		run, o, ok := parseDir(e.Name())
@@ -118,22 +134,21 @@ func Inventory(fsys vfs.FS, root string) (tenants []*Tenant, err error) {
 		}
 		i := slices.IndexFunc(tenants, func(t *Tenant) bool { return t.Run == run && t.Digest == store })
 		if i < 0 {
-			i, tenants = len(tenants), append(tenants, &Tenant{Run: run, Digest: store, spool: s})
+			i, tenants = len(tenants), append(tenants, &Tenant{Run: run, Digest: store})
 		}
 		tenants[i].Location = cmp.Or(tenants[i].Location, location)
-		tenants[i].add(d, e)
+		tenants[i].add(s, d, e)
 	}
-	slices.SortStableFunc(tenants, func(a, b *Tenant) int { return a.Modified().Compare(b.Modified()) })
 	return tenants, err
 }
 
-func (t *Tenant) add(listed directory, entry fs.DirEntry) {
+func (t *Tenant) add(s *Spool, listed directory, entry fs.DirEntry) {
 	info, err := entry.Info()
-	d := tenantDir{listed, err == nil && time.Since(info.ModTime()) > idleAfter}
+	d := tenantDir{listed, s, err == nil && time.Since(info.ModTime()) > idleAfter}
 	t.dirs = append(t.dirs, d)
 	for i, f := range d.files {
 		if info, err := d.entries[i].Info(); err == nil { // Or else it has just gone.
-			t.Items = append(t.Items, Item{f, info.Size(), info.ModTime(), d.isSpare(f, info.ModTime())})
+			t.Items = append(t.Items, Item{f, info.Size(), info.ModTime(), d.isSpare(f, info.ModTime()), s})
 		}
 	}
 }
@@ -149,8 +164,8 @@ func (t *Tenant) Modified() (last time.Time) {
 }
 
 // Step reads the training step of a whole shard.
-func (t *Tenant) Step(f File) (int64, error) {
-	sh, err := t.spool.OpenShard(f)
+func (i Item) Step() (int64, error) {
+	sh, err := i.spool.OpenShard(i.File)
 	if err != nil {
 		return 0, err
 	}

@@ -14,22 +14,23 @@ import (
 // A directory that is left empty goes too, once it has been idle. Until then a job may be about
 // to write there.
 func (t *Tenant) Clean(all bool) (freed int64, err error) {
-	s, gone := t.spool, map[File]bool{}
+	gone := map[string]bool{}
 	for _, item := range t.Items {
 		if !item.Spare && !all {
 			continue
 		}
-		if removeErr := unlessMissing(s.fs.Remove(s.path(item.File))); removeErr != nil {
+		path := item.spool.path(item.File)
+		if removeErr := unlessMissing(item.spool.fs.Remove(path)); removeErr != nil {
 			err = errors.Join(err, removeErr)
 			continue
 		}
-		freed, gone[item.File] = freed+item.Size, true
+		freed, gone[path] = freed+item.Size, true
 	}
 	for _, d := range t.dirs {
-		d.files = slices.DeleteFunc(slices.Clone(d.files), func(f File) bool { return gone[f] })
-		s.removeStaleMarks(d.directory)
+		d.files = slices.DeleteFunc(slices.Clone(d.files), func(f File) bool { return gone[d.spool.path(f)] })
+		d.spool.removeStaleMarks(d.directory)
 		if len(d.files) == 0 && (d.idle || all) {
-			s.removeDir(d.directory)
+			d.spool.removeDir(d.directory)
 		}
 	}
 	return freed, err

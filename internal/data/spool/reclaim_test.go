@@ -116,7 +116,7 @@ func TestAnotherProgramsDirectoryIsNoSpool(t *testing.T) {
 	must(t, disk.Mkdir("/spool"))
 	must(t, disk.Mkdir(dir))
 	must(t, disk.WriteFile(dir+"/store-index.db", []byte("theirs")))
-	if _, err := Check(disk, "/spool"); !errors.Is(err, ErrNoSpool) {
+	if _, err := Find(disk, "/spool"); !errors.Is(err, ErrNoSpool) {
 		t.Errorf("the check gave %v", err)
 	}
 	tenants, err := Inventory(disk, "/spool")
