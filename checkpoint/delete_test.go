@@ -8,6 +8,7 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/shard"
 )
 
 // These tests are about deleting a whole run.
@@ -67,6 +68,12 @@ func TestAMarkedRunIsNotDeletedUnasked(t *testing.T) {
 	for name, mark := range map[string]func(s *site) error{
 		"paper": func(s *site) error {
 			return second(s.run().Pin(s.ctx, checkpoint.AtStep(1), checkpoint.Mark{Name: "paper"}))
+		},
+		"being read": func(s *site) error {
+			snapshot, err := s.run().Open(s.ctx, checkpoint.AtStep(1))
+			s.ok(err)
+			s.Cleanup(func() { _ = snapshot.Close() })
+			return snapshot.Load(s.ctx, shard.State{})
 		},
 		"best": func(s *site) error {
 			return second(s.run().Tag(s.ctx, checkpoint.AtStep(1), checkpoint.Mark{Name: "best"}))

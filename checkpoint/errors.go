@@ -8,7 +8,7 @@ import (
 // Errors to test for with errors.Is. A bad state gives shard.ErrInvalid or
 // shard.ErrMismatch, and a store's own failures are those of package tier.
 var (
-	// ErrFenced means that a later launch or a rollback has taken over the run.
+	// ErrFenced means that a later launch, or a command such as a rollback, has taken over the run.
 	// This job can commit nothing more, and should exit.
 	ErrFenced = fault.ErrFenced
 	// ErrTimeout means that ranks or the store did not answer in time. The

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/data/measure"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/shard"
 )
@@ -21,7 +24,7 @@ type valueJSON struct {
 	Name   string          `json:"name"`
 	Rank   *int            `json:"rank"`
 	Kind   shard.Kind      `json:"kind"`
-	Value  json.RawMessage `json:"value"`  // null unless it is a JSON value
+	Value  json.RawMessage `json:"value"`  // null unless it is a JSON value or a number
 	Base64 []byte          `json:"base64"` // null if it is
 }
 
@@ -30,10 +33,11 @@ func (a *app) cat() *cobra.Command {
 	var rank *int
 	cmd := a.command(&cobra.Command{
 		Use:   "cat STORE NAME",
-		Short: "Print a JSON or binary value, or a side file",
+		Short: "Print a JSON or binary value, a number, or a side file",
 		Long: `Print one value of a checkpoint, by default the latest. NAME is as cairn inspect
 lists it, or is the path of a side file. A pipe or a file gets the exact bytes,
-verified. A terminal gets them escaped.`,
+verified. A terminal gets them escaped. A tensor with no dimensions, such as a
+cursor, is printed as a number.`,
 		Example: `  cairn cat az://ckpt/llama config | jq .lr
   cairn cat az://ckpt/llama loader --rank 3 --step 1000 >loader.bin
   cairn cat az://ckpt/base config.json`,
@@ -47,6 +51,9 @@ verified. A terminal gets them escaped.`,
 		e, err := findValue(s, args[1], rank)
 		if err != nil {
 			return err
+		}
+		if e.Kind == shard.KindTensor {
+			return a.printNumber(ctx, s, e)
 		}
 		v := shard.Stream(nil, func(r io.Reader) error { return a.printValue(e, r) })
 		v.Owner = e.Owner
@@ -66,7 +73,7 @@ func findValue(s *checkpoint.Snapshot, name string, rank *int) (shard.Entry, err
 	switch {
 	case len(found) == 0:
 		return shard.Entry{}, fmt.Errorf("%w %q in %s; `cairn inspect STORE` lists the names", errNoValue, name, named(s.Checkpoint()))
-	case found[0].Kind == shard.KindTensor:
+	case found[0].Kind == shard.KindTensor && len(found[0].Shape) > 0:
 		return shard.Entry{}, fmt.Errorf("%q is a tensor; `cairn inspect --stats` shows its range, and `cairn export` writes it to a file", name)
 	case rank == nil && len(found) > 1:
 		return shard.Entry{}, usagef("%s have their own %q; choose one with --rank", count(len(found), "rank"), name)
@@ -100,6 +107,31 @@ func (a *app) printValue(e shard.Entry, r io.Reader) error {
 	}
 	_, err := io.Copy(a.stdout, r)
 	return err
+}
+
+// printNumber prints the one element of a tensor, with every digit that it has.
+func (a *app) printNumber(ctx context.Context, s *checkpoint.Snapshot, e shard.Entry) error {
+	var bits [8]byte // An element is little-endian, so a narrow one is at the start.
+	if !measure.HasNumbers(&e) {
+		return fmt.Errorf("%q is of the type %s, which cannot be printed; `cairn export` writes it to a file", e.Name, e.DType)
+	}
+	v := shard.Replicated(shard.Mem(bits[:e.Size]).As(e.DType))
+	v.Owner = e.Owner
+	if err := s.Load(ctx, shard.State{e.Name: v}); err != nil {
+		return err
+	}
+	var number any = metricJSON(measure.Number(e.DType, bits[:]))
+	switch whole := binary.LittleEndian.Uint64(bits[:]); e.DType { // A float64 cannot hold each of these.
+	case shard.I64:
+		number = int64(whole)
+	case shard.U64:
+		number = whole
+	}
+	text, err := json.Marshal(number)
+	if err != nil {
+		return err
+	}
+	return report(a, valueJSON{Name: e.Name, Rank: rankOrNull(e.Owner), Kind: e.Kind, Value: text}, func(p *page) { p.line("%s", bytes.Trim(text, `"`)) })
 }
 
 // printEscaped copies text to a terminal, with its lines and tabs but no other control character.

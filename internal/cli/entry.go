@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -114,6 +115,9 @@ func statsTable(entries []entryJSON) *table {
 
 // statText rounds a number, unless it is whole, as a counter of steps or tokens is.
 func statText(x metricJSON) string {
+	if math.IsNaN(float64(x)) { // The tensor has no finite element.
+		return "-"
+	}
 	if whole := int64(x); -1e15 < x && x < 1e15 && metricJSON(whole) == x {
 		return decimal(whole)
 	}

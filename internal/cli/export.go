@@ -76,9 +76,9 @@ Every byte is verified. The files appear only once they are all complete.`,
 			a.stderr.say("note that %s is %s", named(c), c.Status)
 		}
 
-		export := a.exportFile
+		export, dir := a.exportFile, filepath.Dir(out)
 		if asDirectory {
-			export = a.exportDirectory
+			export, dir = a.exportDirectory, out
 		}
 		flags.write.Shared, flags.write.Progress = a.shared, a.progress("exporting")
 		written, err := export(ctx, s, out, flags)
@@ -88,6 +88,7 @@ Every byte is verified. The files appear only once they are all complete.`,
 		} else if err != nil {
 			return err
 		}
+		a.sayLeftovers(dir)
 		omitted := convertAll(written.Omitted, func(o safetensors.Omission) omissionJSON {
 			return omissionJSON{o.Entry.Name, rankOrNull(o.Entry.Owner), o.Entry.Kind, o.Reason}
 		})
@@ -103,6 +104,15 @@ Every byte is verified. The files appear only once they are all complete.`,
 	addBandwidthFlag(cmd, &opts.Transfer)
 	addReadOnlyFlag(cmd, &opts)
 	return cmd
+}
+
+// sayLeftovers names the hidden folders of other exports to a directory. It does not delete them,
+// since one may be in use, or may hold the old files that a killed export was replacing.
+func (a *app) sayLeftovers(dir string) {
+	names, _ := fs.Glob(os.DirFS(dir), ".safetensors-*") // The pattern is well formed.
+	for _, name := range names {
+		a.stderr.say("another export is running, or was killed and left %s; in that case delete it", filepath.Join(dir, name))
+	}
 }
 
 func (a *app) exportFile(ctx context.Context, s *checkpoint.Snapshot, path string, flags exportFlags) (safetensors.Written, error) {

@@ -206,6 +206,23 @@ func TestAnAdapterKeepsTheNameThatItsLoaderWants(t *testing.T) {
 	}
 }
 
+func TestReadSideFilesFollowsLinksAndRefusesABrokenOne(t *testing.T) {
+	dir := tree{"blobs/0": "{}"}.write(t)
+	blob := filepath.Join(dir, "blobs", "0")
+	if err := os.Symlink(blob, filepath.Join(dir, "config.json")); err != nil {
+		t.Skip(err)
+	}
+	if files, _, err := ReadSideFiles(dir); err != nil || string(files["config.json"]) != "{}" {
+		t.Errorf("read %q, %v", files, err)
+	}
+	if err := os.Remove(blob); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := ReadSideFiles(dir); err == nil || !strings.Contains(err.Error(), "config.json") {
+		t.Errorf("a broken link gives %v", err)
+	}
+}
+
 func TestNoSideFileLeadsOutsideTheDirectory(t *testing.T) {
 	top := tree{"model/keep": "", "outside/keep": ""}.write(t)
 	dir := filepath.Join(top, "model")

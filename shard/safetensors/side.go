@@ -36,7 +36,7 @@ var (
 
 // ReadSideFiles reads the side files of a model's directory. Those are the configs, tokenizers,
 // templates, code and notes at its top, and in the folders that Hugging Face's loaders look in.
-// Symbolic links to files are followed.
+// Symbolic links to files are followed, and a broken one is an error.
 //
 // LeftOut has the other files in those places, apart from weights, indexes and hidden files. A
 // file of more than 64 MiB is among them, as is any that would take the total past 256 MiB.
@@ -52,9 +52,15 @@ func ReadSideFiles(dir string) (files SideFiles, leftOut []string, err error) {
 		case e.IsDir() || isHidden(e.Name()) || isWeights(e.Name()):
 			return nil
 		}
+		if !sideFileName.MatchString(e.Name()) || checkSidePath(name) != nil {
+			leftOut = append(leftOut, name)
+			return nil
+		}
 		info, err := fs.Stat(root, name)
-		if err != nil || !info.Mode().IsRegular() || !sideFileName.MatchString(e.Name()) || checkSidePath(name) != nil ||
-			info.Size() > int64(min(maxSideFile, maxSideFiles-total)) {
+		if err != nil {
+			return fmt.Errorf("%w; if it is a broken link, download it again or delete it", err)
+		}
+		if !info.Mode().IsRegular() || info.Size() > int64(min(maxSideFile, maxSideFiles-total)) {
 			leftOut = append(leftOut, name)
 			return nil
 		}

@@ -57,6 +57,9 @@ func (s *Summary) add(data []byte, size int, decode decoder) {
 	s.Norm = math.Hypot(s.Norm, math.Sqrt(squares))
 }
 
+// Number returns the first element in some bytes, of an entry that [HasNumbers].
+func Number(t shard.DType, data []byte) float64 { return decoderOf(t)(data) }
+
 // decoder returns the value of the first element in some bytes.
 type decoder func([]byte) float64
 

@@ -206,11 +206,16 @@ func (c *Catalog) CheckName(name string) error {
 	return fmt.Errorf("%w: it is named %q, and this job's RunName is %q; give each run a store of its own", fault.ErrOtherRun, c.Name, name)
 }
 
-// CheckUnmarked gives [fault.ErrProtected] if any checkpoint is pinned or tagged.
+// CheckUnmarked gives [fault.ErrProtected] if any checkpoint is pinned, tagged or being read.
 func (c *Catalog) CheckUnmarked(now time.Time) error {
-	if row := c.Newest(func(r *Row) bool { return len(r.askedMarks(now)) > 0 }); row != nil {
+	isLasting := func(name string) bool { return !IsReaderPin(name) }
+	if row := c.Newest(func(r *Row) bool { return slices.ContainsFunc(r.askedMarks(now), isLasting) }); row != nil {
 		return fmt.Errorf("%w: %s (step %d) is pinned or tagged as %q; to delete such checkpoints too, say so (--pinned)",
 			fault.ErrProtected, row.ID, row.Step, row.askedMarks(now))
+	}
+	if row := c.Newest(func(r *Row) bool { return len(r.askedMarks(now)) > 0 }); row != nil {
+		return fmt.Errorf("%w: %s (step %d) is being read, or its reader was killed a short while ago; wait, or delete it all the same (--pinned)",
+			fault.ErrProtected, row.ID, row.Step)
 	}
 	return nil
 }

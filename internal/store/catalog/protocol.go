@@ -170,7 +170,7 @@ func (c *Catalog) Check(t Term) error {
 	case c.Run != t.Run:
 		return fmt.Errorf("%w: the store now holds another run; stop this job", fault.ErrFenced)
 	case c.Generation != t.Generation:
-		return fmt.Errorf("%w: it is generation %d, and a later launch or a rollback began generation %d at %s; stop this job",
+		return fmt.Errorf("%w: it is generation %d, and a later launch, or a command such as a rollback or an import, began generation %d at %s; stop this job",
 			fault.ErrFenced, t.Generation, c.Generation, c.Launch.Started.Format(time.RFC3339))
 	case c.Launch.Token != t.Token:
 		return fmt.Errorf("%w: the store has been reset from a copy, and another launch began at %s; stop this job",
