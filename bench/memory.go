@@ -48,7 +48,9 @@ func measureFootprint(ctx context.Context, q footprintRequest) (f footprint, err
 	if err != nil {
 		return f, err
 	}
-	if err := os.RemoveAll(q.Spool); err != nil {
+	// The job may still be tidying its spool, so that is moved out of its reach first.
+	lost := q.Spool + ".lost"
+	if err := errors.Join(os.Rename(q.Spool, lost), os.RemoveAll(lost)); err != nil {
 		return f, err
 	}
 	f.Restore, err = t.restore(ctx)
