@@ -63,11 +63,11 @@ func (c *simClient) open(store *simStore, node *simNode, readOnly bool) *checkpo
 	opts := c.runOptions()
 	opts.ReadOnly = readOnly
 	if node != nil {
-		view, _, _ := node.attach(c, nil)
-		c.drains = node
-		opts.Spool = "/"
-		if _, err := view.ReadDir(simSpool); err == nil {
-			opts.Spool = simSpool
+		view, disk, _ := node.attach(c, nil)
+		c.drains, opts.Spool = node, simSpool
+		if _, err := view.ReadDir(simSpool); err != nil { // An empty directory still lets a drain commit what the store has.
+			opts.Spool = "/empty"
+			_ = disk.Mkdir(opts.Spool) // An earlier command may have made it.
 		}
 		opts.SetSeams(view, simChunk, simBlock)
 	}

@@ -182,9 +182,11 @@ func TestWriteDirectory(t *testing.T) {
 	if want := `{"dtype": "bfloat16",  "text": {"torch_dtype":"bfloat16"}, "x_dtype": "float32"}`; files["config.json"] != want || len(files) != 4 || files[indexName] == "" {
 		t.Errorf("wrote %q", files)
 	}
-	if f := open(t, dir); f.Metadata()["format"] != "pt" || len(f.Entries()) != 2 {
+	f := open(t, dir)
+	if f.Metadata()["format"] != "pt" || len(f.Entries()) != 2 {
 		t.Errorf("it has %v and %v", f.Metadata(), f.Entries())
 	}
+	check(t, f.Close()) // Windows removes no file that is open.
 
 	side["1_Pooling/a.json"] = []byte("b")
 	check(t, errors.Join(os.Remove(filepath.Join(dir, single)), os.Remove(filepath.Join(dir, indexName))))
@@ -227,7 +229,8 @@ func TestNoSideFileLeadsOutsideTheDirectory(t *testing.T) {
 	top := tree{"model/keep": "", "outside/keep": ""}.write(t)
 	dir := filepath.Join(top, "model")
 	names := []string{"../outside/x", filepath.Join(top, "outside", "x"), `..\outside\x`, "a/../../outside/x", "C:x", "", ".", ".git/config", single, indexName}
-	if err := os.Symlink(filepath.Join(top, "outside"), filepath.Join(dir, "link")); err == nil {
+	_ = os.Symlink(filepath.Join(top, "outside"), filepath.Join(dir, "link")) // Some systems cannot, and Wine only pretends to.
+	if _, err := os.Readlink(filepath.Join(dir, "link")); err == nil {
 		names = append(names, "link/x", "link/deeper/x")
 	}
 
