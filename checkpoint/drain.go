@@ -49,9 +49,9 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 		r.log.Warn("the job is alive, or died in the last minute or so; if it is alive, this may make it skip older saves that it has yet to upload")
 	}
 	if len(roots) > 0 {
-		return r.drainEach(ctx, roots)
+		return r.drainEach(ctx, cat, roots)
 	}
-	result, err := r.drain(ctx, root)
+	result, err := r.drain(ctx, cat, root)
 	if noSpool != nil && len(result.Committed) == 0 {
 		return result, errors.Join(err, noSpool)
 	}
@@ -60,20 +60,21 @@ func (r *Run) Drain(ctx context.Context) (Drained, error) {
 }
 
 // drainEach drains spools one after another, as if each were on a node of its own.
-func (r *Run) drainEach(ctx context.Context, roots []string) (all Drained, err error) {
-	for _, root := range roots {
-		one, drainErr := r.drain(ctx, root)
+func (r *Run) drainEach(ctx context.Context, cat *catalog.Catalog, roots []string) (Drained, error) {
+	all, err := r.drain(ctx, cat, roots[0])
+	for _, root := range roots[1:] {
+		var one Drained
+		current, drainErr := r.loadStarted(ctx) // The spool before may have committed a save.
+		if drainErr == nil {
+			one, drainErr = r.drain(ctx, current, root)
+		}
 		all = Drained{all.Shards + one.Shards, append(all.Committed, one.Committed...), one.Waiting}
 		err = errors.Join(err, drainErr)
 	}
 	return all, err
 }
 
-func (r *Run) drain(ctx context.Context, root string) (Drained, error) {
-	cat, err := r.loadStarted(ctx)
-	if err != nil {
-		return Drained{}, err
-	}
+func (r *Run) drain(ctx context.Context, cat *catalog.Catalog, root string) (Drained, error) {
 	from := spool.Open(r.fs, root, cat.Run, r.store.String())
 	progress := &fetch.Progress{Report: r.opts.OnProgress}
 	s := salvage.Salvager{
