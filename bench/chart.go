@@ -40,7 +40,7 @@ type bar struct {
 func (r *report) bars(group, kind string) (bars []bar) {
 	for _, f := range r.Figures {
 		label, ok := strings.CutPrefix(f.Name, kind+": ")
-		detail := kind == "save" && label != "raw, best" && label != "Cairn" && (strings.HasPrefix(label, "raw") || strings.HasPrefix(label, "Cairn"))
+		detail := kind != "stall" && label != "raw, best" && label != "Cairn" && (strings.HasPrefix(label, "raw") || strings.HasPrefix(label, "Cairn"))
 		if ok && f.Group == group && !detail {
 			bars = append(bars, bar{label, f.Median})
 		}

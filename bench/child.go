@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 )
 
 // roleVariable makes this program a child of the benchmark.
@@ -19,19 +21,29 @@ const roleVariable = "CAIRN_BENCH_ROLE"
 const addrVariable = "CAIRN_BENCH_ADDR"
 
 const (
-	serverRole   = "server"
-	scaleRole    = "scale"
-	memoryRole   = "memory"
-	rankRole     = "rank"
-	isolatedRole = "isolated"
+	serverRole    = "server"
+	tlsServerRole = "tls-server"
+	scaleRole     = "scale"
+	idleRole      = "idle"
+	memoryRole    = "memory"
+	launchRole    = "launch"
+	pairRole      = "pair"
+	rankRole      = "rank"
+	isolatedRole  = "isolated"
 )
 
 func playRole(ctx context.Context, role string) error {
 	switch role {
-	case serverRole:
-		return serveBlobs()
+	case serverRole, tlsServerRole:
+		return serveBlobs(role == tlsServerRole)
 	case scaleRole:
-		return simulateScale(ctx)
+		return answerInVirtualTime(simulateScale, func(r *scaleResult, store *memstore.Store) error { return r.timeCommit(ctx, store) })
+	case idleRole:
+		return answerInVirtualTime(simulateIdle, nil)
+	case launchRole:
+		return answer(func(q launchRequest) (launchTimes, error) { return measureLaunch(ctx, q) })
+	case pairRole:
+		return servePairRank(ctx)
 	case memoryRole:
 		return answer(func(q footprintRequest) (footprint, error) { return measureFootprint(ctx, q) })
 	case rankRole:

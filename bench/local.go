@@ -15,7 +15,9 @@ func (b *bench) onDisk(ctx context.Context) error {
 	if err := b.local(ctx, b.dir, true); err != nil {
 		return err
 	}
-	b.localTargets(1.3)
+	b.atMost("save / best raw write and fsync", b.median("save: Cairn")/b.median("save: raw, best"), 1.1)
+	b.atMost("restore / best raw read", b.median("restore: Cairn")/b.median("restore: raw, best"), 1.1)
+	b.peerTargets(1.3, 1.3)
 	b.atMost("snapshot stall / parallel memcpy", b.median("stall: Cairn Copy")/b.median("stall: raw memcpy"), 1.2)
 	b.atLeast("DCP async_save stall / snapshot stall", b.median("stall: "+dcpAsync)/b.median("stall: Cairn Copy"), 1.3)
 	b.atLeast("Orbax stall / borrowed stall", b.median("stall: "+orbax)/b.median("stall: Cairn Borrow"), 10)
@@ -26,16 +28,15 @@ func (b *bench) onTmpfs(ctx context.Context) error {
 	if err := b.local(ctx, b.tmpfs, false); err != nil {
 		return err
 	}
-	b.localTargets(3)
+	b.atMost("save / best raw write with checksums", b.median("save: Cairn")/b.median("save: raw, best"), 1.15)
+	b.peerTargets(3, 1)
 	return nil
 }
 
-func (b *bench) localTargets(lead float64) {
+func (b *bench) peerTargets(saveLead, restoreLead float64) {
 	peers := []string{torchSave, safetensorsSave, dcpSync, dcpAsync, orbax}
-	save := b.median("save: Cairn")
-	b.atMost("save / best raw write and fsync", save/b.median("save: raw, best"), 1.1)
-	b.atLeast("fastest peer's save / save", b.least("save: ", peers...)/save, lead)
-	b.atLeast("fastest peer's restore / restore", b.least("restore: ", peers...)/b.median("restore: Cairn"), 1)
+	b.atLeast("fastest peer's save / save", b.least("save: ", peers...)/b.median("save: Cairn"), saveLead)
+	b.atLeast("fastest peer's restore / restore", b.least("restore: ", peers...)/b.median("restore: Cairn"), restoreLead)
 }
 
 // local has Cairn, the raw limits and the peers save to dir and restore from it.
@@ -61,15 +62,15 @@ func (b *bench) local(ctx context.Context, dir string, disk bool) (err error) {
 	}
 	defer closing(&err, t)
 
-	// A spool can reuse an old file only from the third save on. This save is the
-	// first and the warm-up makes the second, so every measured save reuses one.
+	// This save is the first and the warm-up makes the second, so every measured save overwrites
+	// an older one's file. Nothing has told the job how large its state is.
 	first, _, err := t.cycle(ctx)
 	if err != nil {
 		return err
 	}
-	b.record("save: Cairn, first", "s", first)
+	b.record("save: Cairn, first and unprepared", "s", first)
 	raw := newRaw(dir, models)
-	turns := append(b.rawWrites(raw, disk), b.syncTurn(t, spool, disk))
+	turns := append(b.rawTurns(raw, disk), b.syncTurn(t, spool, disk))
 	turns = append(turns, b.peerTurns(peers, filepath.Join(dir, "peer"), disk)...)
 	if disk {
 		turns = append(turns, b.rawCopy(raw), b.backgroundTurn(t, "Cairn Copy", checkpoint.ModeCopy), b.backgroundTurn(t, "Cairn Borrow", checkpoint.ModeBorrow))

@@ -35,14 +35,22 @@ func groups() []group {
 	return []group{
 		{"disk", (*bench).onDisk},
 		{"tmpfs", (*bench).onTmpfs},
+		{"first", (*bench).firstSaves},
+		{"ranks", (*bench).severalRanks},
 		{"small", (*bench).smallTensors},
+		{"million", (*bench).millionTensors},
+		{"objects", (*bench).smallObjects},
 		{"link", (*bench).shapedLink},
 		{"cpu", (*bench).clientCPU},
 		{"auto", (*bench).autoCompression},
-		{"shared", (*bench).sharedDownload},
+		{"shared", (*bench).sharedDownloads},
 		{"codec", (*bench).compression},
 		{"finetune", (*bench).fineTune},
+		{"embedding", (*bench).embeddingTable},
+		{"keep", (*bench).keepAll},
+		{"incremental", (*bench).keepIncremental},
 		{"scale", (*bench).scale},
+		{"idle", (*bench).idle},
 		{"memory", (*bench).memory},
 		{"growth", (*bench).growth},
 		{"recovery", (*bench).recovery},
@@ -65,6 +73,11 @@ type settings struct {
 // fullSize is the size of state at which the targets are stated. Workloads of
 // other sizes keep their proportion to it.
 const fullSize = 1 << 30
+
+// share returns a count of a full run, in proportion to a state that is smaller.
+func (s settings) share(count int) int {
+	return int(int64(count) * int64(min(s.size, fullSize)) / fullSize)
+}
 
 type byteCount int
 
@@ -109,7 +122,7 @@ func parse(args []string, stderr io.Writer) (settings, error) {
 	f.Var(&s.linkRate, "cap", "`bytes` a second that the shaped link carries in all")
 	f.IntVar(&s.ranks, "ranks", 1, "ranks that save and restore at once in the disk and tmpfs groups")
 	f.IntVar(&s.rounds, "rounds", 3, "measurements of each figure")
-	f.IntVar(&s.world, "world", 1024, "simulated ranks, and tensors on each, in the scale group")
+	f.IntVar(&s.world, "world", 1024, "simulated ranks, and tensors on each, in the scale and idle groups")
 	f.StringVar(&s.dir, "dir", ".cache", "a `directory` on the disk to measure")
 	f.StringVar(&s.tmpfs, "tmpfs", "/dev/shm", "a `directory` in memory")
 	f.StringVar(&s.peers, "peers", filepath.Join(".cache", "peers"), "the `directory` that install-peers.sh filled")
@@ -168,6 +181,11 @@ func measure(ctx context.Context, s settings, stdout, stderr io.Writer) (err err
 		}
 		defer pprof.StopCPUProfile()
 	}
+	distrust, err := trustServers()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, distrust()) }()
 	r := newReport(s)
 	text := stdout
 	if s.json {

@@ -14,6 +14,7 @@ import (
 
 type footprintRequest struct {
 	Size         int
+	SmallTensors int // if it is set, the state has so many, and Size is unused
 	Store, Spool string
 }
 
@@ -38,12 +39,19 @@ func measureFootprint(ctx context.Context, q footprintRequest) (f footprint, err
 		return f, err
 	}
 	defer closing(&err, store)
-	m := newLlama(q.Size, 0, 1)
+	m := randomModel(q.SmallTensors, smallTensor)
+	if q.SmallTensors == 0 {
+		m = newLlama(q.Size, 0, 1)
+	}
 	t, err := newTeam(ctx, checkpoint.Config{Store: store, Spool: q.Spool}, m)
 	if err != nil {
 		return f, err
 	}
 	defer closing(&err, t)
+	f.State = m.size()
+	if q.SmallTensors > 0 { // The trainer's own list of them, and its shard.State, are then a large part of it.
+		f.State = peakResident()
+	}
 	f.Save, f.Drain, err = t.cycle(ctx)
 	if err != nil {
 		return f, err
@@ -54,16 +62,18 @@ func measureFootprint(ctx context.Context, q footprintRequest) (f footprint, err
 		return f, err
 	}
 	f.Restore, err = t.restore(ctx)
-	f.State, f.Peak = m.size(), peakResident()
+	f.Peak = peakResident()
 	return f, err
 }
 
-func (b *bench) footprint(ctx context.Context, size byteCount, store string) (footprint, error) {
-	f, err := askRole[footprintRequest, footprint](ctx, memoryRole, footprintRequest{int(size), store, filepath.Join(b.dir, "spool")})
-	b.record(fmt.Sprintf("save: %v", size), "s", f.Save)
-	b.record(fmt.Sprintf("drain: %v", size), "s", f.Drain)
-	b.record(fmt.Sprintf("restore: %v", size), "s", f.Restore)
-	b.record(fmt.Sprintf("memory beyond the state: %v", size), "MiB", f.beyond())
+func (b *bench) footprint(ctx context.Context, name string, q footprintRequest) (footprint, error) {
+	q.Spool = filepath.Join(b.dir, "spool")
+	f, err := askRole[footprintRequest, footprint](ctx, memoryRole, q)
+	b.record("save: "+name, "s", f.Save)
+	b.record("drain: "+name, "s", f.Drain)
+	b.record("restore: "+name, "s", f.Restore)
+	b.record("state: "+name, "MiB", float64(f.State)/mib)
+	b.record("memory beyond the state: "+name, "MiB", f.beyond())
 	return f, err
 }
 
@@ -74,7 +84,7 @@ func (b *bench) memory(ctx context.Context) (err error) {
 		return err
 	}
 	defer closing(&err, r)
-	f, err := b.footprint(ctx, 4*b.size, r.url.String())
+	f, err := b.footprint(ctx, (4 * b.size).String(), footprintRequest{Size: 4 * int(b.size), Store: r.url.String()})
 	b.atMost(fmt.Sprintf("MiB beyond %v of state, on Blob", 4*b.size), f.beyond(), 256)
 	return err
 }
@@ -86,7 +96,7 @@ func (b *bench) growth(ctx context.Context) error {
 	var perByte [3]float64
 	var beyond float64
 	for i, size := range []byteCount{b.size, 10 * b.size, b.size} {
-		f, err := b.footprint(ctx, size, store)
+		f, err := b.footprint(ctx, size.String(), footprintRequest{Size: int(size), Store: store})
 		if err := errors.Join(err, discard(store)); err != nil {
 			return err
 		}

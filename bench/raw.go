@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
+	"github.com/cairnckpt/cairn/internal/format"
 )
 
-// raw is the machine's limits: the same bytes, with no format and no checksums,
-// written from one run of huge pages.
+// raw is the machine's limits: the same bytes, with no format, in one run of huge pages.
 type raw struct {
 	dir    string
 	pieces []piece
@@ -53,34 +53,46 @@ func (b *bench) rawCopy(r *raw) turn {
 	}
 }
 
-// A rawWay is a way to write and fsync. All overwrite the files of the round
+// A rawWay is a way to write and fsync, and to read back. All overwrite the files of the round
 // before, which is faster than allocating.
 type rawWay struct {
 	name           string
-	files, writers int // writers on each file
+	files, workers int // workers on each file
 	flags          int
+	checksum       bool // of each block, just before it is written
 }
 
+// rawWays leaves the checksums out on a disk, where a save has the time to hide them.
 func rawWays(disk bool) []rawWay {
 	cores := runtime.GOMAXPROCS(0)
-	apart := rawWay{"a file a core", cores, 1, 0}
+	apart := rawWay{"a file a core", cores, 1, 0, !disk}
 	if disk && directFlag != 0 {
-		return []rawWay{apart, {"direct", 1, 8, directFlag}}
+		return []rawWay{apart, {"direct", 1, 8, directFlag, false}}
 	}
-	return []rawWay{apart, {"one file", 1, cores, 0}}
+	return []rawWay{apart, {"one file", 1, cores, 0, !disk}}
 }
 
-func (b *bench) rawWrites(r *raw, disk bool) (turns []turn) {
+func (b *bench) rawTurns(r *raw, disk bool) (turns []turn) {
 	for _, way := range rawWays(disk) {
+		dir, share := filepath.Join(r.dir, way.name), pool.AlignUp((len(r.arena)+way.files-1)/way.files)
+		shares := slices.Collect(slices.Chunk(r.arena, share))
+		eachShare := func(do func(path string, data []byte) error) (float64, error) {
+			return slowest(len(shares), func(i int) error { return do(filepath.Join(dir, fmt.Sprint(i)), shares[i]) })
+		}
 		turns = append(turns, func(context.Context) error {
-			dir := filepath.Join(r.dir, way.name)
 			if err := os.MkdirAll(dir, 0o777); err != nil {
 				return err
 			}
-			share := pool.AlignUp((len(r.arena) + way.files - 1) / way.files)
-			shares := slices.Collect(slices.Chunk(r.arena, share))
-			seconds, err := slowest(len(shares), func(i int) error { return way.write(filepath.Join(dir, fmt.Sprint(i)), shares[i]) })
+			seconds, err := eachShare(way.write)
 			b.record("save: raw, "+way.name, "s", seconds)
+			if err != nil || !disk {
+				return err
+			}
+			if err := evict(dir); err != nil {
+				return err
+			}
+			seconds, err = eachShare(way.read)
+			b.record("restore: raw, "+way.name, "s", seconds)
 			return err
 		})
 	}
@@ -93,6 +105,7 @@ func (b *bench) recordBestRaw(disk bool) {
 		names = append(names, way.name)
 	}
 	b.record("save: raw, best", "s", b.least("save: raw, ", names...))
+	b.record("restore: raw, best", "s", b.least("restore: raw, ", names...))
 }
 
 func (w rawWay) write(path string, data []byte) error {
@@ -100,17 +113,35 @@ func (w rawWay) write(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
+	err = w.eachBlock(data, func(block []byte, at int64) (int, error) {
+		if w.checksum {
+			format.Checksum(block)
+		}
+		return f.WriteAt(block, at)
+	})
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func (w rawWay) read(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_RDONLY|w.flags, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.eachBlock(data, f.ReadAt), f.Close())
+}
+
+func (w rawWay) eachBlock(data []byte, move func(block []byte, at int64) (int, error)) error {
 	var next atomic.Int64
-	_, err = slowest(w.writers, func(int) error {
+	_, err := slowest(w.workers, func(int) error {
 		for {
 			at := int(next.Add(rawBlock) - rawBlock)
 			if at >= len(data) {
 				return nil
 			}
-			if _, err := f.WriteAt(data[at:min(at+rawBlock, len(data))], int64(at)); err != nil {
+			if _, err := move(data[at:min(at+rawBlock, len(data))], int64(at)); err != nil {
 				return err
 			}
 		}
 	})
-	return errors.Join(err, f.Sync(), f.Close())
+	return err
 }

@@ -2,26 +2,19 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"os"
 	"slices"
 	"sync"
-	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
-	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/run/commit"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
 	"github.com/cairnckpt/cairn/shard"
-	"github.com/cairnckpt/cairn/tier"
 )
 
 type scaleRequest struct{ Ranks, Tensors int }
@@ -63,32 +56,6 @@ func (b *bench) scale(ctx context.Context) error {
 	return nil
 }
 
-// simulateScale runs the ranks in virtual time, where computing takes none.
-// A few real cores would slow them down, and so flatter the request rates.
-// Only a test may have such a clock, so this process poses as one.
-func simulateScale(ctx context.Context) error {
-	var q scaleRequest
-	if err := json.NewDecoder(os.Stdin).Decode(&q); err != nil {
-		return err
-	}
-	reply := json.NewEncoder(os.Stdout)
-	os.Stdout = os.Stderr // for the testing package
-	simulation := func(t *testing.T) {
-		store := memstore.New()
-		var result scaleResult
-		var err error
-		synctest.Test(t, func(t *testing.T) { result, err = q.simulate(t.Context(), store) })
-		if err == nil {
-			err = result.timeCommit(ctx, store)
-		}
-		if err = errors.Join(err, reply.Encode(result)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	testing.Main(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "scale", F: simulation}}, nil, nil)
-	return nil
-}
-
 // tally counts requests, and delays each as a store in the same region would.
 type tally struct {
 	scaleResult
@@ -109,10 +76,7 @@ func (t *tally) hook(ctx context.Context, op memstore.Op, do func(context.Contex
 	t.Requests["of kind "+op.Kind]++
 	t.Total++
 	t.mu.Unlock()
-	if err := wait.Sleep(ctx, 2*time.Millisecond+rand.N(8*time.Millisecond)); err != nil {
-		return err
-	}
-	return do(ctx)
+	return afterLatency(ctx, do)
 }
 
 func (t *tally) during(phase string, do func() error) (err error) {
@@ -123,8 +87,8 @@ func (t *tally) during(phase string, do func() error) (err error) {
 	return err
 }
 
-// simulate gives each rank one row of every tensor, and no spool.
-func (q scaleRequest) simulate(ctx context.Context, store tier.Store) (scaleResult, error) {
+// simulateScale gives each rank one row of every tensor, and no spool.
+func simulateScale(ctx context.Context, q scaleRequest, store *memstore.Store) (scaleResult, error) {
 	const width = 2
 	models, whole := make([]model, q.Ranks), []int{q.Ranks, width}
 	rows := randomModel(q.Tensors, shard.F32.Size(width))

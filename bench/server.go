@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -35,8 +38,8 @@ type serverState struct {
 
 // serveBlobs is a process of its own, so that the benchmark's CPU time and
 // memory are the client's.
-func serveBlobs() error {
-	server, err := blobfake.Start(blobfake.Options{Host: os.Getenv(addrVariable)})
+func serveBlobs(overTLS bool) error {
+	server, err := blobfake.Start(blobfake.Options{Host: os.Getenv(addrVariable), TLS: overTLS})
 	if err != nil {
 		return err
 	}
@@ -62,6 +65,21 @@ func serveBlobs() error {
 	})
 }
 
+// trustServers has this process, its children and rclone accept the certificate that every Blob
+// server of the benchmark has, until distrust is called. The system's authorities still count.
+func trustServers() (distrust func() error, err error) {
+	const variable = "SSL_CERT_DIR" // Go reads it once, when it first checks a certificate.
+	dir, err := os.MkdirTemp("", "cairn-bench-")
+	if err != nil {
+		return nil, err
+	}
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	certificate, before := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), os.Getenv(variable)
+	err = errors.Join(os.WriteFile(filepath.Join(dir, "server.pem"), certificate, 0o600), os.Setenv(variable, dir+":"+before))
+	return func() error { return errors.Join(os.Setenv(variable, before), os.RemoveAll(dir)) }, err
+}
+
 // remote is a place of the benchmark's own in a store.
 type remote struct {
 	url    *url.URL
@@ -70,12 +88,12 @@ type remote struct {
 }
 
 // newRemote makes a place in the store at location or, if that is empty, in a
-// new server.
+// new server, which it reaches over TLS as it would a real one.
 func newRemote(ctx context.Context, location string) (r *remote, err error) {
 	r = &remote{}
 	if location == "" {
 		// It outlasts an interrupt, since jobs drain to it as they close.
-		r.server, err = startRole[conditions, serverState](context.WithoutCancel(ctx), serverRole)
+		r.server, err = startRole[conditions, serverState](context.WithoutCancel(ctx), tlsServerRole)
 		if err != nil {
 			return nil, err
 		}

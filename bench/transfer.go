@@ -153,6 +153,7 @@ func (b *bench) clientCPU(ctx context.Context) error {
 		b.atMost("upload CPU / rclone's", b.median("CPU of upload: Cairn, off")/b.median("CPU of upload: rclone"), 0.25)
 		b.atMost("CPU of the scan for NaN / the drain's", b.median("CPU of the scan for NaN")/b.median("CPU of upload: Cairn, off"), 0.05)
 		b.atMost("download CPU / rclone's", b.median("CPU of download: Cairn, off")/b.median("CPU of download: rclone"), 1)
+		b.atMost("download CPU / that of rclone cat --discard", b.median("CPU of download: Cairn, off")/b.median("CPU of download: rclone, discarding"), 1.25)
 		return nil
 	})
 }
@@ -201,47 +202,4 @@ func (b *bench) compareDrains(ctx context.Context, name string, size int, link b
 		return err
 	}
 	return b.interleave(ctx, 2, turns...) // until the server reuses its memory
-}
-
-// sharedDownload has eight ranks with one empty spool restore the same tensors.
-func (b *bench) sharedDownload(ctx context.Context) (err error) {
-	const ranks = 8
-	models := make([]model, ranks)
-	for rank := range models {
-		models[rank] = newLlama(int(b.size)/ranks, 0, 1)
-	}
-	r, err := newRemote(ctx, "")
-	if err != nil {
-		return err
-	}
-	defer closing(&err, r)
-	with := func(spool string, do func(*team) error) (err error) {
-		t, err := r.join(ctx, "run", spool, checkpoint.CompressOff, models...)
-		if err != nil {
-			return err
-		}
-		defer closing(&err, t)
-		for rank, m := range models {
-			t.states[rank] = m.replicated()
-		}
-		return do(t)
-	}
-	if err := with("", func(t *team) error { _, _, err := t.saveAsIs(ctx, checkpoint.ModeSync); return err }); err != nil {
-		return err
-	}
-	spool, link := filepath.Join(b.dir, "spool"), conditions{Link: shaped(int64(b.linkRate))}
-	err = b.interleave(ctx, 0, func(ctx context.Context) error {
-		return errors.Join(with(spool, func(t *team) error {
-			if _, err := r.set(link); err != nil {
-				return err
-			}
-			seconds, err := t.restore(ctx)
-			stats, setErr := r.set(conditions{})
-			b.record("restore", "s", seconds)
-			b.record("downloaded", "of the state", float64(stats.BytesServed)/float64(models[0].size()))
-			return errors.Join(err, setErr)
-		}), discard(spool))
-	})
-	b.atMost("downloaded by eight ranks / their replicated state", b.median("downloaded"), 1.1)
-	return err
 }
