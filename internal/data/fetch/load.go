@@ -48,10 +48,8 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 			return err
 		}
 	}
-	for _, o := range plan.Objects {
-		if err := f.loadObject(ctx, o, p); err != nil {
-			return err
-		}
+	if err := f.loadObjects(ctx, plan.Objects, p); err != nil {
+		return err
 	}
 	f.noteLoaded(plan)
 	return nil
@@ -59,14 +57,20 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 
 // loadTargets fills the buffers of tensors, from several shards at once.
 func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Progress) error {
-	byRank := map[int][]*place.Target{}
+	byRank := map[int]*demand{}
 	var wanted int64
 	holders := holderCache{}
 	for i := range targets {
 		t := &targets[i]
 		wanted += int64(t.Region.Count)
-		for _, rank := range holders.find(f.Manifest.Placements[t.Entry], t.Region) {
-			byRank[rank] = append(byRank[rank], t)
+		found := holders.find(f.Manifest.Placements[t.Entry], t.Region)
+		for _, rank := range found.ranks {
+			d := byRank[rank]
+			if d == nil {
+				d = &demand{}
+				byRank[rank] = d
+			}
+			d.targets, d.shared = append(d.targets, t), d.shared || f.World > 1 && (t.Replicated || found.cuts)
 		}
 	}
 
@@ -85,30 +89,36 @@ func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Pr
 	return nil
 }
 
+// demand is what a load wants of one shard.
+type demand struct {
+	targets []*place.Target // in name order
+	shared  bool            // Other ranks may want some of the same chunks.
+}
+
 // holderCache remembers the last search of each placement. A search goes through every
 // rank's piece, and tensors that are laid out alike repeat the same one.
-type holderCache map[*format.Placement]search
+type holderCache map[*format.Placement]*search
 
 type search struct {
 	wanted region.Region
-	ranks  []int
+	ranks  []int // that hold some of it, each once
+	cuts   bool  // It has only a part of some piece.
 }
 
-// find returns the ranks that hold some of a region, each once.
-func (h holderCache) find(p *format.Placement, r region.Region) []int {
-	last, ok := h[p]
-	if w := last.wanted; ok && w.Skip == r.Skip && w.Count == r.Count && slices.Equal(w.Offset, r.Offset) && slices.Equal(w.Shape, r.Shape) {
-		return last.ranks
+func (h holderCache) find(p *format.Placement, r region.Region) *search {
+	if last := h[p]; last != nil && last.wanted.Equal(r) {
+		return last
 	}
-	var ranks []int
+	s := &search{wanted: r}
 	for rank, piece := range p.Pieces() {
 		if region.Overlaps(piece, r) {
-			ranks = append(ranks, rank)
+			s.ranks, s.cuts = append(s.ranks, rank), s.cuts || !region.Contains(r, piece)
 		}
 	}
-	slices.Sort(ranks)
-	h[p] = search{r, slices.Compact(ranks)}
-	return h[p].ranks
+	slices.Sort(s.ranks)
+	s.ranks = slices.Compact(s.ranks)
+	h[p] = s
+	return s
 }
 
 // manifestDamage is the error for shards that lack something which the manifest lists.
@@ -124,9 +134,9 @@ type want struct {
 
 // loadFromShard gives targets what one shard holds of them, and adds the number of
 // elements to filled.
-func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.Target, filled *atomic.Int64, p *Progress) error {
+func (f *Fetcher) loadFromShard(ctx context.Context, rank int, d *demand, filled *atomic.Int64, p *Progress) error {
 	mode := cacheIfPresent
-	if f.Peers != nil || f.World > 1 && slices.ContainsFunc(targets, func(t *place.Target) bool { return t.Replicated }) {
+	if f.Peers != nil || d.shared {
 		mode = cacheIfPossible
 	}
 	r, err := f.openShard(ctx, rank, mode)
@@ -135,7 +145,7 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	}
 	defer r.close()
 	x := r.index
-	wants, err := f.wants(x, targets)
+	wants, err := f.wants(x, d.targets)
 	if err != nil {
 		return err
 	}
@@ -144,7 +154,7 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	shared := make([]bool, len(x.Chunks))
 	for i, w := range wants {
 		if i == 0 || wants[i-1].chunk != w.chunk {
-			shared[w.chunk] = f.othersWant(w.target, x.RegionOf(w.chunk))
+			shared[w.chunk] = d.shared && othersWant(w.target, x.RegionOf(w.chunk))
 			chunks = append(chunks, w.chunk)
 			starts[w.chunk] = int32(i)
 		}
@@ -171,18 +181,10 @@ func (f *Fetcher) loadFromShard(ctx context.Context, rank int, targets []*place.
 	})
 }
 
-// othersWant reports whether it is worth sharing a chunk with other ranks. They want it if the
-// tensor is replicated, or if they need the rest of a chunk that this rank needs a part of.
-// Those may be on any node, so sharing it is worth while only with peers.
-func (f *Fetcher) othersWant(t *place.Target, chunk region.Region) bool {
-	if t.Replicated || f.Peers == nil {
-		return t.Replicated && f.World > 1
-	}
-	wanted := 0
-	for run := range region.Runs(chunk, t.Region) {
-		wanted += run.Len
-	}
-	return wanted < chunk.Count
+// othersWant reports whether the other ranks of a job want a chunk too. They do if the tensor is
+// replicated, or if they need the rest of a chunk that this rank needs a part of.
+func othersWant(t *place.Target, chunk region.Region) bool {
+	return t.Replicated || !region.Contains(t.Region, chunk)
 }
 
 // wants pairs targets, which are in name order, with the chunks of a shard that overlap

@@ -2,57 +2,163 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cairnckpt/cairn/internal/data/place"
 	"github.com/cairnckpt/cairn/internal/format"
+	"github.com/cairnckpt/cairn/internal/store/object"
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// loadObject loads a value that is not a tensor from the one shard that holds it.
-func (f *Fetcher) loadObject(ctx context.Context, o place.Object, p *Progress) error {
-	for rank := range f.Manifest.Placements[o.Entry].Pieces() {
-		if err := f.loadObjectFrom(ctx, rank, o, p); err != nil {
-			return err
+// objectWindow is about how many bytes of objects are in memory at once.
+const objectWindow = 16 * format.MaxChunk
+
+// loadObjects loads the values that are not tensors. It calls their functions one at a time,
+// in order. Small ones are fetched together beforehand, since each would otherwise cost a request.
+func (f *Fetcher) loadObjects(ctx context.Context, objects []place.Object, p *Progress) (err error) {
+	for len(objects) > 0 && err == nil {
+		n := f.countSmall(objects)
+		if n > 0 {
+			err = f.loadSmallObjects(ctx, objects[:n], p)
+		} else {
+			err = f.streamObject(ctx, &objects[0], p)
 		}
+		objects = objects[max(n, 1):]
+	}
+	return err
+}
+
+// countSmall returns how many of the objects, from the first on, are small and fit in a window.
+func (f *Fetcher) countSmall(objects []place.Object) int {
+	total := 0
+	for n := range objects {
+		size := f.Manifest.Entries[objects[n].Entry].Size
+		total += size
+		if size > format.MaxChunk || total > objectWindow {
+			return n
+		}
+	}
+	return len(objects)
+}
+
+// holderOf returns the rank whose shard has an object. The manifest gives each exactly one.
+func (f *Fetcher) holderOf(o *place.Object) (holder int) {
+	for rank := range f.Manifest.Placements[o.Entry].Pieces() {
+		holder = rank
+	}
+	return holder
+}
+
+// chunksOf returns the range of an object's chunks in its holder's shard.
+func (f *Fetcher) chunksOf(x *format.Index, o *place.Object) (first, end int, err error) {
+	entry := &f.Manifest.Entries[o.Entry]
+	part, partsEnd := x.PartsNamed(entry.Name)
+	if partsEnd != part+1 || x.Parts[part].Kind != entry.Kind {
+		return 0, 0, f.manifestDamage()
+	}
+	first, end = x.ChunksOf(part)
+	return first, end, nil
+}
+
+// callLoad gives an object's bytes to the caller's function.
+func (f *Fetcher) callLoad(o *place.Object, r io.Reader) error {
+	name := f.Manifest.Entries[o.Entry].Name
+	err := o.Value.Load(struct {
+		io.Reader
+		place.Warner
+	}{r, place.Warner{Name: name, Tell: f.Warn}})
+	if err != nil {
+		return sinkError{fmt.Errorf("restore %q: %w", name, err)}
 	}
 	return nil
 }
 
-func (f *Fetcher) loadObjectFrom(ctx context.Context, rank int, o place.Object, p *Progress) error {
-	entry := &f.Manifest.Entries[o.Entry]
-	// Every rank loads a shared object. A small one is not worth a connection from each to one peer.
-	share, mode := f.Peers != nil && entry.Owner == shard.Shared && entry.Size > format.MaxChunk, cacheIfPresent
-	if share {
-		mode = cacheIfPossible
+// smallObject is an object with its verified bytes.
+type smallObject struct {
+	*place.Object
+	data []byte
+}
+
+func (f *Fetcher) loadSmallObjects(ctx context.Context, objects []place.Object, p *Progress) error {
+	all, byRank := make([]smallObject, len(objects)), map[int][]*smallObject{}
+	for i := range objects {
+		all[i].Object = &objects[i]
+		rank := f.holderOf(&objects[i])
+		byRank[rank] = append(byRank[rank], &all[i])
 	}
-	from, err := f.openShard(ctx, rank, mode)
+	g, fetching := errgroup.WithContext(ctx)
+	g.SetLimit(object.Parallel / 2)
+	for _, rank := range slices.Sorted(maps.Keys(byRank)) {
+		g.Go(func() error { return f.fetchSmallObjects(fetching, rank, byRank[rank]) })
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	for _, o := range all {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := f.callLoad(o.Object, bytes.NewReader(o.data)); err != nil {
+			return err
+		}
+		p.Add(len(o.data))
+	}
+	return nil
+}
+
+// fetchSmallObjects fills in the bytes of objects that one shard holds. It shares none with other
+// ranks, since they are not worth a connection from each rank to one peer.
+func (f *Fetcher) fetchSmallObjects(ctx context.Context, rank int, objects []*smallObject) error {
+	from, err := f.openShard(ctx, rank, cacheIfPresent)
 	if err != nil {
 		return err
 	}
 	defer from.close()
-	part, end := from.index.PartsNamed(entry.Name)
-	if end != part+1 || from.index.Parts[part].Kind != entry.Kind {
-		return f.manifestDamage()
+	table, places := from.index.Chunks, map[int][]byte{}
+	for _, o := range objects {
+		first, end, err := f.chunksOf(from.index, o.Object)
+		if err != nil {
+			return err
+		}
+		if end > first {
+			o.data = make([]byte, table[end-1].At+int(table[end-1].Plain))
+		}
+		for chunk := first; chunk < end; chunk++ {
+			places[chunk] = o.data[table[chunk].At:][:table[chunk].Plain]
+		}
 	}
-	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p, Warner: place.Warner{Name: entry.Name, Tell: f.Warn}}
-	r.next, r.end = from.index.ChunksOf(part)
-	err = o.Value.Load(r)
-	if r.err != nil { // a failed read counts, even if the caller's Load hid or replaced it
-		return r.err
+	return from.read(ctx, slices.Sorted(maps.Keys(places)), placesSink(places))
+}
+
+// streamObject loads a large object as its function reads it.
+func (f *Fetcher) streamObject(ctx context.Context, o *place.Object, p *Progress) error {
+	share, mode := f.Peers != nil && f.Manifest.Entries[o.Entry].Owner == shard.Shared, cacheIfPresent
+	if share {
+		mode = cacheIfPossible
 	}
+	from, err := f.openShard(ctx, f.holderOf(o), mode)
 	if err != nil {
-		return sinkError{fmt.Errorf("restore %q: %w", entry.Name, err)}
+		return err
 	}
-	return nil
+	defer from.close()
+	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p}
+	r.next, r.end, err = f.chunksOf(from.index, o)
+	if err != nil {
+		return err
+	}
+	err = f.callLoad(o, r)
+	return cmp.Or(r.err, err) // A failed read counts, even if the caller's function hid or replaced it.
 }
 
 // objectReader streams an object to the caller, a window of verified chunks at a time.
 type objectReader struct {
-	place.Warner
 	ctx       context.Context
 	shard     *shardReader
 	shared    bool // other ranks load the object too
@@ -77,11 +183,10 @@ func (r *objectReader) Read(p []byte) (int, error) {
 }
 
 func (r *objectReader) fetchWindow() error {
-	const windowChunks = 16
 	table := r.shard.index.Chunks
 	var chunks []int
 	size := 0
-	for ; r.next < r.end && len(chunks) < windowChunks; r.next++ {
+	for ; r.next < r.end && size < objectWindow; r.next++ {
 		chunks = append(chunks, r.next)
 		size += int(table[r.next].Plain)
 	}

@@ -56,6 +56,11 @@ func bufferSink(buf []byte, table []format.Chunk, chunks []int) sink {
 		places[chunk] = buf[:size]
 		buf = buf[size:]
 	}
+	return placesSink(places)
+}
+
+// placesSink returns a sink that puts each chunk in the memory that is given for it.
+func placesSink(places map[int][]byte) sink {
 	return sink{
 		direct: func(chunk int) []byte { return places[chunk] },
 		put: func(chunk int, plain []byte, inPlace bool) error {

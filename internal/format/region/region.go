@@ -82,6 +82,11 @@ func (r Region) CheckPacked(shape []int, bits int) error {
 	return nil
 }
 
+// Equal reports whether two regions are the same range of the same box.
+func (r Region) Equal(other Region) bool {
+	return r.Skip == other.Skip && r.Count == other.Count && slices.Equal(r.Offset, other.Offset) && slices.Equal(r.Shape, other.Shape)
+}
+
 // Slice returns n of r's elements, after the first skip.
 func (r Region) Slice(skip, n int) Region {
 	r.Skip, r.Count = r.Skip+skip, n
@@ -171,4 +176,16 @@ func (r *rows) start(i int) (src, dst int) {
 		dstStride *= r.dst.Shape[d]
 	}
 	return src, dst
+}
+
+// Contains reports whether outer has every element of inner, which is a region of the same tensor.
+func Contains(outer, inner Region) bool {
+	end := 0
+	for run := range Runs(inner, outer) {
+		if run.Src != end {
+			return false
+		}
+		end += run.Len
+	}
+	return end == inner.Count
 }

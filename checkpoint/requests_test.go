@@ -1,0 +1,95 @@
+package checkpoint_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cairnckpt/cairn/checkpoint"
+	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/shard"
+)
+
+// These tests count what a restore asks of the store, for shapes of state that could make it ask
+// for much more than it needs.
+
+// shardReads returns how many reads of shards do makes, and for how many bytes.
+func (s *site) shardReads(do func()) (requests int, bytes int64) {
+	s.watch(func(op memstore.Op) {
+		if op.Kind == memstore.OpRead && strings.HasSuffix(op.Name, ".shard") {
+			requests++
+			bytes += op.Bytes
+		}
+	})
+	defer s.heal()
+	do()
+	return requests, bytes
+}
+
+func noise(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}
+
+func TestSmallObjectsAreReadTogether(t *testing.T) {
+	onSite(t, func(s *site) {
+		texts := make([]string, 300)
+		state := shard.State{}
+		for i := range texts {
+			texts[i] = strings.Repeat(fmt.Sprint(i), i) // Some have several chunks.
+			state[fmt.Sprint("text", i)] = shard.JSON(&texts[i])
+		}
+		texts[150] = strings.Repeat("large", 1<<18) // It is streamed, between the others.
+		saved := slices.Clone(texts)
+		s.ok(second(s.run().Import(s.ctx, state, checkpoint.ImportOptions{})))
+		clear(texts)
+		requests, _ := s.shardReads(func() { s.ok(s.open(checkpoint.Latest()).Load(s.ctx, state)) })
+		if !slices.Equal(texts, saved) {
+			s.Error("other texts were loaded than were saved")
+		}
+		if requests > 5 {
+			s.Errorf("%d values took %d reads", len(texts), requests)
+		}
+	})
+}
+
+func TestRanksOfOneNodeShareTheRowsThatTheyRestoreAsColumns(t *testing.T) {
+	onSite(t, func(s *site) {
+		const world, rows, columns = 8, 8192, 64
+		whole := noise(rows * columns)
+		s.config.Spool = ""
+		m := s.launch(world)
+		s.ok(m.saveStates(func(rank int) shard.State {
+			return shard.State{"w": shard.Rows(shard.Mem(whole[rank*len(whole)/world:][:len(whole)/world]), rank*rows/world, rows, columns)}
+		})...)
+		m.close()
+
+		s.config.Spool = testSpool
+		for rank := range s.disks {
+			s.disks[rank] = s.disks[0]
+		}
+		from := make([]checkpoint.Restored, world)
+		s.ok(s.launch(world).each(func(job *checkpoint.Job) (err error) {
+			const width = columns / world
+			got, first := make([]byte, rows*width), job.Rank()*width
+			piece := shard.Piece{Data: shard.Mem(got), Offset: []int{0, first}, Shape: []int{rows, width}}
+			from[job.Rank()], _, err = job.Restore(s.ctx, shard.State{"w": shard.Tensor([]int{rows, columns}, piece)})
+			for row := range rows {
+				if err == nil && !slices.Equal(got[row*width:][:width], whole[row*columns+first:][:width]) {
+					err = fmt.Errorf("rank %d has other bytes in row %d than were saved", job.Rank(), row)
+				}
+			}
+			return err
+		})...)
+		var downloaded int64
+		for _, r := range from {
+			downloaded += r.StoreBytes
+		}
+		if downloaded != int64(len(whole)) {
+			s.Errorf("the node downloaded %d bytes of a tensor of %d", downloaded, len(whole))
+		}
+	})
+}
