@@ -29,6 +29,7 @@ func (b *bench) embeddingTable(ctx context.Context) (err error) {
 		return err
 	}
 	defer closing(&err, t)
+	t.states[0][m[0].Name] = shard.SparseUpdates(t.states[0][m[0].Name])
 
 	var first int64
 	link, other := shaped(int64(b.linkRate)), randomModel(1, rows*rowSize)

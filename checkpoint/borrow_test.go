@@ -2,6 +2,8 @@ package checkpoint_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -196,6 +198,72 @@ func TestLendersCostOneRequestARankAndOneForTheCommit(t *testing.T) {
 		settle()
 		if requests != world+1 {
 			s.Errorf("there were %d requests about the lender, want %d", requests, world+1)
+		}
+	})
+}
+
+// Each rank changes other tensors, and by other amounts, so no two would choose the same lenders
+// to do without.
+func TestACheckpointHasFewLendersWhateverItsRanksChange(t *testing.T) {
+	onSite(t, func(s *site) {
+		const world, tensors, saves = 3, 400, 100
+		data, states := make([][]byte, world), make([]shard.State, world)
+		for rank := range states {
+			data[rank], states[rank] = noise(tensors*4*testChunk), shard.State{}
+			for i := range tensors {
+				states[rank][fmt.Sprint("w", i)] = shard.PerRank(shard.Slice(data[rank][i*4*testChunk:][:4*testChunk]))
+			}
+		}
+		m := s.launch(world)
+		for step := range saves {
+			s.ok(m.each(func(job *checkpoint.Job) error {
+				rank := job.Rank()
+				for i := range (step + rank) % 3 {
+					data[rank][(3*step+i)*4*testChunk] += byte(1 + rank)
+				}
+				id, err := job.Save(s.ctx, int64(step), states[rank])
+				return errors.Join(err, job.Wait(s.ctx, id))
+			})...)
+		}
+		m.close()
+		most, first := 0, checkpoint.ID{Generation: 1, Seq: 1}
+		for _, c := range s.list()[1:] {
+			most = max(most, len(c.Borrows))
+			if !slices.Contains(c.Borrows, first) {
+				s.Errorf("step %d has uploaded all that never changed", c.Step)
+			}
+		}
+		if most != 16 {
+			s.Errorf("a checkpoint borrows from up to %d saves, want 16", most)
+		}
+		s.verify()
+	})
+}
+
+func TestATableWithSparseUpdatesUploadsLittleAndIsReadInFewRequests(t *testing.T) {
+	onSite(t, func(s *site) {
+		const size, changedRows, saves = 4 << 20, 8, 10
+		var trainer struct {
+			Table []byte `cairn:",sparse-updates"`
+		}
+		trainer.Table = noise(size)
+		m := s.launch(1, func(c *checkpoint.Config) { c.SetSeams(s.disks[0], 0, 0) })
+		for step := range saves {
+			for row := range changedRows {
+				trainer.Table[row*size/changedRows+step*32<<10]++
+			}
+			s.ok(m.saveStates(func(int) shard.State { return shard.Of(&trainer) })...)
+		}
+		m.close()
+		for _, c := range s.list()[1:] {
+			if c.StoredBytes > size/40 {
+				s.Errorf("%s stores %d bytes for %d rows", c.ID, c.StoredBytes, changedRows)
+			}
+		}
+		got := make([]byte, size)
+		requests := s.shardReads(func() { s.ok(s.open(checkpoint.Latest()).Load(s.ctx, shard.State{"Table": shard.Slice(got)})) })
+		if !slices.Equal(got, trainer.Table) || requests > saves+2 {
+			s.Errorf("the table took %d reads; it is as it was saved: %t", requests, slices.Equal(got, trainer.Table))
 		}
 	})
 }

@@ -15,17 +15,16 @@ import (
 // These tests count what a restore asks of the store, for shapes of state that could make it ask
 // for much more than it needs.
 
-// shardReads returns how many reads of shards do makes, and for how many bytes.
-func (s *site) shardReads(do func()) (requests int, bytes int64) {
+// shardReads returns how many reads of shards do makes.
+func (s *site) shardReads(do func()) (requests int) {
 	s.watch(func(op memstore.Op) {
 		if op.Kind == memstore.OpRead && strings.HasSuffix(op.Name, ".shard") {
 			requests++
-			bytes += op.Bytes
 		}
 	})
 	defer s.heal()
 	do()
-	return requests, bytes
+	return requests
 }
 
 func noise(size int) []byte {
@@ -46,7 +45,7 @@ func TestSmallObjectsAreReadTogether(t *testing.T) {
 		saved := slices.Clone(texts)
 		s.ok(second(s.run().Import(s.ctx, state, checkpoint.ImportOptions{})))
 		clear(texts)
-		requests, _ := s.shardReads(func() { s.ok(s.open(checkpoint.Latest()).Load(s.ctx, state)) })
+		requests := s.shardReads(func() { s.ok(s.open(checkpoint.Latest()).Load(s.ctx, state)) })
 		if !slices.Equal(texts, saved) {
 			s.Error("other texts were loaded than were saved")
 		}

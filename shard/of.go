@@ -37,9 +37,10 @@ import (
 //	`cairn:",shape=Vocab*64"`   A flat slice is a tensor of this shape, over all ranks.
 //	`cairn:",sharded=First"`    This rank holds its rows from row First on. It needs a shape.
 //	`cairn:",resize"`           A restore sets the length of this small slice of numbers.
+//	`cairn:",sparse-updates"`   Few rows change between saves: see [SparseUpdates].
 //
-// The options per-rank, bf16 and f16 apply to everything beneath their field. Vocab and First
-// stand for integer fields of the same struct. Those describe the tensor, and are not saved.
+// The options per-rank, bf16, f16 and sparse-updates apply to everything beneath their field. Vocab and
+// First stand for integer fields of the same struct. Those describe the tensor, and are not saved.
 //
 // An unexported field is kept if it has a tag, or if it is from the same package as the struct
 // that p points to. Any other, like a function or a channel, cannot be kept. The call that uses

@@ -19,6 +19,7 @@ type taggedField struct {
 	name    string
 	perRank bool
 	resize  bool
+	sparse  bool
 	bits    DType
 	layout
 	uses []string // the fields from which the layout was read
@@ -81,7 +82,7 @@ func mentionsKey(tag reflect.StructTag) bool {
 // isLikeAnOption reports whether a name is an option, however that is spelt.
 func isLikeAnOption(name string) bool {
 	bare := strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '-' || r == '_' || r == ' ' }), "")
-	return strings.Contains(name, "=") || slices.Contains([]string{"perrank", "resize", "bf16", "f16", "sharded"}, bare)
+	return strings.Contains(name, "=") || slices.Contains([]string{"perrank", "resize", "bf16", "f16", "sharded", "sparseupdates"}, bare)
 }
 
 // parse reads the tag of a field of the struct parent.
@@ -111,6 +112,8 @@ func (f *taggedField) set(option string, parent reflect.Value) (err error) {
 	switch key, value, hasValue := strings.Cut(option, "="); {
 	case option == "per-rank":
 		f.perRank = true
+	case option == "sparse-updates":
+		f.sparse = true
 	case option == "resize":
 		f.resize = true
 	case option == "bf16" || option == "f16":
@@ -127,7 +130,7 @@ func (f *taggedField) set(option string, parent reflect.Value) (err error) {
 			f.shape, err = append(f.shape, n), cmp.Or(err, termErr)
 		}
 	default:
-		return errors.New("the options are per-rank, bf16, f16, shape=, sharded= and resize")
+		return errors.New("the options are per-rank, bf16, f16, shape=, sharded=, resize and sparse-updates")
 	}
 	return err
 }

@@ -45,9 +45,10 @@ type Value struct {
 	Compare bool
 
 	// A tensor has these.
-	Shape   []int   // of the whole tensor, over all ranks
-	Pieces  []Piece // what this rank holds of it
-	Convert bool    // see Converted
+	Shape         []int   // of the whole tensor, over all ranks
+	Pieces        []Piece // what this rank holds of it
+	Convert       bool    // see Converted
+	SparseUpdates bool    // see SparseUpdates
 
 	// An object has these. If the writer or the reader has a method Warn(string), they may
 	// call it to say what they cannot keep.
@@ -74,6 +75,17 @@ func (v Value) WithAttr(key, value string) Value {
 // tensor and leaves its scale out logs a warning.
 func Converted(v Value) Value {
 	v.Convert = true
+	return v
+}
+
+// SparseUpdates says that few of a tensor's rows change between saves, as in an embedding table.
+// Cairn then compares it with the last checkpoint in steps of 8 KiB, not 1 MiB, and so uploads
+// little more than those rows. The steps are longer on a rank that has over 2 GiB of such tensors.
+//
+// It is only a hint. If it is wrong, saves are a little slower and 0.3% larger. Ranks need not agree
+// on it, and a restore needs none.
+func SparseUpdates(v Value) Value {
+	v.SparseUpdates = true
 	return v
 }
 

@@ -37,6 +37,7 @@ type node struct {
 	// points to can be restored, but it cannot.
 	copied  bool
 	perRank bool
+	sparse  bool
 	bits    DType // that a []uint16 holds, if it has been said
 }
 
@@ -184,7 +185,7 @@ func (w *walker) walkStruct(n node) {
 }
 
 func (w *walker) walkField(n node, f taggedField) {
-	n.perRank, n.bits = n.perRank || f.perRank, cmp.Or(f.bits, n.bits)
+	n.perRank, n.sparse, n.bits = n.perRank || f.perRank, n.sparse || f.sparse, cmp.Or(f.bits, n.bits)
 	switch t := n.value.Type(); {
 	case f.err != nil:
 		w.refuse(n, f.err)

@@ -109,6 +109,9 @@ func (w *walker) add(n node, v Value, where place) {
 	if n.perRank {
 		v = PerRank(v)
 	}
+	if n.sparse {
+		v = SparseUpdates(v)
+	}
 	where.name = n.name
 	w.places = append(w.places, where)
 	w.state.add(n.name, v)

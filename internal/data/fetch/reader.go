@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -27,15 +28,7 @@ func (r *shardReader) close() {
 // and reads as many at once as the Fetcher has idle workers. The sink is not called after
 // read has returned.
 func (r *shardReader) read(ctx context.Context, chunks []int, to sink) error {
-	var spans [][]int
-	for len(chunks) > 0 {
-		n := nextSpan(r.index.Chunks, chunks)
-		for r.blocks != nil && r.blocks[chunks[n-1]] != r.blocks[chunks[0]] {
-			n--
-		}
-		spans = append(spans, chunks[:n])
-		chunks = chunks[n:]
-	}
+	spans := spansOf(r.index.Chunks, r.blocks, chunks)
 	g, ctx := errgroup.WithContext(ctx)
 	for _, span := range rotate(spans, r.Rank, r.World) {
 		w, err := r.takeWorker(ctx)
@@ -55,6 +48,29 @@ const (
 	maxSpan = 8 << 20  // the most stored bytes in a span
 	maxGap  = 64 << 10 // reading this many unwanted bytes is cheaper than another request
 )
+
+// spansOf cuts chunks, which are in ascending order, into spans. It takes those of each lender
+// together, since a tensor that has changed here and there alternates between lenders. If blocks
+// is not nil, no span crosses the end of a block.
+func spansOf(table []format.Chunk, blocks []int32, chunks []int) (spans [][]int) {
+	order := func(a, b int) int {
+		if blocks != nil && blocks[a] != blocks[b] {
+			return cmp.Compare(blocks[a], blocks[b])
+		}
+		return cmp.Compare(table[a].Lender, table[b].Lender)
+	}
+	if !slices.IsSortedFunc(chunks, order) {
+		chunks = slices.SortedStableFunc(slices.Values(chunks), order)
+	}
+	for len(chunks) > 0 {
+		n := nextSpan(table, chunks)
+		for order(chunks[0], chunks[n-1]) != 0 {
+			n--
+		}
+		spans, chunks = append(spans, chunks[:n]), chunks[n:]
+	}
+	return spans
+}
 
 // nextSpan returns how many of the chunks, from the first on, one ranged read can bring.
 func nextSpan(table []format.Chunk, chunks []int) int {

@@ -31,14 +31,15 @@ func (s *storeSource) read(ctx context.Context, req request, _ sources) error {
 		return err
 	}
 	// Chunks that are neighbours in the spool may lie in several shards of the store.
-	for chunks := req.chunks; len(chunks) > 0; {
-		span := chunks[:nextSpan(x.Chunks, chunks)]
+	for _, span := range spansOf(x.Chunks, nil, req.chunks) {
 		save, rank := x.StoredIn(&x.Chunks[span[0]])
-		delivered, err := s.readSpan(ctx, req.worker, save.Shard(rank), x, span, req.to.countedIn(s.count))
-		if err != nil {
-			return err
+		for len(span) > 0 {
+			delivered, err := s.readSpan(ctx, req.worker, save.Shard(rank), x, span, req.to.countedIn(s.count))
+			if err != nil {
+				return err
+			}
+			span = span[delivered:]
 		}
-		chunks = chunks[delivered:]
 	}
 	return nil
 }

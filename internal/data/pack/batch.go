@@ -81,7 +81,7 @@ func (f *Feed) Batches(ctx context.Context, buffers *pool.Pool, forView bool) it
 
 // nextBatch returns how many of the chunks, from the first on, make a batch, and their size.
 func (f *Feed) nextBatch(chunks []*format.Chunk, bufferSize int, forView bool) (n, size int) {
-	large := func(c *format.Chunk) bool { return f.state.parts[c.Part].size >= bufferSize/2 }
+	large := func(c *format.Chunk) bool { return f.state.parts[c.Part].size() >= bufferSize/2 }
 	size = int(chunks[0].Plain)
 	for n = 1; n < len(chunks); n++ {
 		c := chunks[n]

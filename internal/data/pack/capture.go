@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/cairnckpt/cairn/internal/base/pool"
-	"github.com/cairnckpt/cairn/shard"
 )
 
 // Capture copies the state into arena, and runs its streams. After that the state no longer
@@ -22,12 +21,12 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 	const spanSize = 8 << 20
 	spans := make([]span, 0, len(s.parts))
 	for i, p := range s.parts {
-		if p.size >= s.ChunkSize {
+		if p.size() >= s.ChunkSize {
 			size = pool.AlignUp(size)
 		}
 		starts[i] = size
-		size += p.size
-		for at := 0; at < p.size; at += spanSize {
+		size += p.size()
+		for at := 0; at < p.size(); at += spanSize {
 			spans = append(spans, span{i, at})
 		}
 	}
@@ -37,13 +36,13 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 	arena = arena[:cap(arena)]
 	err := inParallel(ctx, len(spans), func(i int) error {
 		p, at := &s.parts[spans[i].part], spans[i].at
-		return copyOut(p.data, arena[starts[spans[i].part]+at:][:min(spanSize, p.size-at)], p.off+at)
+		return p.copyTo(arena[starts[spans[i].part]+at:][:min(spanSize, p.size()-at)], at)
 	})
 	if err != nil {
 		return arena, err
 	}
 	for i, p := range s.parts {
-		s.parts[i] = part{shard.Mem(arena[starts[i]:][:p.size]), 0, p.size}
+		s.parts[i] = part{mem: arena[starts[i]:][:p.size()]}
 	}
 	return arena, s.captureStreams()
 }
@@ -56,7 +55,7 @@ func (s *State) captureStreams() error {
 			return fmt.Errorf("save %q: %w", stream.Name, err)
 		}
 		stream.Size = copied.Len()
-		s.parts[stream.part] = part{shard.Mem(copied.Bytes()), 0, stream.Size}
+		s.parts[stream.part] = part{mem: copied.Bytes()}
 		s.objects = append(s.objects, stream.ObjectSize)
 		s.size += int64(stream.Size)
 	}

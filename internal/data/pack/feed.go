@@ -79,7 +79,7 @@ func (f *Feed) Sum(ctx context.Context, buffers *pool.Pool) error {
 // memory, once its chunks have their sums. It leaves out binary values and
 // streams, which need not give the same bytes for the same state.
 func (f *Feed) Fingerprint() format.Sum {
-	uncertain := func(c format.Chunk) bool { return !f.state.canonical[c.Part] }
+	uncertain := func(c format.Chunk) bool { return !f.state.traits[c.Part].canonical }
 	certain := format.Shard{Layout: f.Layout, Chunks: f.Chunks}
 	if slices.ContainsFunc(f.Chunks, uncertain) {
 		certain.Chunks = slices.DeleteFunc(slices.Clone(f.Chunks), uncertain)

@@ -47,11 +47,11 @@ func (s *State) Feed(ctx context.Context, header format.Header, labels format.La
 	if err := s.takeWitnesses(ctx); err != nil {
 		return nil, err
 	}
-	chunks := make([]format.Chunk, 0, s.chunks)
+	chunks := make([]format.Chunk, 0, s.countChunks())
 	for i, p := range s.parts {
-		size := s.chunkSize(s.dtypes[i])
-		for at := 0; at < p.size; at += size {
-			chunks = append(chunks, format.Chunk{Part: int32(i), At: at, Plain: int32(min(size, p.size-at))})
+		size := s.chunkSize(i)
+		for at := 0; at < p.size(); at += size {
+			chunks = append(chunks, format.Chunk{Part: int32(i), At: at, Plain: int32(min(size, p.size()-at))})
 		}
 	}
 	return &Feed{
@@ -74,8 +74,7 @@ func (s *State) read(ctx context.Context, chunks []*format.Chunk, buf []byte) er
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		p := &s.parts[c.Part]
-		if err := copyOut(p.data, buf[:c.Plain], p.off+c.At); err != nil {
+		if err := s.parts[c.Part].copyTo(buf[:c.Plain], c.At); err != nil {
 			return err
 		}
 		c.Sum = format.Checksum(buf[:c.Plain])
@@ -88,9 +87,8 @@ func (s *State) read(ctx context.Context, chunks []*format.Chunk, buf []byte) er
 // returns nil if they are in different parts, or on a device.
 func (s *State) view(first, last *format.Chunk) []byte {
 	p := &s.parts[first.Part]
-	mem, ok := p.data.Bytes()
-	if !ok || first.Part != last.Part {
+	if p.device != nil || first.Part != last.Part {
 		return nil
 	}
-	return mem[p.off+first.At : p.off+last.At+int(last.Plain)]
+	return p.mem[first.At : last.At+int(last.Plain)]
 }

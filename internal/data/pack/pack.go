@@ -36,16 +36,16 @@ type Options struct {
 // it has been written or captured. It keeps nothing else of the caller's.
 type State struct {
 	Options
-	layout    *format.LayoutEncoder
-	parts     []part
-	dtypes    []shard.DType       // by part
-	canonical []bool              // by part: whether equal values always have equal bytes
-	chunks    int                 // how many the parts have, without the streams
-	size      int64               // of those chunks
-	objects   []format.ObjectSize // of the objects whose size is known
-	streams   []stream            // the other objects
-	streamRan bool
-	frozen    []format.Chunk // as Freeze summed them
+	layout     *format.LayoutEncoder
+	parts      []part
+	dtypes     []shard.DType       // by part
+	traits     []trait             // by part
+	size       int64               // of the parts, without the streams
+	sparseSize int64               // of those that are updated sparsely
+	objects    []format.ObjectSize // of the objects whose size is known
+	streams    []stream            // the other objects
+	streamRan  bool
+	frozen     []format.Chunk // as Freeze summed them
 
 	witnesses []format.Witness
 	replicas  []replica   // with CheckReplicas, the pieces that are still to be summed
@@ -59,15 +59,9 @@ func (s *State) Repeatable() bool { return !s.streamRan }
 // InMemory reports whether the state can be read without calling a device.
 func (s *State) InMemory() bool {
 	onDevice := func(d shard.Data) bool { _, ok := d.Bytes(); return !ok }
-	return !slices.ContainsFunc(s.parts, func(p part) bool { return onDevice(p.data) }) &&
+	return !slices.ContainsFunc(s.parts, func(p part) bool { return p.device != nil }) &&
 		!slices.ContainsFunc(s.replicas, func(r replica) bool { return onDevice(r.data) }) &&
 		!slices.ContainsFunc(s.unsampled, func(u unsampled) bool { return onDevice(u.data) })
-}
-
-// part is the range of a buffer that this rank writes for one [format.Part].
-type part struct {
-	data      shard.Data
-	off, size int
 }
 
 // New checks a state and lays it out. It copies scalars, and encodes JSON and binary values, now.
@@ -77,6 +71,7 @@ func New(state shard.State, opts Options) (*State, error) {
 		layout:  format.NewLayoutEncoder(len(state)),
 		parts:   make([]part, 0, len(state)),
 		dtypes:  make([]shard.DType, 0, len(state)),
+		traits:  make([]trait, 0, len(state)),
 	}
 	if opts.World > 1 && !opts.CheckReplicas {
 		s.unsampled = make([]unsampled, 0, len(state))
@@ -88,7 +83,7 @@ func New(state shard.State, opts Options) (*State, error) {
 			problems = append(problems, place.Invalid(name, err))
 		}
 	}
-	if len(s.parts) > limit.ShardPieces || s.chunks > limit.ShardChunks {
+	if len(s.parts) > limit.ShardPieces || s.countChunks() > limit.ShardChunks {
 		problems = append(problems, fmt.Errorf("%w: a rank is limited to %d pieces and %d chunks", shard.ErrInvalid, limit.ShardPieces, limit.ShardChunks))
 	}
 	if err := place.Problems(problems); err != nil {
@@ -123,7 +118,7 @@ func (s *State) addValue(name string, v *shard.Value) error {
 			return err
 		}
 		p.Region = r
-		if err := s.addPiece(&p, &v.Pieces[i], s.CheckReplicas || v.Compare); err != nil {
+		if err := s.addPiece(&p, &v.Pieces[i], v); err != nil {
 			return err
 		}
 	}
@@ -140,7 +135,7 @@ func MapSize(m map[string]string) int {
 }
 
 // addPiece adds this rank's share of a piece, which is all of it unless it has replicas.
-func (s *State) addPiece(p *format.Part, piece *shard.Piece, compare bool) error {
+func (s *State) addPiece(p *format.Part, piece *shard.Piece, v *shard.Value) error {
 	p.DType = piece.Data.DType()
 	// A scalar is often a cursor, which moves in the forward pass while a save borrows the tensors.
 	if mem, ok := piece.Data.Bytes(); ok && len(p.Shape) == 0 {
@@ -160,29 +155,18 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece, compare bool) error
 	if of > 1 {
 		key := pieceKey(p)
 		turn := turnOf(nth, of, key)
-		if compare {
+		if s.CheckReplicas || v.Compare {
 			s.replicas = append(s.replicas, replica{len(s.witnesses), piece.Data})
 			s.witnesses = append(s.witnesses, format.Witness{Name: p.Name, Piece: key})
 		} else if p.Region.Count > 0 {
 			s.unsampled = append(s.unsampled, unsampled{p.Name, key, piece.Data, turn, of})
 		}
 		var n int
-		skip, n = share(p.Region.Count, s.chunkElements(p.DType), turn, of)
+		skip, n = share(p.Region.Count, chunkElements(p.DType, s.ChunkSize), turn, of)
 		p.Region = p.Region.Slice(skip, n)
 	}
-	s.add(p, part{piece.Data, p.DType.Size(skip), p.DType.Size(p.Region.Count)})
+	s.add(p, v, partOf(piece.Data, p.DType.Size(skip), p.DType.Size(p.Region.Count)))
 	return nil
-}
-
-// chunkElements returns how many elements go in a chunk. It is a multiple of 8, so that types
-// of less than a byte are cut between bytes.
-func (s *State) chunkElements(dtype shard.DType) int { return max(dtype.Len(s.ChunkSize)&^7, 8) }
-
-func (s *State) chunkSize(dtype shard.DType) int {
-	if dtype == "" {
-		return s.ChunkSize
-	}
-	return dtype.Size(s.chunkElements(dtype))
 }
 
 // addObject adds a value that is not a tensor. Rank 0 writes a shared one, and the other
@@ -200,7 +184,7 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 		if writes {
 			s.streams = append(s.streams, stream{object, int32(len(s.parts)), v.Save})
 		}
-		s.add(p, part{})
+		s.add(p, v, part{})
 		return nil
 	}
 
@@ -222,17 +206,16 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 		object.Size = encoded.Len()
 		s.objects = append(s.objects, object)
 	}
-	s.add(p, part{shard.Mem(encoded.Bytes()), 0, object.Size})
+	s.add(p, v, part{mem: encoded.Bytes()[:object.Size]})
 	return nil
 }
 
-func (s *State) add(p *format.Part, held part) {
+func (s *State) add(p *format.Part, v *shard.Value, held part) {
+	t := trait{canonical: p.Kind == shard.KindTensor || p.Kind == shard.KindJSON, sparse: v.SparseUpdates && p.Kind == shard.KindTensor}
 	s.layout.Add(p)
-	s.parts = append(s.parts, held)
-	s.dtypes = append(s.dtypes, p.DType)
-	s.canonical = append(s.canonical, p.Kind == shard.KindTensor || p.Kind == shard.KindJSON)
-	if held.size > 0 {
-		s.chunks += (held.size-1)/s.chunkSize(p.DType) + 1
-		s.size += int64(held.size)
+	s.parts, s.dtypes, s.traits = append(s.parts, held), append(s.dtypes, p.DType), append(s.traits, t)
+	s.size += int64(held.size())
+	if t.sparse {
+		s.sparseSize += int64(held.size())
 	}
 }

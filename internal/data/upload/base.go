@@ -18,7 +18,7 @@ import (
 type baseChunks struct {
 	chunks    map[format.Sum]*candidate
 	lenders   map[shardKey]*lender
-	tainted   []format.ID // saves in which damage was found, and which never lend
+	barred    []format.ID // saves that may not lend, since they are retired or damage was found in them
 	resharded bool        // the base was saved by another number of ranks
 }
 
@@ -53,9 +53,10 @@ type storedShard struct {
 
 // readBase gathers the chunks of a checkpoint that the feed's rank might borrow. It asks the
 // store for nothing if the uploader wrote the rank's shard of that checkpoint last.
-func (u *Uploader) readBase(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, id format.ID) (*baseChunks, error) {
-	b := &baseChunks{chunks: make(map[format.Sum]*candidate, len(feed.Chunks)), lenders: map[shardKey]*lender{}, tainted: cat.Tainted}
-	save := cat.Locate(id)
+func (u *Uploader) readBase(ctx context.Context, feed *pack.Feed, cat *catalog.Catalog, base *catalog.Row) (*baseChunks, error) {
+	b := &baseChunks{chunks: make(map[format.Sum]*candidate, len(feed.Chunks)), lenders: map[shardKey]*lender{}}
+	b.barred = append(retired(base), cat.Tainted...)
+	save := cat.Locate(base.ID)
 	if last := u.last; last != nil && last.Location == save && last.Rank == feed.Rank && last.World == feed.World {
 		b.add(last, func(int) bool { return true })
 		return b, nil
@@ -92,12 +93,16 @@ func (u *Uploader) readBase(ctx context.Context, feed *pack.Feed, cat *catalog.C
 func (b *baseChunks) add(s *storedShard, chosen func(chunk int) bool) {
 	// The holder of a chunk c is holders[c.Lender].
 	holders := append([]format.Lender{{Save: s.ID, Rank: s.Rank, Size: s.size}}, s.Info.Lenders...)
+	barred := make([]bool, len(holders))
+	for i, holder := range holders {
+		barred[i] = slices.Contains(b.barred, holder.Save)
+	}
 	candidates := make([]candidate, len(s.Chunks)) // one allocation for them all
 	clean := cleanTypes(&s.Shard, s.dtypes)
 	for i := range s.Chunks {
 		c := &s.Chunks[i]
 		holder := holders[c.Lender]
-		if c.Codec == codec.Zero || slices.Contains(b.tainted, holder.Save) || !chosen(i) {
+		if c.Codec == codec.Zero || barred[c.Lender] || !chosen(i) {
 			continue
 		}
 		key := shardKey{holder.Save, holder.Rank}

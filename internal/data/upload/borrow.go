@@ -27,7 +27,7 @@ func (u *Uploader) borrow(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 	if base.Class != "" && base.Class != tier.Hot {
 		return nil, nil // what the newest checkpoint needs should be cheap to read
 	}
-	b, err := u.readBase(ctx, feed, cat, base.ID)
+	b, err := u.readBase(ctx, feed, cat, base)
 	if err != nil || len(b.chunks) == 0 {
 		return nil, unlessUnreadable(err)
 	}

@@ -2,7 +2,7 @@
 //
 // It first borrows: a chunk that equals one in the run's latest checkpoint, the base, is not
 // sent again. The new shard only points into the older shard that stores it, its lender
-// (borrow.go, base.go). The other chunks are read in batches, compressed if the CPUs can keep
+// (borrow.go, base.go, retire.go). The other chunks are read in batches, compressed if the CPUs can keep
 // up with the link (compress.go, gauge.go), and sent in order, followed by the shard's index
 // (blocks.go). On the way it notes which tensors hold NaN (scan.go).
 //
