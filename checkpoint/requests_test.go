@@ -3,17 +3,19 @@ package checkpoint_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
+	"github.com/cairnckpt/cairn/retention"
 	"github.com/cairnckpt/cairn/shard"
 )
 
-// These tests count what a restore asks of the store, for shapes of state that could make it ask
-// for much more than it needs.
+// These tests count what a job asks of the store, in cases in which it could ask for much more than
+// it needs.
 
 // shardReads returns how many reads of shards do makes.
 func (s *site) shardReads(do func()) (requests int) {
@@ -89,6 +91,43 @@ func TestRanksOfOneNodeShareTheRowsThatTheyRestoreAsColumns(t *testing.T) {
 		}
 		if downloaded != int64(len(whole)) {
 			s.Errorf("the node downloaded %d bytes of a tensor of %d", downloaded, len(whole))
+		}
+	})
+}
+
+func TestALongRunListsFewEntriesAndLeavesNoGarbage(t *testing.T) {
+	onSite(t, func(s *site) {
+		const saves = 200
+		s.config.Keep = retention.Policy{Last: 1, EverySteps: 2}
+		s.config.Transfer.FullUploads = true
+		m, entries := s.launch(2), 0
+		s.watch(func(op memstore.Op) {
+			if op.Kind == memstore.OpList && path.Dir(op.Name) == "saves" {
+				entries += len(s.objects("/manifest"))
+			}
+		})
+		for step := int64(1); step <= saves; step++ {
+			if step%10 == 9 {
+				s.ok(second(s.saveOn(m.jobs[0], step, checkpoint.SaveOptions{})))
+				s.is(second(m.jobs[1].Save(s.ctx, step, shard.State{"w": {}})), shard.ErrInvalid)
+				continue
+			}
+			m.commit(step)
+			settle()
+			if shards, want := len(s.objects(".shard")), 2*len(s.list()); shards != want {
+				s.Fatalf("after step %d the store has %d shards, want %d", step, shards, want)
+			}
+		}
+		if entries > 10*saves {
+			s.Errorf("%d saves listed %d entries", saves, entries)
+		}
+
+		name, data := s.object(fmt.Sprintf("/1-%d/rank-0", saves))
+		late := strings.Replace(name, fmt.Sprintf("/1-%d/", saves), "/1-9/", 1)
+		s.store.Put(late, data)
+		m.close()
+		if _, found := s.store.Get(late); found {
+			s.Error("an upload that landed late has outlasted the job")
 		}
 	})
 }

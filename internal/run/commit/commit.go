@@ -32,6 +32,7 @@ type Committer struct {
 	SavedIn catalog.Term
 
 	layout *layout // that of the last save, which most saves share
+	editor catalog.Editor
 }
 
 // Request names a save to commit.
@@ -109,7 +110,7 @@ func (c *Committer) checkFit(ctx context.Context, shards []storedShard, confirme
 
 // swap lists the row in the stored catalog. This is the moment at which the save commits.
 func (c *Committer) swap(ctx context.Context, req Request, row catalog.Row, bases []format.ID) error {
-	_, err := catalog.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
+	_, err := c.editor.Update(ctx, c.Store, func(cat *catalog.Catalog) error {
 		if err := cat.CheckReached(c.Term.Run, req.Floor); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package upkeep
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -11,14 +12,23 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// collectSaves deletes the objects of settled saves that no row needs, and what killed uploads
-// left of them. The catalog may be an old one, because what was garbage then is still garbage now.
-func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
-	store = object.WithUnfinished(store)
-	ids, err := catalog.ListSaves(ctx, store, cat.Run)
+// collectAll lists the run's saves, and collects them. It returns how many there were.
+func collectAll(ctx context.Context, store tier.Store, cat *catalog.Catalog) (listed int, err error) {
+	ids, err := catalog.ListSaves(ctx, object.WithUnfinished(store), cat.Run)
 	if err != nil {
-		return err
+		return 0, err
 	}
+	return len(ids), collectSaves(ctx, store, cat, ids)
+}
+
+// collectSaves deletes the objects of those of the given saves that are settled and that no row
+// needs, and what killed uploads left of them. The catalog may be an old one, because what was
+// garbage then is still garbage now.
+func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog, ids []format.ID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	store = object.WithUnfinished(store)
 	needs, unread := cat.Needs(), newestUnread(cat)
 	var garbage []format.ID
 	for _, id := range ids {
@@ -27,6 +37,29 @@ func collectSaves(ctx context.Context, store tier.Store, cat *catalog.Catalog) e
 		}
 	}
 	return eachSave(ctx, garbage, func(id format.ID) error { return collectSave(ctx, store, cat.Locate(id), needs[id].Ranks) })
+}
+
+// released returns the saves that may have become garbage between two catalogs of one generation:
+// those that a removed row was using, and those that were abandoned, or came and went, meanwhile.
+// It leaves out saves that a commit merely passed, which are nearly all local-only.
+func released(before, now *catalog.Catalog) []format.ID {
+	var ids []format.ID
+	rows := now.Rows
+	for i := range before.Rows { // Rows keep their order. One that is missed here only costs a look.
+		if row := &before.Rows[i]; len(rows) > 0 && rows[0].ID == row.ID {
+			rows = rows[1:]
+		} else {
+			ids = append(ids, row.Saves()...)
+		}
+	}
+	for seq := before.LastSettled() + 1; seq <= now.LastSettled(); seq++ {
+		id := format.ID{Generation: now.Generation, Seq: seq}
+		if now.Row(id) == nil && (now.Committed(id) || !id.After(now.Skip.Through)) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, format.ID.Compare)
+	return slices.Compact(ids)
 }
 
 // newestUnread returns the highest id among the rows that a repair could not read, or zero.

@@ -29,9 +29,13 @@ type Janitor struct {
 	view  View
 	log   *slog.Logger
 
-	// lock is held during a pass. It is a channel so that a wait for it can be cancelled.
-	lock  chan struct{}
-	floor format.ID // as of the last pass; guarded by lock
+	// lock is held during a pass, and guards the rest. It is a channel so that a wait for it can
+	// be cancelled.
+	lock   chan struct{}
+	floor  format.ID        // as of the last pass
+	tidied *catalog.Catalog // of the last pass, unless that failed
+	listed int              // how many saves there were when they were last listed
+	passes int              // since then
 }
 
 // NewJanitor returns a janitor, which does nothing until Run or CatchUp is called.
@@ -46,17 +50,20 @@ func (j *Janitor) Run(ctx context.Context) {
 		if j.view.Err() != nil {
 			return
 		}
-		j.CatchUp(ctx)
+		j.pass(ctx, false)
 		if err := wait.For(ctx, changed, time.Hour); err != nil {
 			return
 		}
 	}
 }
 
-// CatchUp returns when the store has been tidied up to the current floor. A failure is
-// logged, and the work is tried again when the floor next rises. It may be called while Run
-// is running.
-func (j *Janitor) CatchUp(ctx context.Context) {
+// CatchUp returns when the whole store has been tidied up to the current floor. It may be called
+// while Run is running.
+func (j *Janitor) CatchUp(ctx context.Context) { j.pass(ctx, true) }
+
+// pass tidies if the floor has risen. A failure is logged, and the work is tried again when the
+// floor next rises.
+func (j *Janitor) pass(ctx context.Context, thorough bool) {
 	select {
 	case j.lock <- struct{}{}:
 		defer func() { <-j.lock }()
@@ -64,6 +71,9 @@ func (j *Janitor) CatchUp(ctx context.Context) {
 		return
 	}
 	cat := j.view.Catalog()
+	if thorough && j.passes > 0 {
+		j.floor, j.tidied = format.ID{}, nil
+	}
 	if cat.Floor == j.floor {
 		return
 	}
@@ -75,9 +85,27 @@ func (j *Janitor) CatchUp(ctx context.Context) {
 		_, cat, err = Prune(ctx, j.store, nil, false)
 	}
 	if cat != nil {
-		err = errors.Join(err, Tidy(ctx, j.store, cat))
+		err = errors.Join(err, j.tidy(ctx, cat))
 	}
 	if err != nil && ctx.Err() == nil {
 		j.log.Warn("failed to tidy the store", "error", err)
 	}
+}
+
+// tidy lists all the saves at first, after a failure, and then the more seldom the more there are.
+// So a run that keeps every checkpoint lists a few entries for each commit, however long it is.
+func (j *Janitor) tidy(ctx context.Context, cat *catalog.Catalog) (err error) {
+	const entriesPerPass = 8
+	if before := j.tidied; j.passes < j.listed/entriesPerPass && before != nil && before.Term() == cat.Term() && !before.Salvaging() {
+		j.passes++
+		err = tidySince(ctx, j.store, before, cat)
+	} else {
+		j.passes = 0
+		j.listed, err = tidyAll(ctx, j.store, cat)
+	}
+	j.tidied = cat
+	if err != nil {
+		j.tidied = nil
+	}
+	return err
 }

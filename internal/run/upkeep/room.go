@@ -32,9 +32,8 @@ func makeRoom(ctx context.Context, store tier.Store) error {
 	if err != nil || cat.Generation == 0 {
 		return err
 	}
-	return errors.Join(
-		collectSaves(ctx, store, cat), collectMessages(ctx, store, cat),
-		collectPartialUploads(ctx, store, cat), collectClosedMessages(ctx, store, cat))
+	_, err = collectAll(ctx, store, cat)
+	return errors.Join(err, collectMessages(ctx, store, cat), collectPartialUploads(ctx, store, cat), collectClosedMessages(ctx, store, cat))
 }
 
 // collectPartialUploads frees what killed writers left in the directories of

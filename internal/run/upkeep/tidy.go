@@ -17,13 +17,26 @@ import (
 // between tiers. It carries on past failures, and returns them all. It deletes nothing that a
 // later catalog needs, so the catalog need not be the current one.
 func Tidy(ctx context.Context, store tier.Store, cat *catalog.Catalog) error {
-	if cat.Generation == 0 {
-		return nil
+	_, err := tidyAll(ctx, store, cat)
+	return err
+}
+
+// tidyAll is Tidy, and also returns how many saves it had to list.
+func tidyAll(ctx context.Context, store tier.Store, cat *catalog.Catalog) (listed int, err error) {
+	if err := cat.CheckWritable(); err != nil || cat.Generation == 0 {
+		return 0, err
 	}
+	listed, err = collectAll(ctx, store, cat)
+	return listed, errors.Join(err, collectMessages(ctx, store, cat), move(ctx, store, cat))
+}
+
+// tidySince is like Tidy for a store that matched an earlier catalog of the same generation, and
+// does not list its saves. It misses an upload that has landed after its save was collected.
+func tidySince(ctx context.Context, store tier.Store, before, cat *catalog.Catalog) error {
 	if err := cat.CheckWritable(); err != nil {
 		return err
 	}
-	return errors.Join(collectSaves(ctx, store, cat), collectMessages(ctx, store, cat), move(ctx, store, cat))
+	return errors.Join(collectSaves(ctx, store, cat, released(before, cat)), move(ctx, store, cat))
 }
 
 // eachSave calls do for several saves at a time. It carries on past failures, and returns them.

@@ -33,15 +33,20 @@ type rawPolicyBody struct {
 	Policy json.RawMessage `json:"policy"`
 }
 
-func (c *Catalog) encode() ([]byte, error) {
-	data, err := c.marshal()
+// The text of an envelope, as every version writes it.
+const envelopeStart, envelopeEnd = `{"checksum":"%s","body":`, "}\n"
+
+func (c *Catalog) encode() ([]byte, error) { return c.encodeWith(nil) }
+
+func (c *Catalog) encodeWith(m *memo) ([]byte, error) {
+	data, err := m.marshal(c)
 	if err == nil && c.storedBody != nil {
 		data, err = withUnknownFields(c.storedBody, data)
 	}
 	if err != nil {
 		return nil, err
 	}
-	data = fmt.Appendf(nil, "{\"checksum\":\"%x\",\"body\":%s}\n", format.Checksum(data), data)
+	data = slices.Concat(fmt.Appendf(nil, envelopeStart, checksum(data)), data, []byte(envelopeEnd))
 	if len(data) > limit.Catalog {
 		return nil, fmt.Errorf("the catalog would be over its limit of %d bytes: prune the run", limit.Catalog)
 	}
@@ -81,6 +86,21 @@ func decode(data []byte) (*Catalog, error) {
 		return nil, lost("it fails its checksum")
 	}
 	return decodeBody(env.Body)
+}
+
+// plainBody returns the body of an envelope that is byte for byte as it was written, without
+// parsing it.
+func plainBody(data []byte) (body []byte, ok bool) {
+	start := len(fmt.Sprintf(envelopeStart, checksum(nil)))
+	body, ok = bytes.CutSuffix(data[min(start, len(data)):], []byte(envelopeEnd))
+	return body, ok && len(data) <= limit.Catalog && string(data[:start]) == fmt.Sprintf(envelopeStart, checksum(body))
+}
+
+// withRows returns a copy of the catalog that has other rows.
+func (c *Catalog) withRows(rows []Row) *Catalog {
+	other := *c
+	other.Rows = rows
+	return &other
 }
 
 // markStray is for a catalog that has just been decoded from a stray.

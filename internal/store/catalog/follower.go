@@ -14,13 +14,14 @@ type Follower struct {
 	Store   tier.Store
 	version tier.Version
 	current *Catalog
+	memo    memo
 }
 
 // Load returns the current catalog. It gives [fault.ErrLostCatalog] if the catalog has
 // vanished since the last call, or has gone back to a lower floor. Later calls may return
 // the same Catalog, so the caller must not change it.
 func (f *Follower) Load(ctx context.Context) (*Catalog, error) {
-	rec, err := read(ctx, f.Store, f.version)
+	rec, err := read(ctx, f.Store, f.version, &f.memo)
 	switch {
 	case errors.Is(err, tier.ErrNotFound) && f.version == "":
 		return &Catalog{}, nil

@@ -15,12 +15,12 @@ import (
 // Load reads the catalog, or the stray if the store has only that. A store that has never held
 // a run gives the zero Catalog; one with saves and no catalog gives [fault.ErrLostCatalog].
 func Load(ctx context.Context, store tier.Store) (*Catalog, error) {
-	rec, err := load(ctx, store)
+	rec, err := load(ctx, store, nil)
 	return rec.catalog, err
 }
 
-func load(ctx context.Context, store tier.Store) (record, error) {
-	rec, err := read(ctx, store, "")
+func load(ctx context.Context, store tier.Store, m *memo) (record, error) {
+	rec, err := read(ctx, store, "", m)
 	if !errors.Is(err, tier.ErrNotFound) {
 		return rec, err
 	}
@@ -35,7 +35,7 @@ func load(ctx context.Context, store tier.Store) (record, error) {
 		}
 	}
 	// A first launch may have come between the requests.
-	rec, err = read(ctx, store, "")
+	rec, err = read(ctx, store, "", m)
 	if errors.Is(err, tier.ErrNotFound) {
 		return record{}, cmp.Or(strayErr, lost(fmt.Sprintf("%s has saves and no catalog", store)))
 	}
@@ -46,7 +46,7 @@ func load(ctx context.Context, store tier.Store) (record, error) {
 // too if it can be decoded. Broken says that the store has the record but cannot produce
 // it, so that it must be removed before it can be replaced.
 func Inspect(ctx context.Context, store tier.Store) (c *Catalog, version tier.Version, broken bool, err error) {
-	rec, err := read(ctx, store, "")
+	rec, err := read(ctx, store, "", nil)
 	if errors.Is(err, tier.ErrNotFound) || errors.Is(err, fault.ErrLostCatalog) {
 		err = nil
 	}
@@ -63,7 +63,7 @@ type record struct {
 
 // read fetches and decodes the catalog, unless its version is still have. If there
 // is none, the error is [tier.ErrNotFound].
-func read(ctx context.Context, store tier.Store, have tier.Version) (record, error) {
+func read(ctx context.Context, store tier.Store, have tier.Version, m *memo) (record, error) {
 	return confirmLost(func() (record, error) {
 		data, version, err := store.Load(ctx, format.CatalogName, have)
 		switch {
@@ -74,7 +74,7 @@ func read(ctx context.Context, store tier.Store, have tier.Version) (record, err
 		case have != "" && version == have:
 			return record{version: version}, nil
 		}
-		c, err := decode(data)
+		c, err := m.decode(data)
 		return record{catalog: c, data: data, version: version}, err
 	})
 }

@@ -17,7 +17,8 @@ package catalog
 //     makes the change again, to a catalog that may have it already.
 //
 // No change does I/O or reads the clock. One that returns an error may have been made in
-// part, and Update then throws the catalog away.
+// part, and Update then throws the catalog away. A change replaces a row's slices and maps,
+// and never writes into them, since several versions of the catalog may share them.
 
 import (
 	"errors"

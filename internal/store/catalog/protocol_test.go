@@ -59,6 +59,7 @@ type script struct {
 	launches map[string]Launch
 	terms    map[string]Term
 	noted    *Catalog // as of the last "note"
+	memo     memo
 }
 
 func newScript(t *testing.T) *script {
@@ -72,7 +73,7 @@ func (s *script) play(line string) {
 		return
 	}
 	before, after := s.cat, s.clone(s.cat)
-	if err := s.change(after, words); err != nil {
+	if err := s.changeBesideMemo(after, words); err != nil {
 		if code := string(fault.ToRemote(err).Codes[0]); !slices.Equal(want, []string{code}) {
 			s.Errorf("%s: got %s (%v), want %s", s.where, code, err, want)
 		}
@@ -102,6 +103,23 @@ func (s *script) play(line string) {
 			s.Errorf("%s: want %s, got %s", s.where, word, got)
 		}
 	}
+}
+
+// changeBesideMemo makes a change to rows that a memo shares, as an [Editor] does. The memo must
+// then encode the catalog, and decode it again, as if it remembered nothing.
+func (s *script) changeBesideMemo(c *Catalog, words []string) error {
+	s.memo.remember(0, c.Rows)
+	if err := s.change(c, words); err != nil {
+		return err
+	}
+	data, err := c.encodeWith(&s.memo)
+	s.must(err)
+	again, err := s.memo.decode(data)
+	s.must(err)
+	if want := s.encode(c); !bytes.Equal(data, want) || !bytes.Equal(s.encode(again), want) {
+		s.Errorf("%s: with a memo the catalog is\n%s\nand then\n%s\nin place of\n%s", s.where, data, s.encode(again), want)
+	}
+	return nil
 }
 
 // setUp carries out the commands that do not change the catalog, and reports whether the

@@ -20,10 +20,23 @@ import (
 // landed and only its reply been lost, so change must be idempotent. For the same reason,
 // an error from Update does not prove that the catalog is unchanged.
 func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) (*Catalog, error) {
+	return update(ctx, store, nil, change)
+}
+
+// Editor makes one update after another, faster than [Update] does if the catalog has many rows.
+// The zero value is ready to use. It is for one goroutine.
+type Editor struct{ memo memo }
+
+// Update is like the function of that name.
+func (e *Editor) Update(ctx context.Context, store tier.Store, change func(*Catalog) error) (*Catalog, error) {
+	return update(ctx, store, &e.memo, change)
+}
+
+func update(ctx context.Context, store tier.Store, m *memo, change func(*Catalog) error) (*Catalog, error) {
 	const maxConflicts, maxFailures = 100, 3
 	backoff := wait.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	for conflicts, failures := 0, 0; ; {
-		rec, err := load(ctx, store)
+		rec, err := load(ctx, store, m)
 		if err != nil {
 			return nil, err
 		}
@@ -34,7 +47,7 @@ func Update(ctx context.Context, store tier.Store, change func(*Catalog) error) 
 		if err := change(c); err != nil {
 			return nil, err
 		}
-		after, err := c.encode()
+		after, err := c.encodeWith(m)
 		if err != nil || c.Generation == 0 || bytes.Equal(rec.data, after) {
 			return c, err
 		}
