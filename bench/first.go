@@ -39,6 +39,11 @@ func measureLaunch(ctx context.Context, q launchRequest) (times launchTimes, err
 	if _, _, err := t.jobs[0].Restore(ctx, t.states[0]); err != nil {
 		return times, err
 	}
+	if q.Mode == checkpoint.ModeCopy {
+		if err := t.jobs[0].Prepare(ctx, t.states[0], q.Mode); err != nil {
+			return times, err
+		}
+	}
 	for i := range times {
 		if err := wait.Sleep(ctx, q.Training); err != nil {
 			return times, err

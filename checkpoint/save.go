@@ -20,7 +20,7 @@ const (
 	ModeSync Mode = iota
 	// ModeCopy copies the state to memory that the job keeps for the purpose, and
 	// writes it in the background. The buffers are free when the call returns.
-	// It needs as much memory again as the state.
+	// It needs as much memory again as the state: see [Job.Prepare].
 	ModeCopy
 	// ModeBorrow returns at once and writes from the caller's buffers in the
 	// background. Until [Job.WaitLocal] returns, tensors and streams may be read
@@ -29,6 +29,13 @@ const (
 	// [Config.CheckBorrowed] finds a loop that does not wait.
 	ModeBorrow
 )
+
+func (m Mode) check() error {
+	if m > ModeBorrow {
+		return fmt.Errorf("%d is not a Mode", m)
+	}
+	return nil
+}
 
 // SaveOptions are the settings of one save. LocalOnly and Pin must be the same
 // on every rank.
@@ -46,6 +53,27 @@ type SaveOptions struct {
 	// disagree the lowest rank's value stands.
 	Metrics  map[string]float64
 	Metadata map[string]string
+}
+
+// Prepare makes the job's first save as fast as later ones, by getting a file in the spool ready
+// in the background, and memory too for [ModeCopy]. It looks only at the sizes of the state's
+// tensors, and keeps nothing of them. A save that comes sooner uses as much as is ready.
+//
+// [Job.Restore] prepares for the other modes by itself. So call Prepare, after restoring, if the
+// job saves with ModeCopy, or began with [Job.RestoreFunc] or [Job.StartOver]. It need not be
+// called on every rank. Like Save, it first waits for a save that is still being written.
+func (j *Job) Prepare(ctx context.Context, state shard.State, mode Mode) error {
+	if err := mode.check(); err != nil {
+		return fmt.Errorf("prepare: %w", err)
+	}
+	current, err := j.sessions.settled(ctx)
+	if err == nil {
+		err = current.Prepare(ctx, state, mode == ModeCopy)
+	}
+	if err != nil {
+		return fmt.Errorf("prepare: %w", err)
+	}
+	return nil
 }
 
 // Save writes this rank's state to the spool, or to the store if there is no
@@ -80,8 +108,8 @@ func (j *Job) SaveWith(ctx context.Context, step int64, state shard.State, opts 
 	req := session.Request{Step: step, State: state, LocalOnly: opts.LocalOnly, Background: opts.Mode != ModeSync, Copy: opts.Mode == ModeCopy}
 	req.Labels, req.Invalid = newLabels(opts.Metadata, opts.Metrics, opts.Pin)
 	switch {
-	case opts.Mode > ModeBorrow:
-		req.Invalid = fmt.Errorf("%d is not a Mode", opts.Mode)
+	case opts.Mode.check() != nil:
+		req.Invalid = opts.Mode.check()
 	case opts.LocalOnly && (j.cfg.Spool == "" || opts.Pin != ""):
 		req.Invalid = errors.New("a local-only save needs a Spool, and cannot be pinned")
 	}

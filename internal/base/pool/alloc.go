@@ -1,6 +1,8 @@
 package pool
 
 import (
+	"context"
+
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 )
 
@@ -20,4 +22,15 @@ func Grow(buf []byte, n int) []byte {
 		return Alloc(n)
 	}
 	return buf[:n]
+}
+
+// Touch writes to each page of mem, until ctx ends. The kernel backs a page only when it is first
+// written, which is better done while nobody waits.
+func Touch(ctx context.Context, mem []byte) {
+	for at := 0; at < len(mem); at += vfs.Align {
+		if at%HugePage == 0 && ctx.Err() != nil {
+			return
+		}
+		mem[at] = 0
+	}
 }

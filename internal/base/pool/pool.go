@@ -76,3 +76,18 @@ func (p *Pool) Put(buf []byte) {
 	}
 	<-p.slots
 }
+
+// Warm allocates and touches as many buffers as would hold the given number of bytes, unless
+// they are in use or ctx ends.
+func (p *Pool) Warm(ctx context.Context, bytes int64) {
+	for n := int64(0); n < bytes && ctx.Err() == nil; n += int64(p.size) {
+		select {
+		case p.slots <- struct{}{}:
+			buf := p.Take()
+			defer p.Put(buf) // It is held, so that the next is another one.
+			Touch(ctx, buf)
+		default:
+			return
+		}
+	}
+}

@@ -8,20 +8,21 @@ import (
 	"github.com/cairnckpt/cairn/internal/base/pool"
 )
 
-// Capture copies the state into arena, and runs its streams. After that the state no longer
-// uses the caller's buffers, and uses the arena until it has been written. Capture returns the
-// arena, or a larger one that took its place, to be given to the next capture.
-func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
+// Capture copies the state's tensors into an arena, and runs its streams. After that the state
+// no longer uses the caller's buffers, and uses the arena until it has been written.
+func (s *State) Capture(ctx context.Context, arena *Arena) error {
 	if err := s.takeWitnesses(ctx); err != nil {
-		return arena, err
+		return err
 	}
-	// Large parts start on a page, where copies are fastest.
-	starts, size := make([]int, len(s.parts)), 0
 	type span struct{ part, at int }
 	const spanSize = 8 << 20
+	starts, size := make([]int, len(s.parts)), 0
 	spans := make([]span, 0, len(s.parts))
 	for i, p := range s.parts {
-		if p.size() >= s.ChunkSize {
+		if s.traits[i].private {
+			continue
+		}
+		if p.size() >= s.ChunkSize { // Copies are fastest to the start of a page.
 			size = pool.AlignUp(size)
 		}
 		starts[i] = size
@@ -30,21 +31,20 @@ func (s *State) Capture(ctx context.Context, arena []byte) ([]byte, error) {
 			spans = append(spans, span{i, at})
 		}
 	}
-	if size > cap(arena) {
-		arena = pool.AllocHuge(size + size/64) // objects vary in size from save to save
-	}
-	arena = arena[:cap(arena)]
+	mem := arena.take(size)
 	err := inParallel(ctx, len(spans), func(i int) error {
 		p, at := &s.parts[spans[i].part], spans[i].at
-		return p.copyTo(arena[starts[spans[i].part]+at:][:min(spanSize, p.size()-at)], at)
+		return p.copyTo(mem[starts[spans[i].part]+at:][:min(spanSize, p.size()-at)], at)
 	})
 	if err != nil {
-		return arena, err
+		return err
 	}
 	for i, p := range s.parts {
-		s.parts[i] = part{mem: arena[starts[i]:][:p.size()]}
+		if !s.traits[i].private {
+			s.parts[i] = part{mem: mem[starts[i]:][:p.size()]}
+		}
 	}
-	return arena, s.captureStreams()
+	return s.captureStreams()
 }
 
 // captureStreams runs each stream into a buffer of its own, which makes it an ordinary object.

@@ -16,7 +16,7 @@ func TestACapturedStateNoLongerUsesTheCallersBuffers(t *testing.T) {
 		"b": shard.Replicated(shard.Device(shard.U8, len(device), bytes.NewReader(device), nil), len(device)),
 		"c": streamOf(stream),
 	}, alone)
-	if _, err := s.Capture(t.Context(), nil); err != nil {
+	if err := s.Capture(t.Context(), &Arena{}); err != nil {
 		t.Fatal(err)
 	}
 	clear(tensor)

@@ -142,14 +142,9 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece, v *shard.Value) err
 		piece = new(*piece)
 		piece.Data = shard.Mem(slices.Clone(mem)).As(p.DType)
 	}
-	nth, of := piece.Replica, max(piece.Replicas, 1)
-	switch {
-	case piece.Replicas == shard.AllRanks && p.PerRank:
-		nth = 0
-	case piece.Replicas == shard.AllRanks:
-		nth, of = s.Rank, s.World
-	case piece.Replicas < 0 || nth < 0 || nth >= of || of > s.World || of > 1 && p.PerRank:
-		return fmt.Errorf("a piece cannot be replica %d of %d here, on %d ranks", piece.Replica, piece.Replicas, s.World)
+	nth, of, err := s.replicaOf(piece, p.PerRank)
+	if err != nil {
+		return err
 	}
 	skip := 0
 	if of > 1 {
@@ -211,7 +206,7 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 }
 
 func (s *State) add(p *format.Part, v *shard.Value, held part) {
-	t := trait{canonical: p.Kind == shard.KindTensor || p.Kind == shard.KindJSON, sparse: v.SparseUpdates && p.Kind == shard.KindTensor}
+	t := trait{canonical: p.Kind == shard.KindTensor || p.Kind == shard.KindJSON, private: p.Kind != shard.KindTensor, sparse: v.SparseUpdates && p.Kind == shard.KindTensor}
 	s.layout.Add(p)
 	s.parts, s.dtypes, s.traits = append(s.parts, held), append(s.dtypes, p.DType), append(s.traits, t)
 	s.size += int64(held.size())

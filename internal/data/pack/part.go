@@ -19,6 +19,7 @@ type deviceRange struct {
 // trait is what else is known of a part.
 type trait struct {
 	canonical bool // Equal values always have equal bytes.
+	private   bool // The bytes are an object's, encoded into memory of the state's own.
 	sparse    bool // See [shard.SparseUpdates].
 }
 

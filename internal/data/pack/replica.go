@@ -2,6 +2,7 @@ package pack
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/zeebo/xxh3"
 
@@ -14,6 +15,20 @@ func pieceKey(p *format.Part) format.Sum {
 	l := format.NewLayoutEncoder(2)
 	l.Add(&format.Part{Name: p.Name, Shape: p.Shape, Region: p.Region})
 	return format.Checksum(l.Bytes())
+}
+
+// replicaOf returns which replica of a piece this rank has, and of how many.
+func (o Options) replicaOf(piece *shard.Piece, perRank bool) (nth, of int, err error) {
+	nth, of = piece.Replica, max(piece.Replicas, 1)
+	switch {
+	case piece.Replicas == shard.AllRanks && perRank:
+		return 0, 1, nil
+	case piece.Replicas == shard.AllRanks:
+		return o.Rank, o.World, nil
+	case piece.Replicas < 0 || nth < 0 || nth >= of || of > o.World || of > 1 && perRank:
+		return 0, 0, fmt.Errorf("a piece cannot be replica %d of %d here, on %d ranks", piece.Replica, piece.Replicas, o.World)
+	}
+	return nth, of, nil
 }
 
 // turnOf returns the place of the nth replica of a piece in the order in which they take their

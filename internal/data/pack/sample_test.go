@@ -65,7 +65,7 @@ func BenchmarkSamplingStall(b *testing.B) {
 	} {
 		b.Run(fmt.Sprintf("ranks=%d/tensors=%d/bytes=%d", c.world, c.tensors, c.size), func(b *testing.B) {
 			state := replicated(c.tensors, c.size)
-			var arena []byte
+			var arena Arena
 			stall := func(sample bool) time.Duration {
 				start := time.Now()
 				s, err := New(state, Options{World: c.world, ChunkSize: format.MaxChunk})
@@ -75,7 +75,7 @@ func BenchmarkSamplingStall(b *testing.B) {
 				if !sample {
 					s.unsampled = nil
 				}
-				if arena, err = s.Capture(b.Context(), arena); err != nil {
+				if err := s.Capture(b.Context(), &arena); err != nil {
 					b.Fatal(err)
 				}
 				return time.Since(start)

@@ -3,6 +3,7 @@ package spool
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -26,6 +27,7 @@ const (
 	cached  kind = "cache"
 	copied  kind = "copy" // a whole shard that a rank on another node wrote
 	copying kind = "part"
+	blank   kind = "blank" // see blank.go
 )
 
 // isWhole reports whether a file of this kind is a whole shard, synced.
@@ -93,5 +95,5 @@ func parseFile(name string) (File, bool) {
 	parsed, okID := format.ParseID(id)
 	n, okRank := format.ParseNumber(rank)
 	f := File{ID: parsed, Rank: int(n), kind: kind(suffix)}
-	return f, okID && okRank && (f.kind.isWhole() || f.kind == writing || f.kind == copying || f.kind == cached)
+	return f, okID && okRank && slices.Contains([]kind{whole, writing, cached, copied, copying, blank}, f.kind)
 }

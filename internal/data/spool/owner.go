@@ -23,6 +23,9 @@ type Owner struct {
 	mu    sync.Mutex
 	files []File // its shards and its copies, oldest first
 
+	blankTurn chan struct{} // see [Owner.withBlank]
+	hasBlank  bool          // guarded by that; somebody may have deleted the file since
+
 	floor       atomic.Pointer[format.ID] // the last that it has noted
 	stopCopying atomic.Pointer[func()]    // set while WriteCopy runs
 }
@@ -30,7 +33,7 @@ type Owner struct {
 // Own returns the owner for a rank of a generation that has just begun to run. It
 // takes over the rank's shard of the latest checkpoint, if an earlier job left it.
 func (s *Spool) Own(cat *catalog.Catalog, rank int) *Owner {
-	o := &Owner{Spool: s, term: cat.Term(), rank: rank, own: origin{cat.Launch.Token, s.store}}
+	o := &Owner{Spool: s, term: cat.Term(), rank: rank, own: origin{cat.Launch.Token, s.store}, blankTurn: make(chan struct{}, 1)}
 	latest := cat.Latest()
 	if latest == nil {
 		return o

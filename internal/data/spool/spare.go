@@ -22,7 +22,7 @@ const idleAfter = time.Hour
 // isSpare reports whether the spool alone shows that a file is spare.
 func (d tenantDir) isSpare(f File, modified time.Time) bool {
 	switch {
-	case f.kind == cached || f.kind == copied && d.settled(f.ID):
+	case f.kind == cached || f.kind == blank || f.kind == copied && d.settled(f.ID):
 		return true
 	case f.kind.isWhole():
 		return slices.Contains(d.spares, f)

@@ -6,6 +6,7 @@
 //	<run>.<launch>.<store>/<id>.rank-N.tmp    a shard that is being written
 //	<run>.<launch>.<store>/<id>.rank-N.copy   a whole shard of a rank on another node
 //	<run>.<launch>.<store>/<id>.rank-N.part   such a copy, while it is being written
+//	<run>.<launch>.<store>/<id>.rank-N.blank  zeros, for the rank's next save to overwrite
 //	<run>.<launch>.<store>/<file>.spare/      says that nobody needs that whole shard any more
 //	<run>.<launch>.<store>/store-<store>      the store's location
 //	<run>.<launch>.<store>/floor-<id>/        the highest floor that the launch has seen

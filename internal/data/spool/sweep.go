@@ -15,7 +15,7 @@ type Hold uint8
 // The holds, weakest first.
 const (
 	Useless  Hold = iota // nothing needs it
-	Reusable             // it is this rank's, and is kept only so that a later save can overwrite it
+	Reusable             // it is kept only so that a later save can overwrite it
 	Cached               // losing it costs at most a download, or a save's protection
 	Needed               // it may be the only copy of a save, or it is for another rank to decide
 )
@@ -64,6 +64,8 @@ func (s *Spool) inherits(f File, in directory, cat *catalog.Catalog, generation 
 // holdOfAny says why a file of the run stays, whoever wrote it.
 func (o *Owner) holdOfAny(f File, in directory, v View) Hold {
 	switch {
+	case f.kind == blank && !o.follows(in, v.Catalog, o.term.Generation):
+		return Reusable
 	case f.origin == o.own:
 		if slices.Contains(o.filesOf(f.kind), f) {
 			return o.Hold(f, v)

@@ -57,6 +57,11 @@ func (o *Owner) writeTemp(ctx context.Context, temp, retired File, feed *pack.Fe
 	if err := o.makeDir(); err != nil {
 		return err
 	}
+	if temp.kind == writing { // A retired file replaces the blank, so that no blank is ever left over.
+		if err := o.takeBlank(ctx, temp); err != nil {
+			return err
+		}
+	}
 	if retired != (File{}) {
 		if err := unlessMissing(o.fs.Rename(o.path(retired), o.path(temp))); err != nil {
 			return err

@@ -2,6 +2,7 @@
 // decisions, and the loops of a Drainer do the I/O:
 //
 //   - spool.go uploads the save that the ledger names, and clears old files away.
+//   - prepare.go makes a file ready for a save that would have none to overwrite.
 //   - follow.go reads the catalog, and exchanges notes with the other ranks.
 //   - lead.go, on rank 0, commits each save that is whole, or abandons it.
 //   - salvage.go commits the last job's saves first, if the job has resumed from one.
@@ -51,6 +52,7 @@ type Drainer struct {
 
 	mu       sync.Mutex
 	ledger   *ledger.Ledger
+	forecast forecast
 	nextRead chan struct{} // closed when the next read of the catalog to begin has ended
 }
 

@@ -42,6 +42,7 @@ func startSpool(ctx context.Context, wg *sync.WaitGroup, d *Drainer) *spoolDesti
 	s := &spoolDestination{SpoolConfig: d.cfg.Spool, d: d, owner: d.owner}
 	wg.Go(func() { s.uploadLoop(ctx) })
 	wg.Go(func() { s.sweepLoop(ctx) })
+	wg.Go(func() { s.prepareLoop(ctx) })
 	return s
 }
 
@@ -74,9 +75,12 @@ func (s *spoolDestination) Write(ctx context.Context, shard Shard) error {
 	}
 }
 
-// freeSpace deletes caches for the sake of a feed, which may be nil, and reports whether there
-// were any.
+// freeSpace deletes blanks or caches for the sake of a feed, which may be nil, and reports
+// whether there were any.
 func (s *spoolDestination) freeSpace(feed *pack.Feed) bool {
+	if freed := s.sweep(spool.Reusable); freed {
+		return true
+	}
 	if feed != nil {
 		if freed := s.owner.Reclaim(feed.Info.Size); freed {
 			return true

@@ -21,6 +21,14 @@ func (l *Ledger) Files() []format.ID {
 	return files
 }
 
+// Resting reports whether the job may yet save, and has no save that is being written or is on
+// its way to the store.
+func (l *Ledger) Resting() bool {
+	return l.fatal == nil && !slices.ContainsFunc(l.open, func(e *entry) bool {
+		return e.series != nil && e.state == writing || e.forStore() && e.state != lost
+	})
+}
+
 // Victim chooses the file that gives way in a full spool. HasLatest says that the spool
 // also has the shard of the latest checkpoint, and the zero id chooses that one. It
 // reports false if every file must stay.

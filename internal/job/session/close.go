@@ -53,7 +53,7 @@ func (s *Session) Close(ctx context.Context) error {
 	s.depart(death)
 	parting.Wait()
 	if hasTurn {
-		s.cfg.Buffers.arena = nil
+		s.cfg.Buffers.arena.Free()
 	}
 	if hasTurn && stopped {
 		s.drainer.Destination.Release()

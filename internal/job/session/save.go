@@ -104,7 +104,7 @@ func (s *Session) lookForFence(ctx context.Context, req Request) (await func()) 
 	return func() { _ = wait.For(ctx, read, time.Until(deadline)) } // A later call finds the fence too.
 }
 
-// perform takes a call through its four steps: prepare, begin, write and finish. If one of
+// perform takes a call through its four steps: pack, begin, write and finish. If one of
 // the caller's functions panics, the call is counted as failed and the panic goes on.
 func (s *Session) perform(ctx context.Context, c *call, req Request) error {
 	panicking := true
@@ -118,7 +118,7 @@ func (s *Session) perform(ctx context.Context, c *call, req Request) error {
 			c.told.Store(true)
 		}
 	}()
-	err := s.prepare(ctx, c, req)
+	err := s.pack(ctx, c, req)
 	s.begin(ctx, c)
 	switch {
 	case err != nil:
@@ -135,9 +135,9 @@ func (s *Session) perform(ctx context.Context, c *call, req Request) error {
 	return c.takeError()
 }
 
-// prepare checks the state and cuts it into chunks. It does all that must be done before
+// pack checks the state and cuts it into chunks. It does all that must be done before
 // Save returns, even for a write in the background.
-func (s *Session) prepare(ctx context.Context, c *call, req Request) (err error) {
+func (s *Session) pack(ctx context.Context, c *call, req Request) (err error) {
 	c.labels = req.Labels
 	if req.Invalid != nil {
 		return req.Invalid
@@ -146,7 +146,7 @@ func (s *Session) prepare(ctx context.Context, c *call, req Request) (err error)
 	switch {
 	case err != nil:
 	case req.Copy:
-		s.cfg.Buffers.arena, err = c.state.Capture(ctx, s.cfg.Buffers.arena)
+		err = c.state.Capture(ctx, &s.cfg.Buffers.arena)
 	case req.Background && s.cfg.CheckBorrowed:
 		err = c.state.Freeze(ctx, s.cfg.Buffers.Blocks)
 	}
@@ -201,6 +201,7 @@ func (s *Session) finish(c *call, err error) {
 	var waitsForOthers bool
 	s.drainer.Update(func(l *ledger.Ledger) { waitsForOthers = l.Finish(c.ticket, size, err) })
 	if err == nil {
+		s.drainer.Expect(size)
 		s.cfg.Logger.Debug("save written", "id", c.header.ID, "step", c.header.Step, "bytes", size)
 	} else {
 		c.err = fmt.Errorf("save %s: %w", c.header.ID, err)

@@ -49,7 +49,7 @@ type Config struct {
 // Only the session's current call may use it.
 type Buffers struct {
 	Blocks *pool.Pool // for writing to the spool
-	arena  []byte     // for a copy of the state
+	arena  pack.Arena // for a copy of the state
 }
 
 // Session is safe for concurrent use. Its Save, Restore and Close take turns.
