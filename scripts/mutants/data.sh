@@ -99,3 +99,8 @@ package=./internal/data/spool rule reused-files-stay TestAnOldFileThatASaveHasJu
 	'd.idle && ' ''
 package=./shard/safetensors rule side-files-stay-inside TestNoSideFileLeadsOutsideTheDirectory shard/safetensors/model.go \
 	'err := checkSidePath(name); err != nil' 'err := checkSidePath(name); false'
+
+# A save takes the blank while zeros are still on their way to it.
+package=./internal/data/spool rule blank-taken-during-a-write TestZerosOnTheirWayToTheBlankNeverLandInASave internal/data/spool/owner.go \
+	'blankTurn: make(chan struct{}, 1)' \
+	'blankTurn: make(chan struct{}, 2)'

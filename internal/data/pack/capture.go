@@ -2,6 +2,7 @@ package pack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -36,7 +37,7 @@ func (s *State) Capture(ctx context.Context, arena *Arena) error {
 		p, at := &s.parts[spans[i].part], spans[i].at
 		return p.copyTo(mem[starts[spans[i].part]+at:][:min(spanSize, p.size()-at)], at)
 	})
-	if err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return err
 	}
 	for i, p := range s.parts {

@@ -47,15 +47,22 @@ func (o *Owner) Prepare(ctx context.Context, size int64, buffers *pool.Pool) err
 		err = o.editBlank(ctx, vfs.Create, func(f vfs.File) error { return reserve(f, size) })
 	}
 	for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
-		err = o.editBlank(ctx, 0, func(f vfs.File) error {
-			_, err := f.WriteAt(zeros[:min(int64(len(zeros)), size-at)], at)
-			return errors.Join(err, f.Sync()) // A save that takes over has at most one step to wait for.
-		})
+		step := zeros[:min(int64(len(zeros)), size-at)]
+		err = o.editBlank(ctx, 0, func(f vfs.File) error { return fillBlank(f, step, at) })
 	}
 	if err == nil || ctx.Err() != nil || errors.Is(err, fs.ErrNotExist) {
 		return unlessMissing(err)
 	}
 	return errors.Join(err, o.withBlank(ctx, func(path string) error { return unlessMissing(o.fs.Remove(path)) }))
+}
+
+// fillBlank syncs each step, so that a save which takes over has at most one to wait for.
+func fillBlank(f vfs.File, zeros []byte, at int64) error {
+	_, err := f.WriteAt(zeros, at)
+	if err == nil && !vfs.IsDirect(f) { // Linux promotes a page on its second use, which on tmpfs is slow too.
+		_, err = f.WriteAt(zeros, at)
+	}
+	return errors.Join(err, f.Sync())
 }
 
 // editBlank keeps the blank open for one step only, so that whoever deletes it on a full disk
