@@ -53,11 +53,11 @@ func TestASaveThatComesBeforePrepareHasEndedIsWhole(t *testing.T) {
 func TestPrepareRefusesWhatSaveWould(t *testing.T) {
 	onSite(t, func(s *site) {
 		m := s.launch(1)
-		if err := m[0].Prepare(s.ctx, someWeights(), 9); err == nil {
+		if err := m.jobs[0].Prepare(s.ctx, someWeights(), 9); err == nil {
 			s.Error("a mode that does not exist was accepted")
 		}
-		s.ok(m[0].Prepare(s.ctx, shard.State{"bad": {}}, checkpoint.ModeCopy)) // Save is left to say what is wrong.
+		s.ok(m.jobs[0].Prepare(s.ctx, shard.State{"bad": {}}, checkpoint.ModeCopy)) // Save is left to say what is wrong.
 		m.close()
-		s.is(m[0].Prepare(s.ctx, someWeights(), checkpoint.ModeSync), checkpoint.ErrClosed)
+		s.is(m.jobs[0].Prepare(s.ctx, someWeights(), checkpoint.ModeSync), checkpoint.ErrClosed)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/testkit/memstore"
@@ -129,5 +130,27 @@ func TestALongRunListsFewEntriesAndLeavesNoGarbage(t *testing.T) {
 		if _, found := s.store.Get(late); found {
 			s.Error("an upload that landed late has outlasted the job")
 		}
+	})
+}
+
+func TestALongJobsMessagesDoNotPileUp(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.config.Schedule = checkpoint.Schedule{Every: time.Minute}
+		s.config.Keep = retention.Policy{Last: 1}
+		m := s.launch(3)
+		// Steps keep changing in length, and one rank is so far behind that the others post notes.
+		saves, _ := m.train(2000, func(rank int, step int64) time.Duration {
+			return time.Duration(1+step/100%2)*time.Second + 10*time.Second*time.Duration(int64(rank)/2/step)
+		})
+		for range 10 {
+			m.restore(saves[len(saves)-1])
+		}
+		settle()
+		for series, most := range map[string]int{"/pace-": 4, "/restore-": 4, "/notes-": 16} {
+			if names := s.objects(series); len(names) == 0 || len(names) > most {
+				s.Errorf("after %d saves there are %d messages with %q, want 1 to %d", len(saves), len(names), series, most)
+			}
+		}
+		m.close()
 	})
 }

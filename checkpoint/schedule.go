@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,9 @@ type Schedule struct {
 	// even if the training loop is stuck. If one rank's whole process is stuck,
 	// the others upload all that they hold. Once the time is up, a call that is still
 	// waiting for other ranks to join or to agree gives [ErrTimeout].
+	//
+	// A rank that gets no signal itself hears of the stop from the store. That takes up to 10 ms
+	// for each rank in the job, and at most a third of Grace.
 	Grace time.Duration
 	// SpotURL, if set, stops the job when the metadata service at that address
 	// gives notice that this machine is to be evicted or rebooted within 15 minutes, or
@@ -100,6 +104,20 @@ func (c *Config) rules() pace.Rules {
 	return pace.Rules{
 		LastStep: s.LastStep, Milestones: c.Keep.EverySteps,
 		EverySteps: s.EverySteps, LocalEverySteps: s.LocalEverySteps, Every: s.Every, MTBF: s.MTBF,
-		Stoppable: len(s.Signals) > 0 || s.Stop != nil || s.SpotURL != "",
+		Notice: s.notice(),
 	}
+}
+
+func (s *Schedule) grace() time.Duration { return cmp.Or(s.Grace, 30*time.Second) }
+
+// notice is as in [pace.Rules].
+func (s *Schedule) notice() time.Duration {
+	const spotNotice = 30 * time.Second
+	switch {
+	case s.SpotURL != "":
+		return min(s.grace(), spotNotice)
+	case len(s.Signals) > 0 || s.Stop != nil:
+		return s.grace()
+	}
+	return 0
 }

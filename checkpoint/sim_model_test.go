@@ -109,12 +109,31 @@ func (m *simStore) isGarbage(name string) bool {
 	}
 	if path[0] == "group" {
 		generation, _ := format.ParseNumber(path[2])
-		return generation < m.cat.Generation
+		return generation < m.cat.Generation || len(path) > 4 && m.isPast(strings.Join(path[:4], "/"), path[4])
 	}
 	id, _ := format.ParseID(path[2])
 	return simSettled(m.cat, id) && !slices.ContainsFunc(m.cat.Rows, func(row catalog.Row) bool {
 		return row.ID == id || slices.Contains(m.reads[row.ID], name)
 	})
+}
+
+// isPast reports whether every rank of a launch is done with one of its rounds or boards.
+func (m *simStore) isPast(launchDir, entry string) bool {
+	series, rest, _ := strings.Cut(entry, "-")
+	var n int64
+	_, _ = fmt.Sscanf(rest, "%d", &n) // The reports of trouble have no number here.
+	switch series {
+	case "notes", "lost", "confirm":
+		return n < m.cat.LastCommit()
+	case "pace", "restore":
+		for name := range m.created {
+			var later int64
+			if _, err := fmt.Sscanf(name, launchDir+"/"+series+"-%d", &later); err == nil && later > n && strings.HasSuffix(name, ".outcome") {
+				return true
+			}
+		}
+	}
+	return series == "trouble"
 }
 
 // makesRoom reports whether a name is of a message of a generation that has closed.

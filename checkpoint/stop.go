@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -46,7 +45,7 @@ func (j *Job) watchForStop(joining context.Context, endJoining context.CancelCau
 		case sig := <-signals:
 			reason, why = pace.Signalled, sig.String()
 		}
-		stop(reason, why, time.Now().Add(cmp.Or(s.Grace, 30*time.Second)))
+		stop(reason, why, time.Now().Add(s.grace()))
 	})
 	if s.SpotURL != "" && fake == nil {
 		j.background.Go(func() {

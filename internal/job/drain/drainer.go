@@ -7,6 +7,7 @@
 //   - lead.go, on rank 0, commits each save that is whole, or abandons it.
 //   - salvage.go commits the last job's saves first, if the job has resumed from one.
 //   - report.go tells rank 0 of lost saves, and operators of errors.
+//   - boards.go, on rank 0, deletes old notes.
 //
 // Each loop waits until the ledger has work for it, does that work, and tells the ledger how
 // it went. The exception is follow, which runs on a timer. Anybody may ask it for an earlier
@@ -76,6 +77,9 @@ func Start(ctx context.Context, wg *sync.WaitGroup, cfg Config) *Drainer {
 		wg.Go(func() { newLeader(d).run(ctx) })
 	} else {
 		wg.Go(func() { d.reportLosses(ctx) })
+	}
+	if g.Rank == 0 && g.World > 1 {
+		wg.Go(func() { d.forgetBoards(ctx) })
 	}
 	return d
 }

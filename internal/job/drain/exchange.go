@@ -28,7 +28,7 @@ func newExchange(d *Drainer) *exchange {
 	return x
 }
 
-func confirmationsDir(seq int64) string { return fmt.Sprintf("confirm-%d", seq) }
+func confirmationsDir(seq int64) string { return fmt.Sprintf("%s-%d", confirmationBoards, seq) }
 
 // run posts what this rank has to say, and reads the others' notes if it has cause to. What
 // fails is tried again by the next run. It reports whether the ledger may now observe cat.
@@ -38,7 +38,7 @@ func (x *exchange) run(ctx context.Context, cat *catalog.Catalog) (mayObserve bo
 		return true, nil
 	}
 	// A commit shows that the ranks agree, so what was said before it is of no use.
-	x.notes.SetDir(fmt.Sprintf("notes-%d", cat.LastCommit()))
+	x.notes.SetDir(fmt.Sprintf("%s-%d", noteBoards, cat.LastCommit()))
 	agenda := View(x.d, func(l *ledger.Ledger) ledger.Agenda { return l.Agenda(cat) })
 	// A stall is usually only a slow upload, so a rank looks into one seldom.
 	inquire := agenda.Stalled > 0 && time.Since(x.lastInquiry) >= min(agenda.Stalled/2, 4*ledger.IdleInterval(g.World))

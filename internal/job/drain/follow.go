@@ -16,6 +16,7 @@ type follower struct {
 	*Drainer
 	catalog catalog.Follower
 	notes   *exchange
+	readAt  time.Time
 	floor   format.ID // the highest that the destination has been told of
 }
 
@@ -29,6 +30,9 @@ func (d *Drainer) follow(ctx context.Context) {
 	for delay := idle; ; {
 		select {
 		case <-time.After(delay):
+			if f.mayRest() {
+				continue
+			}
 		case <-d.poke:
 			eager.Reset()
 			_ = wait.Stagger(ctx, g.Rank, g.World) // The read fails if ctx has ended.
@@ -43,6 +47,16 @@ func (d *Drainer) follow(ctx context.Context) {
 	}
 }
 
+// mayRest reports whether a timed read can be left out. A rank with no save pending reads only to
+// notice a fence, which rank 0 notices too. A large world at rest then makes 25 reads a second.
+func (f *follower) mayRest() bool {
+	g := f.cfg.Group
+	return g.Rank != 0 && time.Since(f.readAt) < time.Duration(g.World)*40*time.Millisecond && View(f.Drainer, func(l *ledger.Ledger) bool {
+		agenda := l.Agenda(l.Catalog())
+		return l.Idle() && !l.Failing(ledger.Following) && !agenda.Listen && len(agenda.Notes) == 0
+	})
+}
+
 // headOf returns the zero head if there is none.
 func headOf(l *ledger.Ledger) ledger.Head {
 	head, _ := l.Head()
@@ -53,6 +67,7 @@ func headOf(l *ledger.Ledger) ledger.Head {
 func (f *follower) read(ctx context.Context) {
 	done := f.takeNextRead()
 	defer close(done)
+	f.readAt = time.Now()
 	cat, err := f.catalog.Load(ctx)
 	var notesErr error
 	mayObserve := false

@@ -13,7 +13,7 @@ import (
 
 // lossDir names the directory of the losses that are reported while a catalog is current.
 // Each catalog has its own, so that rank 0 never lists old ones.
-func lossDir(cat *catalog.Catalog) string { return "lost-" + ledger.Progress(cat) }
+func lossDir(cat *catalog.Catalog) string { return lossBoards + "-" + ledger.Progress(cat) }
 
 // reportLosses tells rank 0 when the next save to commit is one that this rank has lost.
 func (d *Drainer) reportLosses(ctx context.Context) {

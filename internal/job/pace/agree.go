@@ -4,11 +4,16 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
 	"github.com/cairnckpt/cairn/internal/store/group"
 )
+
+// rounds is what the name of each round starts with.
+const rounds = "pace"
 
 // change is a rank's vote in a round, and also the round's outcome. It applies to the
 // steps after After.
@@ -23,14 +28,21 @@ type change struct {
 //
 // It needs nothing of the training loop, which may be stuck in a collective of its own.
 func (p *Pacer) Run(ctx context.Context) (lastStep int64, deadline time.Time, stopping bool) {
-	for n := 1; p.rules.needAgreement(); n++ {
-		agreed, err := p.runRound(ctx, fmt.Sprintf("pace-%d", n))
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for n := int64(1); p.rules.needAgreement(); n++ {
+		agreed, err := p.runRound(ctx, fmt.Sprintf("%s-%d", rounds, n))
 		if err != nil {
 			break
 		}
 		if !agreed.Deadline.IsZero() {
 			p.Stop(agreed.Request)
 			return agreed.After + 1, agreed.Deadline, true
+		}
+		if p.group.Rank == 0 && n > 1 { // A rank that has voted in this round is done with all before it.
+			tidying.Go(func() { _ = p.group.Forget(ctx, n, rounds) }) // The next round tries again.
 		}
 	}
 	return 0, time.Time{}, false
@@ -64,10 +76,11 @@ func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
 // request to stop, which is zero if it only has a cadence to propose.
 func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) {
 	alone := p.group.World == 1
-	for {
+	for first := true; ; first = false {
 		changed := p.changed.Next()
 		p.mu.Lock()
 		own, wanted := p.request, !p.request.Deadline.IsZero() || p.proposal > 0
+		delay := p.listenEvery()
 		p.mu.Unlock()
 		if wanted && alone {
 			return own, nil
@@ -77,7 +90,13 @@ func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) 
 				return own, nil
 			}
 		}
-		if err := wait.For(ctx, changed, p.pollInterval()); err != nil {
+		switch {
+		case wanted:
+			delay = p.pollInterval()
+		case first: // This spreads the ranks out, and they stay so.
+			delay = rand.N(delay)
+		}
+		if err := wait.For(ctx, changed, delay); err != nil {
 			return Request{}, err
 		}
 		if !alone {
@@ -88,6 +107,19 @@ func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) 
 	}
 }
 
+// listenEvery is how often a rank looks for a summons. All together make a hundred requests a
+// second, unless that would use up a third of the time for a stop, or delay a new cadence.
+func (p *Pacer) listenEvery() time.Duration {
+	every := time.Duration(p.group.World) * 10 * time.Millisecond
+	if p.rules.Notice > 0 {
+		every = min(every, p.rules.Notice/3)
+	}
+	if p.rules.timed() {
+		every = min(every, p.interval()/8)
+	}
+	return max(every, wait.PollBackoff(p.group.World).Max)
+}
+
 // promise returns this rank's vote, and holds Due to it.
 func (p *Pacer) promise(round string) change {
 	p.mu.Lock()
@@ -95,7 +127,7 @@ func (p *Pacer) promise(round string) change {
 	p.round, p.limit = round, p.last.step
 	// A stop is urgent. Anything else leaves room to train on while the round runs.
 	if p.request.Deadline.IsZero() && p.stepTime > 0 {
-		room := min(6*wait.PollBackoff(p.group.World).Max, p.interval()/4)
+		room := min(p.listenEvery()+5*wait.PollBackoff(p.group.World).Max, p.interval()/4)
 		p.limit += min(int64(room/p.stepTime), math.MaxInt64-max(p.limit, 0))
 	}
 	return change{After: p.limit, Cadence: p.proposal, Request: p.request}

@@ -29,7 +29,9 @@ type Rules struct {
 	EverySteps, LocalEverySteps int64
 	Milestones, LastStep        int64 // Milestones is like EverySteps.
 	Every, MTBF                 time.Duration
-	Stoppable                   bool // Some rank may be asked to stop the job.
+	// Notice is the least time that the job is expected to have for a stop. It is zero if no rank
+	// will be asked for one.
+	Notice time.Duration
 }
 
 func (r Rules) timed() bool { return r.Every > 0 || r.MTBF > 0 }
@@ -42,7 +44,7 @@ func (r Rules) EverSaves() bool {
 // Finished reports whether a step is the last, or after it.
 func (r Rules) Finished(step int64) bool { return r.LastStep > 0 && step >= r.LastStep }
 
-func (r Rules) needAgreement() bool { return r.Stoppable || r.timed() }
+func (r Rules) needAgreement() bool { return r.Notice > 0 || r.timed() }
 
 // Answer is what to do after a step.
 type Answer struct{ Save, LocalOnly, Stop bool }

@@ -69,7 +69,7 @@ func TestRulesThatCountStepsNeedNoStore(t *testing.T) {
 
 func TestRanksOfDifferentSpeedsStopAtOneStep(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pacers := newPacers(t, Rules{Stoppable: true}, 3, 3)
+		pacers := newPacers(t, Rules{Notice: time.Minute}, 3, 3)
 		time.AfterFunc(10*time.Second, func() { pacers[2].Stop(Request{Deadline: time.Now().Add(time.Minute)}) })
 		saves := train(t, pacers, 1000, 100*time.Millisecond, 300*time.Millisecond, time.Second)
 		if len(saves[0]) != 1 || !slices.Equal(saves[0], saves[1]) || !slices.Equal(saves[0], saves[2]) {
@@ -89,7 +89,7 @@ func TestRanksAgreeOnACadence(t *testing.T) {
 
 func TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pacers := newPacers(t, Rules{Stoppable: true}, 2, 1)
+		pacers := newPacers(t, Rules{Notice: time.Minute}, 2, 1)
 		slow, closed := pacers[0], pacers[1]
 		for step := range int64(3) {
 			closed.TryDue(step + 1)
@@ -118,7 +118,7 @@ func TestARankThatHasClosedHoldsUpOnlyWhatItDidNotAnswer(t *testing.T) {
 
 func TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pacers := newPacers(t, Rules{Stoppable: true}, 2, 0)
+		pacers := newPacers(t, Rules{Notice: time.Minute}, 2, 0)
 		closing, slow := pacers[0], pacers[1]
 		closing.TryDue(1)
 		slow.promise("round")
@@ -143,7 +143,7 @@ func TestARoundThatFailsAsRank0ClosesFailsNoAnswerThatItGave(t *testing.T) {
 
 func TestADepartureMayArriveAfterTheRoundThatItFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pacers := newPacers(t, Rules{Stoppable: true}, 2, 0)
+		pacers := newPacers(t, Rules{Notice: time.Minute}, 2, 0)
 		closing, slow := pacers[0], pacers[1]
 		closing.TryDue(1)
 		slow.promise("round")

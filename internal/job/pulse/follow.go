@@ -17,14 +17,22 @@ type follower struct {
 	version  tier.Version
 	leader   group.Beat // rank 0's last
 	silence  silence
-	looked   bool // A look has succeeded, so a new version is one that rank 0 has just posted.
-	heard    bool // Rank 0 has been alive since this rank took its seat.
+	mark     int64 // of this rank's own activity
+	failing  bool  // The last look failed.
+	looked   bool  // A look has succeeded, so a new version is one that rank 0 has just posted.
+	heard    bool  // Rank 0 has been alive since this rank took its seat.
 }
 
 func newFollower(p *Pulse) *follower { return &follower{Pulse: p, watch: stopwatch{time.Now()}} }
 
 func (f *follower) look(ctx context.Context) error {
+	var moved bool
+	f.mark, moved = f.cfg.Activity.Since(f.mark)
+	if !moved && f.mayRest() {
+		return nil
+	}
 	alive, err := f.listen(ctx)
+	f.failing = err != nil
 	lap := f.watch.lap(f.Pulse, err)
 	// A launch whose rank 0 died long ago may still be forming. A rank that finds it must wait
 	// for the next launch, whose rank 0 may only be late.
@@ -40,6 +48,14 @@ func (f *follower) look(ctx context.Context) error {
 	}
 	f.hear(ctx, b)
 	return err
+}
+
+// mayRest reports whether a look can be left out, because all is well and nobody is waiting for
+// news. A large world at rest then makes fifty reads a second.
+func (f *follower) mayRest() bool {
+	longest := min(time.Duration(f.cfg.Group.World)*20*time.Millisecond, longestLap)
+	calm := view(f.Pulse, func() bool { return f.watches == 0 && f.death == nil })
+	return calm && !f.failing && f.silence == 0 && time.Since(f.watch.last) < longest
 }
 
 // listen reports whether there is a new sign of life from rank 0.

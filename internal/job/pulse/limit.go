@@ -56,7 +56,9 @@ func (p *Pulse) WhileAlive(ctx context.Context) (context.Context, context.Cancel
 // A new wait is not ended at once. The trainers may have been held up by a frozen rank, and be
 // going on because it has just come back.
 func (p *Pulse) Until(ctx context.Context, check func(context.Context, *Death) error) (context.Context, context.CancelFunc) {
+	p.update(func() { p.watches++ })
 	return endWith(ctx, func(ctx context.Context) error {
+		defer p.update(func() { p.watches-- })
 		for err := wait.Sleep(ctx, comeback); ; {
 			if err != nil {
 				return err

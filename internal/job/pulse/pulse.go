@@ -64,6 +64,7 @@ type Pulse struct {
 	beat     group.Beat // this rank's last that is known to be stored
 	beatAt   time.Time  // when that was sent
 	waits    int        // how many calls to Limit are in force on this rank
+	watches  int        // the same for Until, on which Limit is built
 	seated   bool       // Every rank is known to have taken its seat.
 	awaited  bool       // Some rank is in a call to Limit.
 	jobMoves int64      // changes whenever any rank is heard to have moved bytes

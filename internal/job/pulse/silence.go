@@ -2,6 +2,9 @@ package pulse
 
 import "time"
 
+// longestLap is the most that one look adds to a silence.
+const longestLap = 2 * renewEvery
+
 // stopwatch measures silence: the time in which another rank could have been heard, and was not.
 type stopwatch struct{ last time.Time }
 
@@ -17,7 +20,7 @@ func (w *stopwatch) lap(p *Pulse, readErr error) time.Duration {
 	if readErr != nil || overdue {
 		return -elapsed
 	}
-	return min(elapsed, 2*renewEvery)
+	return min(elapsed, longestLap)
 }
 
 // silence is how long one rank has been silent.

@@ -41,7 +41,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	defer done()
 	ctx, unwatch := s.drainer.While(ctx, (*ledger.Ledger).CheckRanksMayAnswer)
 	defer unwatch()
-	round := s.countRestore()
+	nth := s.countRestore()
 	release, err := s.takeTurn(ctx)
 	if err != nil {
 		return Restored{}, err
@@ -52,7 +52,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	// After an error or a panic the buffers may be half filled, and must not become the
 	// latest checkpoint.
 	s.forbidSaves()
-	restored, err := s.restore(ctx, round, load)
+	restored, err := s.restore(ctx, fmt.Sprintf("%s-%d", restoreRounds, nth), load)
 	if err != nil {
 		if cause := context.Cause(ctx); errors.Is(cause, fault.ErrFenced) {
 			err = cause
@@ -63,19 +63,32 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	if restored.Row != nil {
 		history = restored.Row.History
 		s.pacer.Restored(restored.Row.Step)
+		s.forgetRestores(ctx, nth)
 	}
 	s.allowSaves(history)
 	return restored, nil
 }
 
-// countRestore returns the name of a call's first round. Every call must be counted, even one
+// restoreRounds is what the names of a restore's rounds start with, before the call's number.
+const restoreRounds = "restore"
+
+// countRestore returns a call's number. Every call must be counted, even one
 // that fails at once, or this rank would later take an earlier round's answer.
-func (s *Session) countRestore() string {
+func (s *Session) countRestore() int64 {
 	s.drainer.Update((*ledger.Ledger).CountRestore)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.restores++
-	return fmt.Sprintf("restore-%d", s.restores)
+	return s.restores
+}
+
+// forgetRestores has rank 0 delete the messages of the calls before one in which all ranks have voted.
+func (s *Session) forgetRestores(ctx context.Context, nth int64) {
+	if s.cfg.Rank == 0 && s.cfg.World > 1 && nth > 1 {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_ = s.group.Forget(ctx, nth, restoreRounds) // The next call tries again.
+	}
 }
 
 // StartOver allows calls to Save. If the run has earlier saves, the new ones begin another history.

@@ -79,7 +79,7 @@ type Session struct {
 	salvaged  salvage.Report
 	maySave   bool
 	history   int64 // of the saves: see [format.Labels]
-	restores  int   // how many calls to Restore there have been
+	restores  int64 // how many calls to Restore there have been
 	rollbacks int   // the same for Rollback
 	lastCall  *call // the last call to Save
 	lastWrite *call // the last such call that got its turn

@@ -23,10 +23,13 @@ func errorReportName(rank int, n int64) string {
 	return fmt.Sprintf("%s/%d-%d", errorReportDir, rank, n)
 }
 
-// ReportError posts this rank's nth report. A message cannot be overwritten, so each report
-// needs a higher n than the last, and the highest counts.
+// ReportError posts this rank's nth report, counting from 1. A message cannot be overwritten, so
+// the highest counts. The one before it stays too, for a reader who has just listed them.
 func (g Group) ReportError(ctx context.Context, n int64, report ErrorReport) error {
-	return Post(ctx, g, errorReportName(g.Rank, n), report)
+	if err := Post(ctx, g, errorReportName(g.Rank, n), report); err != nil || n <= 2 {
+		return err
+	}
+	return g.Store.Remove(ctx, g.path(errorReportName(g.Rank, n-2)))
 }
 
 // ErrorReports lists the reports, and returns a function that reads a rank's last one. That

@@ -1,9 +1,9 @@
 // Package group lets the ranks of one generation talk to each other through the store.
 //
 // A message is a small create-only object with a checksum. The first to be posted under a
-// name stands, so a post can safely be repeated. Messages are deleted only when their
-// generation is over. [Post], [Read] and [Await] handle single messages, and two patterns
-// are built on them.
+// name stands, so a post can safely be repeated. Messages are deleted when their generation
+// is over, or by [Group.Forget] once every rank has gone past them. [Post], [Read] and [Await]
+// handle single messages, and two patterns are built on them.
 //
 // In a round, every rank sends a vote to rank 0, which sends an outcome back to all of
 // them. [Agree] runs a whole round, and [Gather] and [Broadcast] are its halves. They use
