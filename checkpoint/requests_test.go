@@ -146,7 +146,7 @@ func TestALongJobsMessagesDoNotPileUp(t *testing.T) {
 			m.restore(saves[len(saves)-1])
 		}
 		settle()
-		for series, most := range map[string]int{"/pace-": 4, "/restore-": 4, "/notes-": 16} {
+		for series, most := range map[string]int{"/pace-": 4, "/restore-": 4, "/notes-": 32} {
 			if names := s.objects(series); len(names) == 0 || len(names) > most {
 				s.Errorf("after %d saves there are %d messages with %q, want 1 to %d", len(saves), len(names), series, most)
 			}

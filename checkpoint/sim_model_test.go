@@ -85,7 +85,7 @@ func (m *simStore) apply(c *simClient, op memstore.Op, do func(context.Context) 
 	case simIsPulse(op.Name): // Nothing may depend on these, so anything may happen to them.
 	case op.Kind == memstore.OpSwap:
 		m.checkSwap(c)
-	case op.Kind == memstore.OpRemove && existed && !m.isGarbage(op.Name) && !m.makesRoom(op.Name):
+	case op.Kind == memstore.OpRemove && existed && !m.isGarbage(op.Name) && !m.makesRoom(op.Name) && !m.isPast(op.Name):
 		m.failf("%s deleted %s, which is still needed", c.name, op.Name)
 	case op.Kind == memstore.OpCreate && existed:
 		if now, _ := m.objects.Get(op.Name); !slices.Equal(now, old) {
@@ -109,7 +109,7 @@ func (m *simStore) isGarbage(name string) bool {
 	}
 	if path[0] == "group" {
 		generation, _ := format.ParseNumber(path[2])
-		return generation < m.cat.Generation || len(path) > 4 && m.isPast(strings.Join(path[:4], "/"), path[4])
+		return generation < m.cat.Generation
 	}
 	id, _ := format.ParseID(path[2])
 	return simSettled(m.cat, id) && !slices.ContainsFunc(m.cat.Rows, func(row catalog.Row) bool {
@@ -117,9 +117,14 @@ func (m *simStore) isGarbage(name string) bool {
 	})
 }
 
-// isPast reports whether every rank of a launch is done with one of its rounds or boards.
-func (m *simStore) isPast(launchDir, entry string) bool {
-	series, rest, _ := strings.Cut(entry, "-")
+// isPast reports whether a name is of a message that every rank of its launch is done with.
+func (m *simStore) isPast(message string) bool {
+	path := strings.Split(message, "/")
+	if len(path) < 5 || path[0] != "group" {
+		return false
+	}
+	launchDir := strings.Join(path[:4], "/")
+	series, rest, _ := strings.Cut(path[4], "-")
 	var n int64
 	_, _ = fmt.Sscanf(rest, "%d", &n) // The reports of trouble have no number here.
 	switch series {

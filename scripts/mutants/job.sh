@@ -193,3 +193,8 @@ package=./internal/job/spot rule ranks-take-turns TestTheRanksOfANodeKeepToTheRa
 	'time.Duration(rank%ranksPerNode) * turnLength' '0'
 package=./internal/job/launch rule inherited-rank-is-refused TestNoTwoProcessesAreRankZeroOfOne internal/job/launch/launch.go \
 	'case claimed.World == 1,' 'case false,'
+
+# The boards of a long job are never deleted.
+rule boards-pile-up TestALongJobsMessagesDoNotPileUp internal/job/drain/boards.go \
+	'if seen > 0 {' \
+	'if seen < 0 {'
