@@ -50,16 +50,15 @@ type Restored struct {
 // With [Config.FastResume], it may load a save of the last job that has yet to commit.
 func (j *Job) Restore(ctx context.Context, state shard.State) (from Restored, found bool, err error) {
 	from, found, err = j.RestoreFunc(ctx, func(ctx context.Context, s *Snapshot) error { return s.Load(ctx, state) })
-	if err != nil {
+	if err != nil || found {
 		return from, found, err
 	}
-	if !found { // A field that cannot be kept should stop a new run now, and not at its first save.
-		if err := place.CheckDescribed(state); err != nil {
-			return Restored{}, false, fmt.Errorf("restore: %w", err)
-		}
+	// A field that cannot be kept should stop a new run now, and not at its first save.
+	if err := place.CheckDescribed(state); err != nil {
+		return Restored{}, false, fmt.Errorf("restore: %w", err)
 	}
 	j.session().Expect(state)
-	return from, found, nil
+	return Restored{}, false, nil
 }
 
 // RestoreFunc is [Job.Restore] for a trainer that must see what was saved before

@@ -59,8 +59,9 @@ type SaveOptions struct {
 // in the background, and memory too for [ModeCopy]. It looks only at the sizes of the state's
 // tensors, and keeps nothing of them. A save that comes sooner uses as much as is ready.
 //
-// [Job.Restore] prepares for the other modes by itself. So call Prepare, after restoring, if the
-// job saves with ModeCopy, or began with [Job.RestoreFunc] or [Job.StartOver]. It need not be
+// [Job.Restore] prepares a file by itself, for an equal share of what it has loaded, or else for
+// the state that it was given. So call Prepare, after restoring, if the job saves with ModeCopy,
+// if its ranks hold very unequal shares, or if it has begun in another way. It need not be
 // called on every rank. Like Save, it first waits for a save that is still being written.
 func (j *Job) Prepare(ctx context.Context, state shard.State, mode Mode) error {
 	if err := mode.check(); err != nil {

@@ -53,7 +53,7 @@ func (x *Index) PartsNamed(name string) (first, end int) {
 // ChunksOf returns the range of chunks that make up a part.
 func (x *Index) ChunksOf(part int) (first, end int) {
 	ext := x.extents[part]
-	return ext.first, ext.first + ext.n
+	return int(ext.first), int(ext.first + ext.n)
 }
 
 // ChunkAt returns the chunk of a part that starts at the given byte.

@@ -30,7 +30,11 @@ type ShardRef struct {
 
 // Encode returns the manifest as it is stored.
 func (m *Manifest) Encode() ([]byte, error) {
-	var e, placements encoder
+	size := 1024
+	for i := range m.Entries {
+		size += len(m.Entries[i].Name) + 12
+	}
+	e, placements := make(encoder, 0, size), encoder(nil)
 	e.sum(Sum(m.Run))
 	e.id(m.ID)
 	e.string(string(m.Row))
@@ -69,13 +73,13 @@ func (m *Manifest) Encode() ([]byte, error) {
 	return seal(e, manifestMagic), nil
 }
 
-// DecodeManifest is the inverse of Encode.
+// DecodeManifest is the inverse of Encode. The result shares data, which must not change afterwards.
 func DecodeManifest(data []byte) (*Manifest, error) {
 	body, err := unseal(data, manifestMagic)
 	if err != nil {
 		return nil, err
 	}
-	d := newDecoder(body)
+	d := newSharingDecoder(body)
 	m := &Manifest{
 		Location: Location{Run: uuid.UUID(d.sum()), ID: d.id()},
 		Row:      []byte(d.string(limit.Catalog)),

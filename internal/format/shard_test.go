@@ -20,11 +20,11 @@ const sampleData = 40 // bytes of chunks before the sample's tail
 
 func sampleShard() *Shard {
 	layout := NewLayoutEncoder(2)
-	layout.Add(&Part{Name: "cursor", PerRank: true, Kind: shard.KindJSON, Region: region.Region{Count: 1}})
-	layout.Add(&Part{
-		Name: "w", Kind: shard.KindTensor, DType: shard.F32, Shape: []int{8, 4}, Attrs: map[string]string{"trainable": "true"},
+	layout.Add(Part{"cursor", &Form{PerRank: true, Kind: shard.KindJSON, Region: region.Region{Count: 1}}})
+	layout.Add(Part{"w", &Form{
+		Kind: shard.KindTensor, DType: shard.F32, Shape: []int{8, 4}, Attrs: map[string]string{"trainable": "true"},
 		Region: region.Region{Offset: []int{4, 0}, Shape: []int{4, 4}, Skip: 2, Count: 12},
-	})
+	}})
 	return &Shard{
 		Header: Header{Location: Location{uuid.UUID{1}, ID{2, 3}}, Rank: 1, World: 2, Step: -7, MustCommit: true},
 		Layout: layout.Bytes(),

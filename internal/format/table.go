@@ -51,13 +51,13 @@ func (e *encoder) table(chunks []Chunk) {
 }
 
 // extent is the chunks of one part, which are neighbours in the table: the first of them,
-// their number, and their plain size.
-type extent struct{ first, n, size int }
+// and their number.
+type extent struct{ first, n int32 }
 
 // decodeTable fills in x.Chunks and x.extents, and checks that the chunks make
 // up exactly the parts.
 func (x *Index) decodeTable(section []byte, dataSize int64) error {
-	d := newDecoder(section)
+	d := newSharingDecoder(section)
 	x.Chunks = make([]Chunk, d.count(limit.ShardChunks, 6+len(Sum{})))
 	x.extents = make([]extent, len(x.Parts))
 	var prev Chunk
@@ -83,20 +83,29 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 		}
 		ext, part := &x.extents[c.Part], &x.Parts[c.Part]
 		if ext.n == 0 {
-			ext.first = i
+			ext.first = int32(i)
+		} else {
+			c.At = prev.At + int(prev.Plain)
 		}
-		d.require(ext.first+ext.n == i, "a part's chunks are apart")
+		d.require(int(ext.first+ext.n) == i, "a part's chunks are apart")
 		d.require(part.Kind != shard.KindTensor || int(c.Plain)*8%part.DType.Bits() == 0, "a chunk splits an element")
-		c.At = ext.size
 		ext.n++
-		ext.size += int(c.Plain)
 		x.Chunks[i] = c
 		prev = c
 	}
 	for i := range x.Parts {
 		if p := &x.Parts[i]; p.Kind == shard.KindTensor || p.Region.Count == 0 {
-			d.require(x.extents[i].size == p.DType.Size(p.Region.Count), "a part's chunks do not add up to it")
+			d.require(x.sizeOf(i) == p.DType.Size(p.Region.Count), "a part's chunks do not add up to it")
 		}
 	}
 	return d.finish()
+}
+
+// sizeOf returns the plain bytes of a part's chunks.
+func (x *Index) sizeOf(part int) int {
+	first, end := x.ChunksOf(part)
+	if first == end {
+		return 0
+	}
+	return x.Chunks[end-1].At + int(x.Chunks[end-1].Plain)
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"unsafe"
 )
 
 // encoder appends the primitives that all sections are made of.
@@ -63,6 +65,12 @@ type decoder struct {
 
 func newDecoder(data []byte) *decoder { return &decoder{rest: string(data)} }
 
+// newSharingDecoder spares a large section the copy. Data must not change while the decoder, or
+// any string from it, is in use.
+func newSharingDecoder(data []byte) *decoder {
+	return &decoder{rest: unsafe.String(unsafe.SliceData(data), len(data))}
+}
+
 func (d *decoder) fail(why string) {
 	if d.err == nil {
 		d.err = corrupt(why)
@@ -99,6 +107,11 @@ func (d *decoder) take(n int) string {
 }
 
 func (d *decoder) varint() uint64 {
+	if d.rest != "" && d.rest[0] < 0x80 { // Most numbers are this small.
+		n := d.rest[0]
+		d.rest = d.rest[1:]
+		return uint64(n)
+	}
 	// The conversion does not allocate, because its result is short and does not escape.
 	n, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
@@ -166,8 +179,9 @@ func (d *decoder) uints(n, limit int) []int {
 	return ns
 }
 
+// strings returns a map that shares no memory with the section.
 func (d *decoder) strings(limit int) map[string]string {
-	return decodeMap(d, limit, func() string { return d.string(limit) })
+	return decodeMap(d, limit, func() string { return strings.Clone(d.string(limit)) })
 }
 
 func decodeMap[V string | float64](d *decoder, limit int, value func() V) map[string]V {
@@ -176,7 +190,7 @@ func decodeMap[V string | float64](d *decoder, limit int, value func() V) map[st
 		if m == nil {
 			m = map[string]V{}
 		}
-		key := d.string(len(d.rest))
+		key := strings.Clone(d.string(len(d.rest)))
 		m[key] = value()
 	}
 	return m

@@ -59,10 +59,10 @@ type Fetcher struct {
 	staging *pool.Pool                   // aligned buffers for direct reads of the spool's disk
 	spooled func() ([]spool.File, error) // lists the spool's shards of this checkpoint, once
 
-	mu      sync.Mutex
-	loaded  []bool                // by entry: whether Load has read any of it
-	indexes map[int]*format.Index // of stored shards, by rank
-	indexed int                   // how many chunks and parts those have
+	indexes indexCache
+
+	mu     sync.Mutex
+	loaded []bool // by entry: whether Load has read any of it
 }
 
 // Tally counts the plain bytes that a Fetcher has had from each kind of source.
@@ -81,9 +81,9 @@ func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, erro
 	}
 	const perWorker = 3 * format.MaxChunk
 	n := min(max(cfg.Memory/perWorker, 2), 128)
-	f := &Fetcher{Config: cfg, Manifest: m, workers: make(chan *worker, n), indexes: map[int]*format.Index{}}
+	f := &Fetcher{Config: cfg, Manifest: m, workers: make(chan *worker, n)}
 	f.loaded = make([]bool, len(m.Entries))
-	f.staging = pool.NewHuge(pool.HugePage, cfg.Memory/4)
+	f.staging = pool.NewHuge(2*pool.HugePage, cfg.Memory/4)
 	f.spooled = sync.OnceValues(func() ([]spool.File, error) {
 		if cfg.Spool == nil {
 			return nil, nil
@@ -99,30 +99,13 @@ func Open(ctx context.Context, cfg Config, save format.Location) (*Fetcher, erro
 // StoredIndex returns the index of a shard as it is in the store. For a draft, it waits until
 // the shard is there.
 func (f *Fetcher) StoredIndex(ctx context.Context, rank int) (*format.Index, error) {
-	f.mu.Lock()
-	x := f.indexes[rank]
-	f.mu.Unlock()
-	if x != nil {
-		return x, nil
-	}
-	m, err := f.storedManifest(ctx, rank)
-	if err != nil {
-		return nil, err
-	}
-	x, err = object.ReadIndex(ctx, f.Store, m, rank)
-	if err != nil {
-		return nil, err
-	}
-	const maxIndexed = 200_000 // some tens of MiB
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.indexed > maxIndexed {
-		clear(f.indexes)
-		f.indexed = 0
-	}
-	f.indexes[rank] = x
-	f.indexed += len(x.Chunks) + len(x.Parts)
-	return x, nil
+	return f.indexes.get(indexKey{rank: rank}, func() (*format.Index, error) {
+		m, err := f.storedManifest(ctx, rank)
+		if err != nil {
+			return nil, err
+		}
+		return object.ReadIndex(ctx, f.Store, m, rank)
+	})
 }
 
 // eachShard calls do for the rank of each shard, several at once, and returns the first error.

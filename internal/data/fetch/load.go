@@ -18,6 +18,9 @@ import (
 	"github.com/cairnckpt/cairn/shard"
 )
 
+// manyValues is how many values take some milliseconds to match.
+const manyValues = 10_000
+
 // Load fills a state from the checkpoint, reading only the chunks that overlap it. After an
 // error, the state's buffers may hold anything, including bytes that failed their checksum.
 func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
@@ -25,6 +28,12 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	self := shard.Self
 	if max(f.World, 1) == len(m.Shards) {
 		self = shard.Rank(f.Rank)
+	}
+	awaitIndex := func() {}
+	if len(state) >= manyValues && self != shard.Self {
+		var stop func()
+		awaitIndex, stop = f.readOwnIndex(ctx)
+		defer stop()
 	}
 	plan, err := place.Match(state, m.Entries, self)
 	if err != nil {
@@ -43,6 +52,7 @@ func (f *Fetcher) Load(ctx context.Context, state shard.State) error {
 	for _, o := range plan.Objects {
 		p.Total += int64(m.Entries[o.Entry].Size)
 	}
+	awaitIndex()
 	for _, targets := range passes {
 		if err := f.loadTargets(ctx, targets, p); err != nil {
 			return err
@@ -67,7 +77,7 @@ func (f *Fetcher) loadTargets(ctx context.Context, targets []place.Target, p *Pr
 		for _, rank := range found.ranks {
 			d := byRank[rank]
 			if d == nil {
-				d = &demand{}
+				d = &demand{targets: make([]*place.Target, 0, len(targets)/len(f.Manifest.Shards))}
 				byRank[rank] = d
 			}
 			d.targets, d.shared = append(d.targets, t), d.shared || f.World > 1 && (t.Replicated || found.cuts)
@@ -209,6 +219,8 @@ func (f *Fetcher) wants(x *format.Index, targets []*place.Target) ([]want, error
 			}
 		}
 	}
-	slices.SortStableFunc(wants, func(a, b want) int { return cmp.Compare(a.chunk, b.chunk) })
+	if order := func(a, b want) int { return cmp.Compare(a.chunk, b.chunk) }; !slices.IsSortedFunc(wants, order) {
+		slices.SortStableFunc(wants, order)
+	}
 	return wants, nil
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"sort"
 	"sync"
 
+	"github.com/cairnckpt/cairn/internal/base/vfs"
 	"github.com/cairnckpt/cairn/internal/data/spool"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/object"
@@ -58,7 +60,7 @@ func (f *Fetcher) openSpooled(file spool.File) (*spool.Shard, *format.Index, err
 		shard.Close()
 		return nil, nil, nil
 	}
-	x, err := shard.Index()
+	x, err := f.indexes.get(indexKey{file: file}, shard.Index)
 	if err != nil {
 		shard.Close()
 		return nil, nil, err
@@ -85,16 +87,34 @@ func (s *spoolSource) read(ctx context.Context, req request, rest sources) error
 func (s *spoolSource) readFile(ctx context.Context, req request) (delivered int, err error) {
 	table := s.index.Chunks
 	req.to = req.to.countedIn(&s.Read.Spool)
-	start, size := rangeOf(table, req.chunks)
 	if !s.shard.Direct() {
-		return req.worker.stream(s.shard.Section(start, size), table, req.chunks, req.to)
+		return req.worker.stream(s.shard.Section(rangeOf(table, req.chunks)), table, req.chunks, req.to)
 	}
 	buf, err := s.staging.Get(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer s.staging.Put(buf)
-	return req.worker.stream(s.shard.Staged(buf, start, size), table, req.chunks, req.to)
+	for delivered < len(req.chunks) {
+		group := fitting(table, req.chunks[delivered:], len(buf))
+		start, size := rangeOf(table, group)
+		stored, err := s.shard.ReadAligned(buf, start, size)
+		if err != nil {
+			return delivered, err
+		}
+		n, err := req.worker.decodeAll(req.to, table, group, stored)
+		delivered += n
+		if err != nil {
+			return delivered, err
+		}
+	}
+	return delivered, nil
+}
+
+// fitting returns as many of a span's first chunks as an aligned read of the given size can bring.
+func fitting(table []format.Chunk, span []int, size int) []int {
+	end := table[span[0]].Offset/vfs.Align*vfs.Align + int64(size)
+	return span[:sort.Search(len(span), func(i int) bool { return table[span[i]].End() > end })]
 }
 
 // warn logs the first failure only, since a bad file tends to fail every read.

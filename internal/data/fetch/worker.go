@@ -66,15 +66,25 @@ func (w *worker) stream(r io.Reader, table []format.Chunk, span []int, to sink) 
 			return delivered, err
 		}
 		at = start + size
-		for _, chunk := range group {
-			c := &table[chunk]
-			if err := w.decode(to, chunk, c, stored[c.Offset-start:][:c.Stored]); err != nil {
-				return delivered, err
-			}
-			delivered++
+		n, err := w.decodeAll(to, table, group, stored)
+		delivered += n
+		if err != nil {
+			return delivered, err
 		}
 	}
 	return delivered, nil
+}
+
+// decodeAll delivers chunks from the stored bytes of their range, and returns how many it has.
+func (w *worker) decodeAll(to sink, table []format.Chunk, chunks []int, stored []byte) (int, error) {
+	start := table[chunks[0]].Offset
+	for i, chunk := range chunks {
+		c := &table[chunk]
+		if err := w.decode(to, chunk, c, stored[c.Offset-start:][:c.Stored]); err != nil {
+			return i, err
+		}
+	}
+	return len(chunks), nil
 }
 
 // nextGroup returns the first of the chunks, with as many small ones after it as fit in

@@ -37,6 +37,7 @@ type Options struct {
 type State struct {
 	Options
 	layout     *format.LayoutEncoder
+	form       format.Form // of the part that is being added
 	parts      []part
 	dtypes     []shard.DType       // by part
 	traits     []trait             // by part
@@ -77,12 +78,14 @@ func New(state shard.State, opts Options) (*State, error) {
 		s.unsampled = make([]unsampled, 0, len(state))
 	}
 	var problems []error
+	var v shard.Value // It would be allocated anew for each value.
 	for _, name := range place.SortedNames(state) {
-		v := state[name]
+		v = state[name]
 		if err := s.addValue(name, &v); err != nil {
 			problems = append(problems, place.Invalid(name, err))
 		}
 	}
+	s.form = format.Form{}
 	if len(s.parts) > limit.ShardPieces || s.countChunks() > limit.ShardChunks {
 		problems = append(problems, fmt.Errorf("%w: a rank is limited to %d pieces and %d chunks", shard.ErrInvalid, limit.ShardPieces, limit.ShardChunks))
 	}
@@ -102,9 +105,10 @@ func (s *State) addValue(name string, v *shard.Value) error {
 	if MapSize(v.Attrs) > limit.Attrs {
 		return fmt.Errorf("its attributes are over the limit of %d bytes", limit.Attrs)
 	}
-	p := format.Part{Name: name, PerRank: v.Owner != shard.Shared, Kind: v.Kind, Attrs: v.Attrs}
+	s.form = format.Form{PerRank: v.Owner != shard.Shared, Kind: v.Kind, Attrs: v.Attrs}
+	p := format.Part{Name: name, Form: &s.form}
 	if v.Kind != shard.KindTensor {
-		return s.addObject(&p, v)
+		return s.addObject(p, v)
 	}
 	// A tensor without pieces has no element type, so the layout could not declare it, and
 	// nobody would notice if no rank wrote it.
@@ -118,7 +122,7 @@ func (s *State) addValue(name string, v *shard.Value) error {
 			return err
 		}
 		p.Region = r
-		if err := s.addPiece(&p, &v.Pieces[i], v); err != nil {
+		if err := s.addPiece(p, &v.Pieces[i], v); err != nil {
 			return err
 		}
 	}
@@ -135,7 +139,7 @@ func MapSize(m map[string]string) int {
 }
 
 // addPiece adds this rank's share of a piece, which is all of it unless it has replicas.
-func (s *State) addPiece(p *format.Part, piece *shard.Piece, v *shard.Value) error {
+func (s *State) addPiece(p format.Part, piece *shard.Piece, v *shard.Value) error {
 	p.DType = piece.Data.DType()
 	// A scalar is often a cursor, which moves in the forward pass while a save borrows the tensors.
 	if mem, ok := piece.Data.Bytes(); ok && len(p.Shape) == 0 {
@@ -166,7 +170,7 @@ func (s *State) addPiece(p *format.Part, piece *shard.Piece, v *shard.Value) err
 
 // addObject adds a value that is not a tensor. Rank 0 writes a shared one, and the other
 // ranks only declare it.
-func (s *State) addObject(p *format.Part, v *shard.Value) error {
+func (s *State) addObject(p format.Part, v *shard.Value) error {
 	if v.Save == nil {
 		return errors.New("it has nothing to save")
 	}
@@ -205,7 +209,7 @@ func (s *State) addObject(p *format.Part, v *shard.Value) error {
 	return nil
 }
 
-func (s *State) add(p *format.Part, v *shard.Value, held part) {
+func (s *State) add(p format.Part, v *shard.Value, held part) {
 	t := trait{canonical: p.Kind == shard.KindTensor || p.Kind == shard.KindJSON, private: p.Kind != shard.KindTensor, sparse: v.SparseUpdates && p.Kind == shard.KindTensor}
 	s.layout.Add(p)
 	s.parts, s.dtypes, s.traits = append(s.parts, held), append(s.dtypes, p.DType), append(s.traits, t)

@@ -11,9 +11,9 @@ import (
 )
 
 // pieceKey identifies a piece. Every rank that has a replica of it gets the same key.
-func pieceKey(p *format.Part) format.Sum {
+func pieceKey(p format.Part) format.Sum {
 	l := format.NewLayoutEncoder(2)
-	l.Add(&format.Part{Name: p.Name, Shape: p.Shape, Region: p.Region})
+	l.Add(format.Part{Name: p.Name, Form: &format.Form{Shape: p.Shape, Region: p.Region}})
 	return format.Checksum(l.Bytes())
 }
 

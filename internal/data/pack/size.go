@@ -28,7 +28,7 @@ func (o Options) sizeOfPiece(name string, v *shard.Value, i int) int {
 		return 0
 	}
 	dtype := piece.Data.DType()
-	turn := turnOf(nth, of, pieceKey(&format.Part{Name: name, Shape: v.Shape, Region: r}))
+	turn := turnOf(nth, of, pieceKey(format.Part{Name: name, Form: &format.Form{Shape: v.Shape, Region: r}}))
 	_, n := share(r.Count, chunkElements(dtype, o.ChunkSize), turn, of)
 	return dtype.Size(n)
 }

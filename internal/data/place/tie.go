@@ -92,6 +92,9 @@ func findTies(ties map[int]tie, extents []extent, name func(target int) string) 
 		}
 		return cmp.Or(cmp.Compare(b.end, a.end), cmp.Compare(a.target, b.target))
 	})
+	if !anyOverlap(extents) {
+		return
+	}
 	fillers := make([]filler, 0, len(extents))
 	var filled uint64
 	for _, e := range extents {
@@ -103,6 +106,16 @@ func findTies(ties map[int]tie, extents []extent, name func(target int) string) 
 			filled = e.end
 		}
 	}
+}
+
+// anyOverlap needs the extents in order of their starts.
+func anyOverlap(extents []extent) bool {
+	for i := 1; i < len(extents); i++ {
+		if extents[i].start < extents[i-1].end {
+			return true
+		}
+	}
+	return false
 }
 
 // compare checks that data already holds want at an offset.

@@ -59,65 +59,42 @@ func (sh *Shard) readAt(p []byte, off int64) error {
 // Section returns a reader of a range of the file.
 func (sh *Shard) Section(off, n int64) io.Reader { return io.NewSectionReader(sh.file, off, n) }
 
-// Direct reports whether aligned reads bypass the page cache. If so, Staged is faster than
+// Direct reports whether aligned reads bypass the page cache. If so, ReadAligned is faster than
 // Section.
 func (sh *Shard) Direct() bool { return vfs.IsDirect(sh.file) }
 
-// Staged is like Section, but reads the file in large aligned pieces. The reader uses buf,
-// whose length must be a multiple of [vfs.Align], until it is done.
-func (sh *Shard) Staged(buf []byte, off, n int64) io.Reader {
-	return &staged{file: sh.file, buf: buf, off: off, end: off + n}
+// ReadAligned reads the whole pages that hold a range of the file into buf, whose length must be a
+// multiple of [vfs.Align]. It returns the range, or as much of its start as fits.
+func (sh *Shard) ReadAligned(buf []byte, off, n int64) ([]byte, error) {
+	skip := off % vfs.Align
+	wanted := int(min(skip+n, int64(len(buf))))
+	got, err := sh.file.ReadAt(buf[:pool.AlignUp(wanted)], off-skip)
+	switch {
+	case got >= wanted:
+		return buf[skip:wanted], nil
+	case errors.Is(err, io.EOF):
+		return nil, object.ErrShort
+	}
+	return nil, err
 }
 
 // CopyTo writes a range of the file to w. It takes a buffer for one piece at a time, so that
 // many slow writers can share a few. Their size must be a multiple of [vfs.Align].
 func (sh *Shard) CopyTo(ctx context.Context, w io.Writer, buffers *pool.Pool, off, n int64) error {
-	for s := (staged{file: sh.file, off: off, end: off + n}); s.off < s.end; {
-		var err error
-		s.buf, err = buffers.Get(ctx)
+	for end := off + n; off < end; {
+		buf, err := buffers.Get(ctx)
 		if err != nil {
 			return err
 		}
-		err = s.refill()
+		piece, err := sh.ReadAligned(buf, off, end-off)
 		if err == nil {
-			_, err = w.Write(s.unread)
+			_, err = w.Write(piece)
 		}
-		buffers.Put(s.buf)
+		buffers.Put(buf)
 		if err != nil {
 			return err
 		}
+		off += int64(len(piece))
 	}
-	return nil
-}
-
-type staged struct {
-	file        io.ReaderAt
-	buf, unread []byte
-	off, end    int64 // of what is still to be read into buf
-}
-
-func (s *staged) Read(p []byte) (int, error) {
-	if len(s.unread) == 0 {
-		if s.off == s.end {
-			return 0, io.EOF
-		}
-		if err := s.refill(); err != nil {
-			return 0, err
-		}
-	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
-}
-
-// refill reads the next piece of the range into s.unread.
-func (s *staged) refill() error {
-	skip := s.off % vfs.Align
-	wanted := int(min(skip+s.end-s.off, int64(len(s.buf))))
-	if n, err := s.file.ReadAt(s.buf[:pool.AlignUp(wanted)], s.off-skip); n < wanted {
-		return err
-	}
-	s.unread = s.buf[skip:wanted]
-	s.off += int64(len(s.unread))
 	return nil
 }

@@ -109,6 +109,12 @@ func Overlaps(a, b Region) bool {
 // takes time for the runs it yields, and not for those outside the ranges.
 func Runs(src, dst Region) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
+		if slices.Equal(src.Offset, dst.Offset) && slices.Equal(src.Shape, dst.Shape) { // Most restores are like this.
+			if lo, hi := max(src.Skip, dst.Skip), min(src.Skip+src.Count, dst.Skip+dst.Count); lo < hi {
+				yield(Run{Src: lo - src.Skip, Dst: lo - dst.Skip, Len: hi - lo})
+			}
+			return
+		}
 		rows, ok := intersect(src, dst)
 		if !ok {
 			return
@@ -118,8 +124,14 @@ func Runs(src, dst Region) iter.Seq[Run] {
 			s, d := rows.start(i)
 			return s+rows.length > 0 && d+rows.length > 0
 		})
-		for i := first; i < rows.count; i++ {
-			s, d := rows.start(i)
+		var s, d int
+		perBlock, srcStep, dstStep := rows.steps()
+		for i, left := first, 0; i < rows.count; i, left = i+1, left-1 {
+			s, d = s+srcStep, d+dstStep
+			if left == 0 {
+				s, d = rows.start(i)
+				left = perBlock - i%perBlock
+			}
 			lo, hi := max(0, -s, -d), min(rows.length, src.Count-s, dst.Count-d)
 			if lo >= hi || !yield(Run{Src: s + lo, Dst: d + lo, Len: hi - lo}) {
 				return
@@ -158,6 +170,16 @@ func intersect(src, dst Region) (rows, bool) {
 func (r *rows) common(d int) (lo, n int) {
 	lo = max(r.src.Offset[d], r.dst.Offset[d])
 	return lo, min(r.src.Offset[d]+r.src.Shape[d], r.dst.Offset[d]+r.dst.Shape[d]) - lo
+}
+
+// steps says how rows follow each other along the last dimension that has several: how many there
+// are, and how far apart in each region.
+func (r *rows) steps() (n, src, dst int) {
+	if r.inner == 0 {
+		return 1, 0, 0
+	}
+	_, n = r.common(r.inner - 1)
+	return n, Volume(r.src.Shape[r.inner:]), Volume(r.dst.Shape[r.inner:])
 }
 
 // start returns where row i begins, counted from each region's first element.

@@ -34,7 +34,7 @@ func (l *layout) describes(shards []storedShard) bool {
 // mergeLayouts merges the shards' layouts, and refuses them if they do not fit together. It
 // reads a few at a time and keeps none, so memory does not grow with ranks times tensors.
 func mergeLayouts(ctx context.Context, shards []storedShard) (*layout, error) {
-	m := merger{byName: map[entryKey]*merged{}}
+	m := merger{byName: map[entryKey]int{}}
 	var sums []format.Sum
 	var parts []format.Part
 	for window := range slices.Chunk(shards, object.Parallel) {
@@ -74,18 +74,32 @@ type entryKey struct {
 	owner shard.Owner
 }
 
-// merged is one entry, with the pieces of it that have been seen so far.
+// merged is one entry, with the pieces of it that have been seen so far. There may be millions,
+// and most may have one piece, so it is small.
 type merged struct {
-	shard.Entry
-	placement format.Placement
-	rank      int  // the first rank that named it
-	reported  bool // whether it has a problem already
+	entryKey
+	*format.Form                   // as the first rank that named it has it
+	placement    *format.Placement // nil while Form has the only piece, or there is none
+	rank         int32             // that first rank
+	reported     bool              // whether it has a problem already
+}
+
+// pieces returns the entry's placement, which it makes if need be.
+func (e *merged) pieces() *format.Placement {
+	if e.placement == nil {
+		e.placement = &format.Placement{Shape: e.Shape}
+		if e.Region.Count > 0 {
+			e.placement.Add(int(e.rank), e.Region)
+		}
+	}
+	return e.placement
 }
 
 // merger takes in the ranks' layouts one by one, and collects the problems in them.
 type merger struct {
-	byName   map[entryKey]*merged
-	all      []*merged
+	all      []merged
+	byName   map[entryKey]int // has the positions of the entries that earlier ranks have named
+	indexed  int              // how many those are
 	problems []error
 }
 
@@ -93,67 +107,95 @@ type merger struct {
 func (m *merger) complain(e *merged, why string) {
 	if !e.reported {
 		e.reported = true
-		m.problems = append(m.problems, fmt.Errorf("%.200q %s", e.Name, why))
+		m.problems = append(m.problems, fmt.Errorf("%.200q %s", e.name, why))
 	}
 }
 
 func (m *merger) add(rank int, parts []format.Part) {
-	for i := range parts {
-		p := &parts[i]
-		e := m.byName[entryKey{p.Name, p.Owner(rank)}]
-		if e == nil {
-			// The part points into the section, which would be kept alive without the clones.
-			e = &merged{rank: rank, Entry: shard.Entry{
-				Name: strings.Clone(p.Name), Owner: p.Owner(rank), Kind: shard.Kind(strings.Clone(string(p.Kind))),
-				DType: shard.DType(strings.Clone(string(p.DType))), Shape: slices.Clone(p.Shape), Attrs: p.Attrs,
-			}}
-			e.placement.Shape = e.Shape
-			m.byName[entryKey{e.Name, e.Owner}] = e
-			m.all = append(m.all, e)
+	for ; m.indexed < len(m.all); m.indexed++ {
+		m.byName[m.all[m.indexed].entryKey] = m.indexed
+	}
+	if m.all == nil {
+		m.all = make([]merged, 0, len(parts))
+	}
+	for _, p := range parts {
+		key := entryKey{p.Name, p.Owner(rank)}
+		i, known := m.byName[key]
+		if last := len(m.all) - 1; last >= 0 && m.all[last].entryKey == key { // A rank's pieces of one value are neighbours.
+			i, known = last, true
 		}
-		switch {
-		case p.Kind != e.Kind || p.DType != e.DType || !slices.Equal(p.Shape, e.Shape):
-			m.complain(e, fmt.Sprintf("is %s %s%v on rank %d and %s %s%v on rank %d", e.Kind, e.DType, e.Shape, e.rank, p.Kind, p.DType, p.Shape, rank))
-		case !maps.Equal(p.Attrs, e.Attrs):
-			m.complain(e, fmt.Sprintf("has different attributes on ranks %d and %d", e.rank, rank))
-		case e.placement.Len() == limit.EntryPieces:
-			m.complain(e, fmt.Sprintf("is over the limit of %d pieces", limit.EntryPieces))
-		case p.Region.Count > 0:
-			e.placement.Add(rank, p.Region)
+		if known {
+			m.addPiece(&m.all[i], rank, p.Form)
+			continue
 		}
+		key.name = strings.Clone(key.name) // It would keep the rank's whole section alive.
+		m.all = append(m.all, merged{entryKey: key, Form: p.Form, rank: int32(rank)})
+	}
+}
+
+func (m *merger) addPiece(e *merged, rank int, p *format.Form) {
+	switch {
+	case p.Kind != e.Kind || p.DType != e.DType || !slices.Equal(p.Shape, e.Shape):
+		m.complain(e, fmt.Sprintf("is %s %s%v on rank %d and %s %s%v on rank %d", e.Kind, e.DType, e.Shape, e.rank, p.Kind, p.DType, p.Shape, rank))
+	case !maps.Equal(p.Attrs, e.Attrs):
+		m.complain(e, fmt.Sprintf("has different attributes on ranks %d and %d", e.rank, rank))
+	case p.Region.Count == 0:
+	case e.pieces().Len() == limit.EntryPieces:
+		m.complain(e, fmt.Sprintf("is over the limit of %d pieces", limit.EntryPieces))
+	default:
+		e.pieces().Add(rank, p.Region)
 	}
 }
 
 // finish sorts the entries, and checks that the pieces of each cover it exactly once.
-// Entries that are divided in the same way share one placement and one check.
 func (m *merger) finish() *layout {
-	slices.SortFunc(m.all, func(a, b *merged) int { return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Owner, b.Owner)) })
-	type checked struct {
-		placement *format.Placement
-		flaw      string
-	}
-	distinct := map[string]checked{}
+	slices.SortFunc(m.all, func(a, b merged) int { return cmp.Or(strings.Compare(a.name, b.name), cmp.Compare(a.owner, b.owner)) })
 	l := &layout{entries: make([]shard.Entry, len(m.all)), placements: make([]*format.Placement, len(m.all))}
-	var key []byte
-	for i, e := range m.all {
-		key = e.placement.AppendKey(key[:0])
-		c, ok := distinct[string(key)]
-		if !ok {
-			c = checked{&e.placement, findFlaw(&e.placement)}
-			distinct[string(key)] = c
-		}
+	placements := checker{byKey: map[string]checked{}, byForm: map[*format.Form]checked{}}
+	for i := range m.all {
+		e := &m.all[i]
+		c := placements.check(e)
 		switch {
-		case i > 0 && m.all[i-1].Name == e.Name && m.all[i-1].Owner == shard.Shared:
+		case i > 0 && m.all[i-1].name == e.name && m.all[i-1].owner == shard.Shared:
 			m.complain(e, fmt.Sprintf("is shared on rank %d and per-rank on rank %d", m.all[i-1].rank, e.rank))
 		case c.flaw != "" && e.Kind != shard.KindTensor:
 			m.complain(e, fmt.Sprintf("is in the state of rank %d but not of rank 0, which saves shared objects: use shard.PerRank", e.rank))
 		case c.flaw != "":
 			m.complain(e, c.flaw)
 		}
-		l.entries[i] = e.Entry
+		l.entries[i] = shard.Entry{Name: e.name, Owner: e.owner, Kind: e.Kind, DType: e.DType, Shape: c.placement.Shape, Attrs: e.Attrs}
 		l.placements[i] = c.placement
 	}
 	return l
+}
+
+// checker has entries that are divided in the same way share one placement and one check.
+type checker struct {
+	byKey  map[string]checked
+	byForm map[*format.Form]checked // for entries of one piece; no two ranks have the same pointer
+	key    []byte
+}
+
+type checked struct {
+	placement *format.Placement
+	flaw      string
+}
+
+func (k *checker) check(e *merged) checked {
+	onePiece := e.placement == nil
+	if c, ok := k.byForm[e.Form]; ok && onePiece {
+		return c
+	}
+	k.key = e.pieces().AppendKey(k.key[:0])
+	c, ok := k.byKey[string(k.key)]
+	if !ok {
+		c = checked{e.pieces(), findFlaw(e.pieces())}
+		k.byKey[string(k.key)] = c
+	}
+	if onePiece {
+		k.byForm[e.Form] = c
+	}
+	return c
 }
 
 // findFlaw describes a gap or an overlap among the pieces. It returns "" if there is none.

@@ -111,11 +111,14 @@ func namesOf(hashes map[format.NameHash]bool, entries []shard.Entry) (names []st
 // entriesWithSizes returns the layout's entries, with the sizes of those that are not
 // tensors. These sizes change from save to save, so they are not part of a layout.
 func entriesWithSizes(shards []storedShard, l *layout) []shard.Entry {
+	if !slices.ContainsFunc(shards, func(s storedShard) bool { return len(s.info.Objects) > 0 }) {
+		return l.entries
+	}
 	entries := slices.Clone(l.entries)
 	for rank, s := range shards {
 		for _, o := range s.info.Objects {
-			part := format.Part{PerRank: o.PerRank}
-			if i, ok := place.Find(entries, o.Name, part.Owner(rank)); ok && entries[i].Kind != shard.KindTensor {
+			form := format.Form{PerRank: o.PerRank}
+			if i, ok := place.Find(entries, o.Name, form.Owner(rank)); ok && entries[i].Kind != shard.KindTensor {
 				entries[i].Size = o.Size
 			}
 		}
