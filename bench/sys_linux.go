@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
@@ -15,13 +16,17 @@ import (
 
 const directFlag = unix.O_DIRECT
 
+// eachFile passes over what a job deletes meanwhile.
 func eachFile(dir string, do func(f *os.File, size int) error) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
+		var f *os.File
+		if err == nil && !entry.IsDir() {
+			f, err = os.Open(path)
 		}
-		f, err := os.Open(path)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) && path != dir {
+			return nil
+		}
+		if f == nil {
 			return err
 		}
 		info, err := f.Stat()

@@ -17,8 +17,7 @@ type Index struct {
 // DecodeIndex builds a shard's index from sections that have passed their checksums.
 func DecodeIndex(f *Footer, layout, table []byte, info Info) (*Index, error) {
 	x := &Index{Shard: Shard{Header: f.Header, Layout: layout, Info: info}}
-	// Most parts have a chunk, and so take about 24 bytes of the table and 16 of the layout.
-	parts, err := DecodeLayout(make([]Part, 0, min(len(table)/24, len(layout)/16)), layout)
+	parts, err := DecodeLayout(make([]Part, 0, f.LikelyParts()), layout)
 	if err != nil {
 		return nil, err
 	}

@@ -109,6 +109,12 @@ func (f *Footer) InfoSection() Section { return f.sections[2] }
 // LayoutSum changes when the shard's layout does.
 func (f *Footer) LayoutSum() Sum { return f.LayoutSection().Sum }
 
+// LikelyParts guesses the number of parts. Most have a chunk, and so take at least 24 bytes of the
+// table and 16 of the layout.
+func (f *Footer) LikelyParts() int {
+	return int(min(f.TableSection().Size/24, f.LayoutSection().Size/16))
+}
+
 // DecodeFooter reads the footer from tail, which is the last bytes of a shard of the given
 // size. It checks that the shard is of the given save and rank.
 func DecodeFooter(save Location, rank int, tail []byte, size int64) (Footer, error) {

@@ -85,7 +85,10 @@ func (u *Uploader) parts(ctx context.Context, feed *pack.Feed, scan *scan, size 
 			yield(tier.Part{}, err)
 			return
 		}
-		yield(tier.Part{Data: slices.Concat(gathered, tail)}, nil)
+		if len(gathered) > 0 {
+			tail = slices.Concat(gathered, tail)
+		}
+		yield(tier.Part{Data: tail}, nil)
 	}
 }
 

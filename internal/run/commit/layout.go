@@ -53,7 +53,7 @@ func mergeLayouts(ctx context.Context, shards []storedShard) (*layout, error) {
 		}
 		for i, s := range window {
 			var err error
-			parts, err = format.DecodeLayout(parts, sections[i])
+			parts, err = format.DecodeLayout(slices.Grow(parts[:0], s.LikelyParts()), sections[i])
 			if err != nil {
 				return nil, object.ReadError(s.ID, s.Shard(s.Rank), err)
 			}
