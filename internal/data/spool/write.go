@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
@@ -83,6 +84,9 @@ func writeShard(ctx context.Context, f vfs.File, feed *pack.Feed, buffers *pool.
 		return err
 	}
 	g, ctx := errgroup.WithContext(ctx)
+	if !vfs.IsDirect(f) { // The kernel lets in one such write at a time, and the others spin.
+		g.SetLimit(min(max(runtime.GOMAXPROCS(0), 2), 4))
+	}
 	// Even if a stream panics, the writes must end first: they use the caller's buffers.
 	defer func() { _ = g.Wait() }()
 	var end int64
