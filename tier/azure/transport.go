@@ -78,7 +78,7 @@ func newTransport(concurrency int, config *tls.Config) *http.Transport {
 	return &http.Transport{
 		Proxy:               exceptForMetadata(http.ProxyFromEnvironment),
 		DialContext:         direct(dialer.DialContext),
-		DialTLSContext:      direct((&tls.Dialer{NetDialer: dialer, Config: config}).DialContext),
+		DialTLSContext:      direct(dialTLS(dialer, config)),
 		TLSHandshakeTimeout: dialer.Timeout,
 		MaxIdleConnsPerHost: 4 * concurrency,
 		IdleConnTimeout:     90 * time.Second,

@@ -2,9 +2,12 @@ package azure
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"testing"
 
@@ -86,5 +89,30 @@ func TestTheMetadataServiceIsNeverReachedThroughAProxy(t *testing.T) {
 		if proxy, err := choose(&http.Request{URL: &url.URL{Host: host}}); err != nil || (proxy != nil) != proxied {
 			t.Errorf("%s goes through %v, %v", host, proxy, err)
 		}
+	}
+}
+
+func TestBodiesOfEverySizeAroundARecordCrossTLS(t *testing.T) {
+	fake := startFake(t, blobfake.Options{TLS: true})
+	transport := newTransport(1, fake.Transport().TLSClientConfig)
+	defer transport.CloseIdleConnections()
+	s := openURL(t, fake.URL("run"), Options{Transport: transport})
+	for _, records := range []int{1, 2, 4, 5, 16, 17} {
+		for size := records*recordSize - 1; size <= records*recordSize+1; size++ {
+			name, data := strconv.Itoa(size), noise(1, size)
+			put(t, s, name, data)
+			wantContent(t, s, name, data)
+		}
+	}
+}
+
+func TestAServerThatIsNotTrustedIsRefused(t *testing.T) {
+	server, err := url.Parse(startFake(t, blobfake.Options{TLS: true}).URL("run"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = newTransport(1, nil).DialTLSContext(t.Context(), "tcp", server.Host)
+	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); !refused {
+		t.Errorf("got %v, want a certificate that fails", err)
 	}
 }
