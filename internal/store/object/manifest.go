@@ -45,7 +45,8 @@ func ReadIndex(ctx context.Context, store tier.Store, m *format.Manifest, rank i
 
 // ReadIndexAt is ReadIndex for an object of any name.
 func ReadIndexAt(ctx context.Context, store tier.Store, name string, m *format.Manifest, rank int) (*format.Index, error) {
-	r, err := OpenAt(ctx, store, name, m.Location, rank, m.Shards[rank].Size)
+	size := m.Shards[rank].Size
+	r, err := openAt(ctx, store, name, m.Location, rank, size, usualIndex(size))
 	if err != nil {
 		return nil, err
 	}

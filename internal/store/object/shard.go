@@ -17,7 +17,17 @@ type ShardReader struct {
 // the given save and rank. It reads with readAt, which must fill p or fail. The name is only
 // for errors.
 func OpenShard(name string, save format.Location, rank int, size int64, readAt func(p []byte, off int64) error) (*ShardReader, error) {
-	const firstRead = 16 << 10 // nearly always covers the info section too
+	return openShard(name, save, rank, size, usualInfo, readAt)
+}
+
+// usualInfo is a size that nearly always covers a shard's footer and its info section.
+const usualInfo = 16 << 10
+
+// usualIndex is a size that covers the whole index of a shard of large tensors. Reading that much
+// at first spares a round trip.
+func usualIndex(size int64) int64 { return min(usualInfo+size/(format.MaxChunk/64), 1<<20) }
+
+func openShard(name string, save format.Location, rank int, size, firstRead int64, readAt func(p []byte, off int64) error) (*ShardReader, error) {
 	tail := make([]byte, min(size, firstRead))
 	if size > 0 {
 		if err := readAt(tail, size-int64(len(tail))); err != nil {

@@ -20,9 +20,13 @@ func OpenStored(ctx context.Context, store tier.Store, save format.Location, ran
 }
 
 // OpenAt is OpenStored for an object of any name.
-func OpenAt(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size int64) (r *ShardReader, err error) {
+func OpenAt(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size int64) (*ShardReader, error) {
+	return openAt(ctx, store, name, save, rank, size, usualInfo)
+}
+
+func openAt(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size, firstRead int64) (r *ShardReader, err error) {
 	err = Reread(func() (err error) {
-		r, err = openOnce(ctx, store, name, save, rank, size)
+		r, err = openOnce(ctx, store, name, save, rank, size, firstRead)
 		return err
 	})
 	return r, err
@@ -39,7 +43,7 @@ func OpenListed(ctx context.Context, store tier.Store, save format.Location, ran
 			}
 			size = sizes[rank]
 		}
-		r, err = openOnce(ctx, store, save.Shard(rank), save, rank, size)
+		r, err = openOnce(ctx, store, save.Shard(rank), save, rank, size, usualInfo)
 		size = 0
 		return err
 	})
@@ -65,8 +69,8 @@ func ConfirmShard(ctx context.Context, store tier.Store, save format.Location, r
 	}))
 }
 
-func openOnce(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size int64) (*ShardReader, error) {
-	return OpenShard(name, save, rank, size, func(p []byte, off int64) error {
+func openOnce(ctx context.Context, store tier.Store, name string, save format.Location, rank int, size, firstRead int64) (*ShardReader, error) {
+	return openShard(name, save, rank, size, firstRead, func(p []byte, off int64) error {
 		return ReadAt(ctx, store, name, p, off)
 	})
 }
