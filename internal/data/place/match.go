@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cairnckpt/cairn/internal/format/region"
 	"github.com/cairnckpt/cairn/shard"
@@ -32,12 +33,7 @@ func Match(state shard.State, entries []shard.Entry, self shard.Owner) (Plan, er
 	// For a state that wants many of the entries, walking them is faster than sorting its names.
 	matched := 0
 	if len(state) > len(entries)/8 {
-		for i := range entries {
-			if v, ok := state[entries[i].Name]; ok && m.owner(&v) == entries[i].Owner {
-				m.add(i, &v)
-				matched++
-			}
-		}
+		matched = m.walk(state)
 	}
 	// Otherwise, or if a value was not found, start again and look each one up.
 	if matched < len(state) {
@@ -82,6 +78,32 @@ func (m *matcher) owner(v *shard.Value) shard.Owner {
 
 func (m *matcher) mismatch(name, why string) {
 	m.problems = append(m.problems, fmt.Errorf("%w: %.200q: %s", shard.ErrMismatch, name, why))
+}
+
+// walk adds the values that the entries name, and returns how many those are. Each lookup in a
+// large map waits for memory several times, so it makes them on two cores, ahead of their use.
+func (m *matcher) walk(state shard.State) (matched int) {
+	const ahead = 2048
+	values, found := make([]shard.Value, min(ahead, len(m.entries))), make([]bool, ahead)
+	for first := 0; first < len(m.entries); first += ahead {
+		entries := m.entries[first:min(first+ahead, len(m.entries))]
+		lookUp := func(from, to int) {
+			for i := from; i < to; i++ {
+				values[i], found[i] = state[entries[i].Name]
+			}
+		}
+		var other sync.WaitGroup
+		other.Go(func() { lookUp(0, len(entries)/2) })
+		lookUp(len(entries)/2, len(entries))
+		other.Wait()
+		for i := range entries {
+			if found[i] && m.owner(&values[i]) == entries[i].Owner {
+				m.add(first+i, &values[i])
+				matched++
+			}
+		}
+	}
+	return matched
 }
 
 // search adds a value to the plan, or explains why no entry fits it.
