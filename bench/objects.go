@@ -25,7 +25,7 @@ func (b *bench) smallObjects(ctx context.Context) (err error) {
 	}
 	var turns []turn
 	for name, describe := range map[string]func(*int64) shard.Value{
-		"JSON":    func(n *int64) shard.Value { return shard.JSON(n) },
+		"JSON":    shard.JSON[int64],
 		"scalars": shard.Scalar[int64],
 	} {
 		numbers, state := slices.Clone(saved), shard.State{}

@@ -86,7 +86,7 @@ func (b *bench) severalRanks(ctx context.Context) (err error) {
 		commands["DCP"] = func() (*exec.Cmd, error) {
 			cmd := exec.CommandContext(ctx, python, "-c", shardedScript)
 			cmd.Env = append(os.Environ(), "GLOO_SOCKET_IFNAME=lo")
-			return cmd, nil
+			return cmd, cmd.Err
 		}
 	}
 	var turns []turn

@@ -60,7 +60,7 @@ rule unknown-policy-mid-prune TestUnknownPolicyArrivesDuringAPrune internal/run/
 rule unknown-tier-stays TestMoveToAnUnknownTierIsLeftAlone internal/run/upkeep/tiers.go \
 	'slices.ContainsFunc(needs[id].Users, inUnknownTier)' 'false'
 rule write-feature-stops-collection TestWriteFeatureStopsEveryWriter internal/run/upkeep/tidy.go \
-	'cat.CheckWritable(); err != nil' 'cat.CheckWritable(); false'
+	'cat.CheckWritable(); err != nil ||' 'cat.CheckWritable(); false ||'
 rule write-feature-stops-repair TestWriteFeatureStopsEveryWriter internal/run/upkeep/repair.go \
 	'old.CheckWritable(); err != nil' 'old.CheckWritable(); false'
 rule full-store-makes-room TestFullStoreWithoutAReserveGivesUpWhatIsNotNeeded internal/run/upkeep/room.go \

@@ -89,3 +89,8 @@ rule marked-runs-stay TestAMarkedRunIsNotDeletedUnasked internal/store/catalog/p
 	'err != nil && !evenMarked' 'err != nil && false'
 rule live-runs-stay TestAJobThatJoinsJustBeforeADeleteStopsIt internal/store/catalog/protocol.go \
 	'c.Busy() && !how.Force && how.Dead != c.Term()' 'false'
+
+# A catalog whose rows are known is believed without its checksum.
+package=./internal/store/catalog rule memo-skips-the-checksum TestAMemoDoesNotVouchForAChecksum internal/store/catalog/codec.go \
+	' && string(data[:start]) == fmt.Sprintf(envelopeStart, checksum(body))' \
+	''

@@ -79,7 +79,9 @@ func TestAnybodyMayDeleteABlank(t *testing.T) {
 			return err
 		},
 		"another run": func(disk vfs.FS) error {
-			open(disk, launch(t, catalog.Catalog{}), "other").Reclaim(1)
+			if freed := open(disk, launch(t, catalog.Catalog{}), "other").Reclaim(1); !freed {
+				return errors.New("nothing was freed")
+			}
 			return nil
 		},
 	} {
