@@ -1,6 +1,7 @@
 package checkpoint_test
 
 import (
+	"io"
 	"testing"
 
 	"github.com/cairnckpt/cairn/checkpoint"
@@ -59,5 +60,29 @@ func TestPrepareRefusesWhatSaveWould(t *testing.T) {
 		s.ok(m.jobs[0].Prepare(s.ctx, shard.State{"bad": {}}, checkpoint.ModeCopy)) // Save is left to say what is wrong.
 		m.close()
 		s.is(m.jobs[0].Prepare(s.ctx, someWeights(), checkpoint.ModeSync), checkpoint.ErrClosed)
+	})
+}
+
+func TestARankThatHoldsLittleLeavesTheDiskToOneThatCannotTryTwice(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.disks[1] = s.disks[0]
+		state := func(rank int) shard.State {
+			save := func(w io.Writer) error { return second(w.Write(noise([]int{1 << 18, 10}[rank]))) }
+			load := func(r io.Reader) error { return second(io.Copy(io.Discard, r)) }
+			return shard.State{"s": shard.PerRank(shard.Stream(save, load))}
+		}
+		m := s.launch(2)
+		s.ok(m.saveStates(state)...)
+		m.close()
+
+		s.disks[0].SetCapacity(s.disks[0].Usage() * 33 / 16)
+		m = s.launch(2)
+		s.ok(m.each(func(job *checkpoint.Job) error {
+			_, _, err := job.Restore(s.ctx, state(job.Rank()))
+			return err
+		})...)
+		s.wantBlanks(1)
+		s.ok(m.saveStates(state)...)
+		m.close()
 	})
 }

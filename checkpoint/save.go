@@ -57,11 +57,13 @@ type SaveOptions struct {
 
 // Prepare makes the job's first save as fast as later ones, by getting a file in the spool ready
 // in the background, and memory too for [ModeCopy]. It looks only at the sizes of the state's
-// tensors, and keeps nothing of them. A save that comes sooner uses as much as is ready.
+// tensors, and keeps nothing of them: what is wrong with the state shows in Save. A save that comes
+// sooner uses as much as is ready. The file ends in .blank, and takes the room that the save will.
+// A shard of under 16 MiB needs none.
 //
-// [Job.Restore] prepares a file by itself, for an equal share of what it has loaded, or else for
-// the state that it was given. So call Prepare, after restoring, if the job saves with ModeCopy,
-// if its ranks hold very unequal shares, or if it has begun in another way. It need not be
+// [Job.Restore] prepares a file by itself, for what this rank has loaded, or else for the state
+// that it was given. So call Prepare, after restoring, if the job saves with ModeCopy, if it will
+// save more than it has loaded, or if it has begun in another way. It need not be
 // called on every rank. Like Save, it first waits for a save that is still being written.
 func (j *Job) Prepare(ctx context.Context, state shard.State, mode Mode) error {
 	if err := mode.check(); err != nil {

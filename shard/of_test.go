@@ -206,6 +206,9 @@ func TestWhatCannotBeKeptIsNamed(t *testing.T) {
 			N int `cairn:"Per_Rank"`
 		}{}, "put a comma before it"},
 		{&struct {
+			Table []float32 `cairn:",resize,sparse-updates"`
+		}{}, "both resize and sparse-updates"},
+		{&struct {
 			N int `Cairn:",per-rank"`
 		}{}, "malformed"},
 		{&struct {

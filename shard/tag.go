@@ -10,7 +10,10 @@ import (
 	"strings"
 )
 
-const tagKey = "cairn"
+const (
+	tagKey     = "cairn"
+	theOptions = "the options are per-rank, bf16, f16, shape=, sharded=, resize and sparse-updates"
+)
 
 // taggedField is a field of a struct, with what its tag says. [Of] lists the options.
 type taggedField struct {
@@ -91,7 +94,7 @@ func (f *taggedField) parse(tag string, parent reflect.Value) error {
 	name = strings.TrimSpace(name)
 	if isLikeAnOption(name) {
 		f.name = f.goName
-		return fmt.Errorf("its tag gives the option %s as its name: put a comma before it, as in `cairn:\",per-rank\"`", name)
+		return fmt.Errorf("its tag gives the option %s as its name: put a comma before it, as in `cairn:\",per-rank\"`; %s", name, theOptions)
 	}
 	f.name = cmp.Or(name, f.goName)
 	for option := range strings.FieldsFuncSeq(options, func(r rune) bool { return r == ',' }) {
@@ -104,6 +107,8 @@ func (f *taggedField) parse(tag string, parent reflect.Value) error {
 		return errors.New("it is sharded, and its tag does not give the whole tensor's shape, as in shape=Rows*Cols")
 	case f.resize && f.shape != nil:
 		return errors.New("its tag has both resize and a shape")
+	case f.resize && f.sparse:
+		return errors.New("its tag has both resize and sparse-updates, which is only for tensors of a fixed size")
 	}
 	return nil
 }
@@ -130,7 +135,7 @@ func (f *taggedField) set(option string, parent reflect.Value) (err error) {
 			f.shape, err = append(f.shape, n), cmp.Or(err, termErr)
 		}
 	default:
-		return errors.New("the options are per-rank, bf16, f16, shape=, sharded=, resize and sparse-updates")
+		return errors.New(theOptions)
 	}
 	return err
 }

@@ -79,11 +79,13 @@ func Converted(v Value) Value {
 }
 
 // SparseUpdates says that few of a tensor's rows change between saves, as in an embedding table.
-// Cairn then compares it with the last checkpoint in steps of 8 KiB, not 1 MiB, and so uploads
-// little more than those rows. The steps are longer on a rank that has over 2 GiB of such tensors.
+// Cairn then compares it with the last checkpoint in steps of 8 KiB, not 1 MiB, and uploads the
+// steps that differ. They are longer on a rank that has over 2 GiB of such tensors. In a long run,
+// saves also gather up the changes of older ones, which makes the average a few times as large.
 //
-// It is only a hint. If it is wrong, saves are a little slower and 0.3% larger. Ranks need not agree
-// on it, and a restore needs none.
+// It is only a hint, and does nothing for a value that is not a tensor. If it is wrong, saves are a
+// little slower and 0.3% larger. The save in which it comes or goes uploads the whole tensor. Ranks
+// need not agree on it, and a restore needs none.
 func SparseUpdates(v Value) Value {
 	v.SparseUpdates = true
 	return v

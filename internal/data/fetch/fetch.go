@@ -63,6 +63,7 @@ type Fetcher struct {
 
 	mu     sync.Mutex
 	loaded []bool // by entry: whether Load has read any of it
+	share  int64  // see [Fetcher.Share]
 }
 
 // Tally counts the plain bytes that a Fetcher has had from each kind of source.

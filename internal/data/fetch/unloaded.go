@@ -30,11 +30,27 @@ func (f *Fetcher) noteLoaded(plan place.Plan) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i := range plan.Targets {
-		f.loaded[plan.Targets[i].Entry] = true
+		t := &plan.Targets[i]
+		size := f.Manifest.Entries[t.Entry].DType.Size(t.Region.Count)
+		if t.Replicated {
+			size /= max(f.World, 1)
+		}
+		f.loaded[t.Entry], f.share = true, f.share+int64(size)
 	}
 	for i := range plan.Objects {
-		f.loaded[plan.Objects[i].Entry] = true
+		o := &plan.Objects[i]
+		f.loaded[o.Entry] = true
+		if e := &f.Manifest.Entries[o.Entry]; f.Rank == 0 || e.Owner != shard.Shared {
+			f.share += int64(e.Size)
+		}
 	}
+}
+
+// Share estimates how many bytes this rank would write, if it saved what it has loaded.
+func (f *Fetcher) Share() int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.share
 }
 
 // Unloaded returns the names of which Load has read nothing, from any rank's value. An empty

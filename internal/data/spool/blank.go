@@ -56,7 +56,7 @@ func (o *Owner) Prepare(ctx context.Context, size int64, buffers *pool.Pool) err
 	return errors.Join(err, o.withBlank(ctx, func(path string) error { return unlessMissing(o.fs.Remove(path)) }))
 }
 
-// fillBlank syncs each step, so that a save which takes over has at most one to wait for.
+// fillBlank syncs each step, so that a save which takes over does not wait for all to be synced.
 func fillBlank(f vfs.File, zeros []byte, at int64) error {
 	_, err := f.WriteAt(zeros, at)
 	if err == nil && !vfs.IsDirect(f) { // Linux promotes a page on its second use, which on tmpfs is slow too.

@@ -172,7 +172,7 @@ func (r *rows) common(d int) (lo, n int) {
 	return lo, min(r.src.Offset[d]+r.src.Shape[d], r.dst.Offset[d]+r.dst.Shape[d]) - lo
 }
 
-// steps says how rows follow each other along the last dimension that has several: how many there
+// steps says how rows follow each other along the dimension just outside them: how many there
 // are, and how far apart in each region.
 func (r *rows) steps() (n, src, dst int) {
 	if r.inner == 0 {

@@ -15,7 +15,7 @@ const (
 )
 
 // forgetBoards runs on rank 0, and deletes old boards every few saves. It goes by the commit that
-// it saw last time, which every rank has seen since: they have all stored a shard for a later one.
+// it saw last time, so those boards are all about saves that have long been settled.
 func (d *Drainer) forgetBoards(ctx context.Context) {
 	const every = 8
 	for seen := int64(0); ; {

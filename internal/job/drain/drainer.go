@@ -18,6 +18,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairnckpt/cairn/internal/base/wait"
@@ -49,6 +50,7 @@ type Drainer struct {
 	cfg     Config
 	owner   *spool.Owner  // nil without a spool
 	poke    chan struct{} // asks for the catalog to be read soon
+	rested  atomic.Bool   // A timed read has been left out since the last one.
 	changed wait.Signal   // announces each change to the ledger
 
 	mu       sync.Mutex

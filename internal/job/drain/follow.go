@@ -31,6 +31,7 @@ func (d *Drainer) follow(ctx context.Context) {
 		select {
 		case <-time.After(delay):
 			if f.mayRest() {
+				d.rested.Store(true)
 				continue
 			}
 		case <-d.poke:
@@ -49,6 +50,7 @@ func (d *Drainer) follow(ctx context.Context) {
 
 // mayRest reports whether a timed read can be left out. A rank with no save pending reads only to
 // notice a fence, which rank 0 notices too. A large world at rest then makes 25 reads a second.
+// A save ends the rest: see [Drainer.Rouse].
 func (f *follower) mayRest() bool {
 	g := f.cfg.Group
 	return g.Rank != 0 && time.Since(f.readAt) < time.Duration(g.World)*40*time.Millisecond && View(f.Drainer, func(l *ledger.Ledger) bool {
@@ -68,6 +70,7 @@ func (f *follower) read(ctx context.Context) {
 	done := f.takeNextRead()
 	defer close(done)
 	f.readAt = time.Now()
+	f.rested.Store(false)
 	cat, err := f.catalog.Load(ctx)
 	var notesErr error
 	mayObserve := false
@@ -115,6 +118,14 @@ func (d *Drainer) Poke() {
 	select {
 	case d.poke <- struct{}{}:
 	default:
+	}
+}
+
+// Rouse has the catalog read if a timed read has been left out, so that a new save does not
+// borrow from a checkpoint that went long ago.
+func (d *Drainer) Rouse() {
+	if d.rested.Load() {
+		d.Poke()
 	}
 }
 

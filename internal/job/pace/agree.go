@@ -76,7 +76,7 @@ func (p *Pacer) runRound(ctx context.Context, round string) (change, error) {
 // request to stop, which is zero if it only has a cadence to propose.
 func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) {
 	alone := p.group.World == 1
-	for first := true; ; first = false {
+	for looks := 0; ; looks++ {
 		changed := p.changed.Next()
 		p.mu.Lock()
 		own, wanted := p.request, !p.request.Deadline.IsZero() || p.proposal > 0
@@ -93,7 +93,9 @@ func (p *Pacer) awaitSummons(ctx context.Context, name string) (Request, error) 
 		switch {
 		case wanted:
 			delay = p.pollInterval()
-		case first: // This spreads the ranks out, and they stay so.
+		case looks == 0: // A rank may have been asked to stop after it had voted in the last round.
+			delay = min(delay, 2*p.pollInterval())
+		case looks == 1: // This spreads the ranks out, and they stay so.
 			delay = rand.N(delay)
 		}
 		if err := wait.For(ctx, changed, delay); err != nil {

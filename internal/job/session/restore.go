@@ -63,7 +63,7 @@ func (s *Session) Restore(ctx context.Context, load Loader) (Restored, error) {
 	if restored.Row != nil {
 		history = restored.Row.History
 		s.pacer.Restored(restored.Row.Step)
-		s.drainer.Expect(restored.Row.Bytes / int64(s.cfg.World))
+		s.drainer.Expect(restored.Fetcher.Share())
 		s.forgetRestores(ctx, nth)
 	}
 	s.allowSaves(history)

@@ -49,6 +49,7 @@ func (s *Session) Save(ctx context.Context, req Request) (format.ID, error) {
 		return format.ID{}, err
 	}
 
+	s.drainer.Rouse()
 	c := s.newCall(req)
 	var err error
 	if turnErr == nil {

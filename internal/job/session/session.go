@@ -46,7 +46,7 @@ type Config struct {
 }
 
 // Buffers is the memory that saves reuse. It is slow to allocate, so it belongs to the job.
-// Only the session's current call may use it.
+// Only the session's current call may use the arena.
 type Buffers struct {
 	Blocks *pool.Pool // for writing to the spool
 	arena  pack.Arena // for a copy of the state

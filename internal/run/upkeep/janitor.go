@@ -71,7 +71,7 @@ func (j *Janitor) pass(ctx context.Context, thorough bool) {
 		return
 	}
 	cat := j.view.Catalog()
-	if thorough && j.passes > 0 {
+	if thorough && (j.passes > 0 || cat.Floor != j.floor) {
 		j.floor, j.tidied = format.ID{}, nil
 	}
 	if cat.Floor == j.floor {

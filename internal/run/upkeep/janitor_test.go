@@ -36,3 +36,17 @@ func TestTheJanitorPrunesOnlyAfterTheJobsFirstCommit(t *testing.T) {
 		wantStored(r, map[string]bool{first.Shard(0): false})
 	})
 }
+
+func TestCatchingUpFindsASaveThatACommitHasPassed(t *testing.T) {
+	test(t, 0, func(r *testrun.Run) {
+		for seq := int64(1); seq <= 20; seq++ {
+			r.Commit(testrun.Shard{Seq: seq})
+		}
+		j := upkeep.NewJanitor(r.Store, storeView{r}, slog.New(slog.DiscardHandler))
+		j.CatchUp(r.Context())
+		r.Upload(testrun.Shard{Seq: 21})
+		r.Commit(testrun.Shard{Seq: 22})
+		j.CatchUp(r.Context())
+		wantStored(r, map[string]bool{r.Save(21).Shard(0): false})
+	})
+}
