@@ -40,8 +40,9 @@ type Schedule struct {
 	// the others upload all that they hold. Once the time is up, a call that is still
 	// waiting for other ranks to join or to agree gives [ErrTimeout].
 	//
-	// A rank that gets no signal itself hears of the stop from the store. That takes up to 10 ms
-	// for each rank in the job, and at most a third of Grace.
+	// A rank that gets no signal itself hears of the stop from the store. It looks every 10 ms
+	// for each rank in the job, or every third of Grace if that is sooner, but no more often than
+	// every half second, or every millisecond for each rank.
 	Grace time.Duration
 	// SpotURL, if set, stops the job when the metadata service at that address
 	// gives notice that this machine is to be evicted or rebooted within 15 minutes, or

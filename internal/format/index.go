@@ -55,6 +55,15 @@ func (x *Index) ChunksOf(part int) (first, end int) {
 	return int(ext.first), int(ext.first + ext.n)
 }
 
+// SizeOf returns the plain bytes of a part's chunks.
+func (x *Index) SizeOf(part int) int {
+	first, end := x.ChunksOf(part)
+	if first == end {
+		return 0
+	}
+	return x.Chunks[end-1].At + int(x.Chunks[end-1].Plain)
+}
+
 // ChunkAt returns the chunk of a part that starts at the given byte.
 func (x *Index) ChunkAt(part, at int) int {
 	first, end := x.ChunksOf(part)

@@ -95,17 +95,8 @@ func (x *Index) decodeTable(section []byte, dataSize int64) error {
 	}
 	for i := range x.Parts {
 		if p := &x.Parts[i]; p.Kind == shard.KindTensor || p.Region.Count == 0 {
-			d.require(x.sizeOf(i) == p.DType.Size(p.Region.Count), "a part's chunks do not add up to it")
+			d.require(x.SizeOf(i) == p.DType.Size(p.Region.Count), "a part's chunks do not add up to it")
 		}
 	}
 	return d.finish()
-}
-
-// sizeOf returns the plain bytes of a part's chunks.
-func (x *Index) sizeOf(part int) int {
-	first, end := x.ChunksOf(part)
-	if first == end {
-		return 0
-	}
-	return x.Chunks[end-1].At + int(x.Chunks[end-1].Plain)
 }

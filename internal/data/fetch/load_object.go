@@ -56,15 +56,14 @@ func (f *Fetcher) holderOf(o *place.Object) (holder int) {
 	return holder
 }
 
-// chunksOf returns the range of an object's chunks in its holder's shard.
-func (f *Fetcher) chunksOf(x *format.Index, o *place.Object) (first, end int, err error) {
+// partOf returns an object's part in its holder's shard.
+func (f *Fetcher) partOf(x *format.Index, o *place.Object) (int, error) {
 	entry := &f.Manifest.Entries[o.Entry]
-	part, partsEnd := x.PartsNamed(entry.Name)
-	if partsEnd != part+1 || x.Parts[part].Kind != entry.Kind {
-		return 0, 0, f.manifestDamage()
+	part, end := x.PartsNamed(entry.Name)
+	if end != part+1 || x.Parts[part].Kind != entry.Kind {
+		return 0, f.manifestDamage()
 	}
-	first, end = x.ChunksOf(part)
-	return first, end, nil
+	return part, nil
 }
 
 // callLoad gives an object's bytes to the caller's function.
@@ -123,14 +122,12 @@ func (f *Fetcher) fetchSmallObjects(ctx context.Context, rank int, objects []*sm
 	defer from.close()
 	table, places := from.index.Chunks, map[int][]byte{}
 	for _, o := range objects {
-		first, end, err := f.chunksOf(from.index, o.Object)
+		part, err := f.partOf(from.index, o.Object)
 		if err != nil {
 			return err
 		}
-		if end > first {
-			o.data = make([]byte, table[end-1].At+int(table[end-1].Plain))
-		}
-		for chunk := first; chunk < end; chunk++ {
+		o.data = make([]byte, from.index.SizeOf(part))
+		for chunk, end := from.index.ChunksOf(part); chunk < end; chunk++ {
 			places[chunk] = o.data[table[chunk].At:][:table[chunk].Plain]
 		}
 	}
@@ -148,11 +145,12 @@ func (f *Fetcher) streamObject(ctx context.Context, o *place.Object, p *Progress
 		return err
 	}
 	defer from.close()
-	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p}
-	r.next, r.end, err = f.chunksOf(from.index, o)
+	part, err := f.partOf(from.index, o)
 	if err != nil {
 		return err
 	}
+	r := &objectReader{ctx: ctx, shard: from, shared: share, progress: p}
+	r.next, r.end = from.index.ChunksOf(part)
 	err = f.callLoad(o, r)
 	return cmp.Or(r.err, err) // A failed read counts, even if the caller's function hid or replaced it.
 }

@@ -45,7 +45,7 @@ func (s *spoolDestination) prepareLoop(ctx context.Context) {
 }
 
 func (s *spoolDestination) wantsBlank(l *ledger.Ledger) bool {
-	if !l.Resting() {
+	if !l.BetweenSaves() {
 		return false
 	}
 	victim, found := s.victim(l)

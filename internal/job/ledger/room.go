@@ -21,9 +21,9 @@ func (l *Ledger) Files() []format.ID {
 	return files
 }
 
-// Resting reports whether the job may yet save, and has no save that is being written or is on
+// BetweenSaves reports whether the job may yet save, and has no save that is being written or is on
 // its way to the store.
-func (l *Ledger) Resting() bool {
+func (l *Ledger) BetweenSaves() bool {
 	return l.fatal == nil && !slices.ContainsFunc(l.open, func(e *entry) bool {
 		return e.series != nil && e.state == writing || e.forStore() && e.state != lost
 	})

@@ -140,7 +140,7 @@ func (m *merger) addPiece(e *merged, rank int, p *format.Form) {
 	case !maps.Equal(p.Attrs, e.Attrs):
 		m.complain(e, fmt.Sprintf("has different attributes on ranks %d and %d", e.rank, rank))
 	case p.Region.Count == 0:
-	case e.pieces().Len() == limit.EntryPieces:
+	case e.placement != nil && e.placement.Len() == limit.EntryPieces:
 		m.complain(e, fmt.Sprintf("is over the limit of %d pieces", limit.EntryPieces))
 	default:
 		e.pieces().Add(rank, p.Region)
