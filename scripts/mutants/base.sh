@@ -10,8 +10,8 @@ rule denied-is-not-a-bad-save TestJoinFailsAndKeepsASaveThatItCannotUpload inter
 	'tier.ErrDenied, Blocked' 'tier.ErrDenied, BadSave'
 rule huge-record TestHugeCatalogIsRefusedUnreadAndRepaired internal/driver/dirstore/load.go \
 	'size > limit.Record {' 'false {'
-package=./tier/azure rule huge-blob TestHugeRecordIsRefusedUnread tier/azure/record.go \
-	'size > limit.Record {' 'false {'
+package=./tier/azure rule huge-blob TestHugeRecordIsRefusedUnread internal/driver/remote/read.go \
+	'size > limit {' 'false {'
 rule reserve-is-spent TestFullStoreCanBeJoinedAndPruned internal/driver/dirstore/reserve.go \
 	'err := write(); !errors.Is(err, tier.ErrNoSpace)' 'err := write(); true'
 package=./internal/driver/dirstore rule loser-of-a-race TestCreateLosesARaceOnAVolumeWithoutFileIDs internal/driver/dirstore/create.go \
@@ -24,13 +24,13 @@ package=./tier/azure rule token-is-renewed-ahead TestNoRequestWaitsForARenewal t
 	' || rested && isPast(r.current.renewAt)' ''
 package=./tier/azure rule a-source-that-worked-is-away TestACredentialThatHasWorkedIsAwayAndNotWrong tier/azure/token.go \
 	'workedBefore || ' ''
-package=./tier/azure rule refused-sas-is-replaced TestARefusedSASIsReplaced tier/azure/retry.go \
-	'f.passing = c.store.signer.discard(secret)' ''
+package=./tier/azure rule refused-sas-is-replaced TestARefusedSASIsReplaced tier/azure/errors.go \
+	'f.Passing = s.signer.discard(secretOf(ctx))' ''
 package=./tier/azure rule delegation-key-expires-first TestTheExpiryOfASASIsWarnedOf tier/azure/sas.go \
 	' || !key.IsZero() && key.Before(own)' ''
 package=./tier/azure rule listings-may-be-slow TestAListingOrACommitMayTakeAMinute tier/azure/list.go \
-	'.mayBeSlow()' ''
-package=./tier/azure rule throttled-block-waits TestAThrottledBlockIsNotSentUntilItIsWanted tier/azure/transport.go \
+	'.MayBeSlow()' ''
+package=./tier/azure rule throttled-block-waits TestAThrottledBlockIsNotSentUntilItIsWanted internal/driver/remote/transport.go \
 	'ExpectContinueTimeout: time.Second,' ''
 package=./tier/azure rule stale-sas-is-passed-over TestAStaleSASDoesNotReplaceOneThatWorks tier/azure/renewer.go \
 	'fetched.expires.Before(r.current.expires)' 'false'

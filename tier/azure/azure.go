@@ -30,7 +30,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -39,6 +38,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/cairnckpt/cairn/internal/base/advice"
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -81,10 +81,15 @@ type Options struct {
 	EncryptionScope string
 }
 
+func (o Options) limits() remote.Limits {
+	return remote.Limits{RetryFor: o.RetryFor, StallTimeout: o.StallTimeout, Concurrency: o.Concurrency}
+}
+
 func (o Options) withDefaults() (Options, error) {
 	const maxTags = 10
-	if o.RetryFor < 0 || o.StallTimeout < 0 || o.Concurrency < 0 {
-		return o, errors.New("azure: RetryFor, StallTimeout and Concurrency must not be negative")
+	limits, err := o.limits().WithDefaults()
+	if err != nil {
+		return o, fmt.Errorf("azure: %w", err)
 	}
 	if o.Credential != nil && o.RenewSAS != nil {
 		return o, errors.New("azure: set Credential or RenewSAS, and not both")
@@ -95,9 +100,7 @@ func (o Options) withDefaults() (Options, error) {
 	if o.Getenv == nil {
 		o.Getenv = os.Getenv
 	}
-	o.RetryFor = cmp.Or(o.RetryFor, 30*time.Second)
-	o.StallTimeout = cmp.Or(o.StallTimeout, min(10*time.Second, o.RetryFor))
-	o.Concurrency = cmp.Or(o.Concurrency, 64)
+	o.RetryFor, o.StallTimeout, o.Concurrency = limits.RetryFor, limits.StallTimeout, limits.Concurrency
 	o.Tags = maps.Clone(o.Tags)
 	return o, nil
 }
@@ -111,10 +114,8 @@ type store struct {
 	scope     *blob.CPKScopeInfo
 	transport *http.Transport // nil unless it is ours to close
 
-	uploads, downloads *limiter
-	latency            latency
-	retries            atomic.Int64
-	account            account
+	requests *remote.Client
+	account  account
 }
 
 var _ interface {
@@ -151,7 +152,7 @@ func Open(_ context.Context, url string, opts Options) (tier.Store, error) {
 	}
 	var own *http.Transport
 	if opts.Transport == nil {
-		own = newTransport(opts.Concurrency, nil)
+		own = remote.NewTransport(opts.Concurrency, nil)
 		opts.Transport = own
 	}
 	client, err := auth.connect(loc, opts.Transport)
@@ -192,14 +193,8 @@ func New(client *container.Client, prefix string, opts Options) (tier.Store, err
 }
 
 func newStore(client *container.Client, prefix string, auth credential, opts Options) *store {
-	s := &store{
-		client:    client,
-		prefix:    prefix,
-		opts:      opts,
-		auth:      auth,
-		uploads:   newLimiter(opts.Concurrency),
-		downloads: newLimiter(opts.Concurrency),
-	}
+	s := &store{client: client, prefix: prefix, opts: opts, auth: auth}
+	s.requests = remote.NewClient(remote.Service{Where: s.where, SignIn: s.signIn, Source: auth.source, Classify: s.classify}, opts.limits())
 	if opts.EncryptionScope != "" {
 		s.scope = &blob.CPKScopeInfo{EncryptionScope: &opts.EncryptionScope}
 	}
@@ -223,7 +218,7 @@ func (s *store) where(name string) string {
 
 func (s *store) String() string { return s.where("") }
 
-func (s *store) Retries() int64 { return s.retries.Load() }
+func (s *store) Retries() int64 { return s.requests.Retries() }
 
 func (s *store) Close() error {
 	s.auth.tokens.interrupt()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -38,18 +39,18 @@ func (s *store) SetClass(ctx context.Context, name string, class tier.Class) err
 		return fmt.Errorf("unknown access tier %q: want hot, cool, cold or archive", class)
 	}
 	target := blob.AccessTier(strings.ToUpper(string(class[:1])) + string(class[1:]))
-	err := s.call("set the access tier of", name).do(ctx, func(ctx context.Context) error {
+	err := s.requests.Call("set the access tier of", name).Do(ctx, func(ctx context.Context) error {
 		_, err := s.blob(name).SetTier(ctx, target, nil)
 		return err
 	})
-	switch status, code := replyOf(err); {
+	switch status, code := remote.ReplyOf(err); {
 	case code == "BlobBeingRehydrated" && class != tier.Archive:
 		return nil
 	case unsupported(code) || code == "InvalidBlobTier" || code == "InvalidHeaderValue":
 		return fmt.Errorf("set the access tier of %s: %w: %d %s; the account has no %s tier for this blob (premium accounts have no tiers; zone-redundant ones and encryption scopes rule out the archive)",
 			s.where(name), errors.ErrUnsupported, status, code, class)
 	case (status == http.StatusBadRequest || status == http.StatusConflict) && errors.Unwrap(err) == nil:
-		return withKind(err, errors.ErrUnsupported, "a blob with an encryption scope or a customer's key may be unable to change its tier")
+		return remote.WithKind(err, errors.ErrUnsupported, "a blob with an encryption scope or a customer's key may be unable to change its tier")
 	}
 	return err
 }

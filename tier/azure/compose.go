@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/zeebo/xxh3"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -119,7 +120,7 @@ func (u *upload) addCopy(from *store, span tier.Span, version azcore.ETag, pace 
 		return err
 	}
 	if u.ctx.Err() != nil {
-		return u.call().interrupted(u.ctx)
+		return u.call().Interrupted(u.ctx)
 	}
 	if err := pace(span.Len); err != nil {
 		return err
@@ -129,10 +130,8 @@ func (u *upload) addCopy(from *store, span tier.Span, version azcore.ETag, pace 
 		if err != nil && u.ctx.Err() == nil {
 			return u.store.errNoCopy(u.name, "it cannot be authorised to read the source: "+from.auth.redact(err.Error()))
 		}
-		c := u.call()
-		c.lane = u.store.uploads
-		c.limit = u.store.longStall // A copy shows no progress until it has finished.
-		err = c.do(u.ctx, func(ctx context.Context) error {
+		// A copy shows no progress until it has finished.
+		err = u.call().In(u.store.requests.Uploads).Allow(u.store.requests.LongStall()).Do(u.ctx, func(ctx context.Context) error {
 			_, err := u.blob.StageBlockFromURL(ctx, id, source, &blockblob.StageBlockFromURLOptions{
 				Range:                          blob.HTTPRange{Offset: span.Off, Count: span.Len},
 				CopySourceAuthorization:        bearer,
@@ -141,7 +140,7 @@ func (u *upload) addCopy(from *store, span tier.Span, version azcore.ETag, pace 
 			})
 			return err
 		})
-		if status, code := replyOf(err); code == "CannotVerifyCopySource" || status == http.StatusNotImplemented || unsupported(code) {
+		if status, code := remote.ReplyOf(err); code == "CannotVerifyCopySource" || status == http.StatusNotImplemented || unsupported(code) {
 			return u.store.errNoCopy(u.name, fmt.Sprintf("it cannot read %s: %d %s", from.where(span.Name), status, code))
 		}
 		return err

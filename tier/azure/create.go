@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"net/http"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -85,7 +85,7 @@ func (u *upload) checkPart(part tier.Part, partErr error) error {
 	case partErr != nil:
 		return partErr
 	case u.ctx.Err() != nil:
-		return u.call().interrupted(u.ctx)
+		return u.call().Interrupted(u.ctx)
 	case int64(len(part.Data)) > maxBlockSize:
 		return fmt.Errorf("create %s: a part of %d bytes is above Azure's limit of 4,000 MiB a block", u.store.where(u.name), len(part.Data))
 	case len(part.Data) > 0 && len(u.ids) == maxBlocks:
@@ -109,7 +109,7 @@ func blockID(position int, content xxh3.Uint128) string {
 // listStaged finds the blocks that an earlier attempt left.
 func (u *upload) listStaged() (map[string]bool, error) {
 	var list blockblob.GetBlockListResponse
-	err := u.call().do(u.ctx, func(ctx context.Context) (err error) {
+	err := u.call().Do(u.ctx, func(ctx context.Context) (err error) {
 		list, err = u.blob.GetBlockList(ctx, blockblob.BlockListTypeAll, nil)
 		return err
 	})
@@ -139,11 +139,11 @@ func (u *upload) addPart(part tier.Part) {
 		if staged, err := u.staged(); err != nil || staged[*id] {
 			return err
 		}
-		return u.call().through(u.store.uploads, int64(len(part.Data))).do(u.ctx, func(ctx context.Context) error {
-			return withPayload(ctx, part.Data, func(body io.ReadSeekCloser) error {
+		return u.call().Through(u.store.requests.Uploads, int64(len(part.Data))).Do(u.ctx, func(ctx context.Context) error {
+			return remote.WithPayload(ctx, func(body *remote.Payload) error {
 				_, err := u.blob.StageBlock(ctx, *id, body, &opts)
 				return err
-			})
+			}, part.Data)
 		})
 	})
 }
@@ -162,8 +162,8 @@ func (u *upload) finish(ctx context.Context, abort error) error {
 	if err == nil {
 		err = u.commit(ctx)
 	}
-	if _, code := replyOf(err); code == "BlockListTooLong" || code == "BlockCountExceedsLimit" {
-		return withKind(err, nil, "the blob has too many blocks: "+fewerBlocks)
+	if _, code := remote.ReplyOf(err); code == "BlockListTooLong" || code == "BlockCountExceedsLimit" {
+		return remote.WithKind(err, nil, "the blob has too many blocks: "+fewerBlocks)
 	}
 	if !mayBeTaken(err) {
 		return err
@@ -176,7 +176,7 @@ func (u *upload) commit(ctx context.Context) error {
 	for i, id := range u.ids {
 		ids[i] = *id
 	}
-	return u.call().mayBeSlow().do(ctx, func(ctx context.Context) error {
+	return u.call().MayBeSlow().Do(ctx, func(ctx context.Context) error {
 		_, err := u.blob.CommitBlockList(ctx, ids, &blockblob.CommitBlockListOptions{
 			AccessConditions: ifVersion(""),
 			Metadata:         u.metadata(),
@@ -191,11 +191,11 @@ func (u *upload) commit(ctx context.Context) error {
 // putWhole creates the blob from data alone.
 func (u *upload) putWhole(ctx context.Context, data []byte) error {
 	_ = u.workers.Wait() // there are none; this frees their context
-	_, err := u.put(ctx, u.call().through(u.store.uploads, int64(len(data))), data, "")
+	_, err := u.put(ctx, u.call().Through(u.store.requests.Uploads, int64(len(data))), data, "")
 	if !mayBeTaken(err) {
 		return err
 	}
-	if _, code := replyOf(err); code != "BlobAlreadyExists" {
+	if _, code := remote.ReplyOf(err); code != "BlobAlreadyExists" {
 		return u.checkOwner(ctx, err)
 	}
 	if err := u.checkOwner(ctx, errNoBlob); !errors.Is(err, errNoBlob) {
@@ -216,7 +216,7 @@ var errNoBlob = errors.New("no blob has the name")
 // That includes an invalid block list, since another writer's commit discards the
 // blocks that this one has staged.
 func mayBeTaken(err error) bool {
-	status, code := replyOf(err)
+	status, code := remote.ReplyOf(err)
 	return status == http.StatusConflict || status == http.StatusPreconditionFailed || code == "InvalidBlockList"
 }
 

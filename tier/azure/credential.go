@@ -142,9 +142,15 @@ func (c *credential) connect(loc location, transport http.RoundTripper) (*contai
 // secretKey finds in an attempt's context the secret that it is to be sent with.
 type secretKey struct{}
 
-func secretOf(ctx context.Context) string {
+func secretOf(ctx context.Context) secret {
 	s, _ := ctx.Value(secretKey{}).(secret)
-	return s.value
+	return s
+}
+
+// signIn returns the context of one attempt. The store repeats requests, so the SDK must not.
+func (s *store) signIn(ctx context.Context) (context.Context, error) {
+	current, err := s.signer.get(ctx)
+	return context.WithValue(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1}), secretKey{}, current), err
 }
 
 // addToken takes the place of the SDK's own policy, which fetches a token within the request
@@ -152,7 +158,7 @@ func secretOf(ctx context.Context) string {
 type addToken struct{}
 
 func (addToken) Do(req *policy.Request) (*http.Response, error) {
-	req.Raw().Header.Set("Authorization", "Bearer "+secretOf(req.Raw().Context()))
+	req.Raw().Header.Set("Authorization", "Bearer "+secretOf(req.Raw().Context()).value)
 	return req.Next()
 }
 
@@ -160,7 +166,7 @@ type addSAS struct{}
 
 func (addSAS) Do(req *policy.Request) (*http.Response, error) {
 	u := req.Raw().URL
-	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+secretOf(req.Raw().Context()), "&")
+	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&"+secretOf(req.Raw().Context()).value, "&")
 	return req.Next()
 }
 

@@ -1,93 +1,38 @@
 package azure
 
 import (
-	"crypto/tls"
+	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
 // secretField matches a secret in a URL, a connection string or a header.
 var secretField = regexp.MustCompile(`(?i)((?:\bsig|%26sig|%3Fsig|AccountKey)(?:=|%3D)|\bBearer |\bSharedKey )[^&;\s"]+`)
 
-// failure is a failed request. It holds only text and a sentinel, and does not wrap
-// the error that it is made from. That error carries the signed URL, and may match
-// io.EOF, which a reader would take for the end of the object.
-type failure struct {
-	what   string
-	kind   error // a sentinel, or nil
-	detail string
-
-	status     int // 0 if the service did not answer
-	code       string
-	passing    bool // worth another attempt
-	retryAfter time.Duration
-	stalled    bool
-}
-
-func (f *failure) Error() string {
-	if f.kind == nil {
-		return f.what + ": " + f.detail
-	}
-	return f.what + ": " + f.kind.Error() + ": " + f.detail
-}
-
-func (f *failure) Unwrap() error { return f.kind }
-
-func (f *failure) throttled() bool {
-	return f.status == http.StatusServiceUnavailable || f.status == http.StatusTooManyRequests || f.code == "OperationTimedOut"
-}
-
 // unauthenticated reports whether the service did not accept the secret itself, as when it has
 // expired or was revoked. A secret that merely lacks a right is refused with another code.
-func (f *failure) unauthenticated() bool {
-	return f.status == http.StatusUnauthorized || f.status == http.StatusForbidden && f.code == "AuthenticationFailed"
-}
-
-// replyOf returns the status and error code that the service gave, if any.
-func replyOf(err error) (status int, code string) {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f.status, f.code
-	}
-	return 0, ""
-}
-
-// withKind returns a failed request's error as another kind.
-func withKind(err, kind error, advice string) error {
-	f, ok := errors.AsType[*failure](err)
-	if !ok {
-		return err
-	}
-	g := *f
-	g.kind = kind
-	if advice != "" {
-		g.detail += "; " + advice
-	}
-	return &g
+func unauthenticated(f *remote.Failure) bool {
+	return f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden && f.Code == "AuthenticationFailed"
 }
 
 // errNotBlobService is the failure for a reply that Azure would never give.
 func errNotBlobService(why string) error {
-	return &failure{kind: tier.ErrUnusable, detail: why + "; check that the URL leads to the Blob service, and any proxy on the way"}
+	return &remote.Failure{Kind: tier.ErrUnusable, Detail: why + "; check that the URL leads to the Blob service, and any proxy on the way"}
 }
 
-func (s *store) classify(err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
-	}
+func (s *store) classify(ctx context.Context, err error) *remote.Failure {
 	// The SDK marks the token failures of a caller's own client as final.
 	type final interface {
 		error
@@ -100,66 +45,59 @@ func (s *store) classify(err error) *failure {
 		return s.classifySignIn(newSignInError(err, false))
 	}
 	if re, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return s.classifyReply(re)
+		f := s.classifyReply(re)
+		if unauthenticated(f) {
+			f.Passing = s.signer.discard(secretOf(ctx))
+		}
+		return f
 	}
-	if ue, ok := errors.AsType[*url.Error](err); ok {
-		err = ue.Err
-	}
-	f := &failure{detail: s.auth.redact(err.Error()), passing: true}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		f.kind, f.passing = tier.ErrUnusable, false
-	}
-	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
-		f.detail += "; check the account's name, and that the URL has its whole host name"
-	}
-	return f
+	return remote.Unanswered(err, s.auth.redact, "check the account's name, and that the URL has its whole host name")
 }
 
-func (s *store) classifySignIn(e signInError) *failure {
-	f := &failure{detail: "no token from " + s.auth.source + ": " + s.auth.redact(e.text)}
+func (s *store) classifySignIn(e signInError) *remote.Failure {
+	f := &remote.Failure{Detail: "no token from " + s.auth.source + ": " + s.auth.redact(e.text)}
 	switch {
 	case e.passing:
-		f.passing = true
+		f.Passing = true
 	case e.refused:
-		f.kind = tier.ErrDenied
+		f.Kind = tier.ErrDenied
 	default:
-		f.kind = fault.ErrNoToken
+		f.Kind = fault.ErrNoToken
 	}
 	return f
 }
 
-func (s *store) classifyReply(re *azcore.ResponseError) *failure {
-	f := &failure{status: re.StatusCode, code: s.auth.redact(re.ErrorCode)}
-	f.detail = strings.TrimSpace(fmt.Sprintf("%d %.80s", f.status, f.code))
-	is := func(codes ...string) bool { return slices.Contains(codes, f.code) }
+func (s *store) classifyReply(re *azcore.ResponseError) *remote.Failure {
+	f := &remote.Failure{Status: re.StatusCode, Code: s.auth.redact(re.ErrorCode)}
+	f.Detail = strings.TrimSpace(fmt.Sprintf("%d %.80s", f.Status, f.Code))
+	is := func(codes ...string) bool { return slices.Contains(codes, f.Code) }
+	f.Throttled = f.Status == http.StatusServiceUnavailable || f.Status == http.StatusTooManyRequests || is("OperationTimedOut")
 	switch {
 	case is("BlobNotFound", "PathNotFound"):
-		f.kind = tier.ErrNotFound
+		f.Kind = tier.ErrNotFound
 	case is("ContainerNotFound", "FilesystemNotFound", "ContainerBeingDeleted"):
-		f.kind = tier.ErrUnusable
-		f.detail += "; create the container with `cairn doctor --create STORE`, or with: " + s.createCommand()
+		f.Kind = tier.ErrUnusable
+		f.Detail += "; create the container with `cairn doctor --create STORE`, or with: " + s.createCommand()
 	case is("BlobArchived", "BlobBeingRehydrated"):
-		f.kind = tier.ErrArchived
-	case is("SnapshotsPresent", "BlobHasSnapshots") || strings.HasPrefix(f.code, "BlobImmutable") || strings.HasPrefix(f.code, "Lease"):
-		f.kind = tier.ErrProtected
-	case f.status == http.StatusUnauthorized || f.status == http.StatusForbidden || is("InvalidAuthenticationInfo", "PublicAccessNotPermitted"):
-		f.kind = tier.ErrDenied
-		f.detail += "; tried " + s.auth.source + "; check its role or permissions, its expiry and the account's firewall"
-	case f.status == http.StatusNotFound, f.status/100 == 3, f.status == http.StatusNotImplemented:
+		f.Kind = tier.ErrArchived
+	case is("SnapshotsPresent", "BlobHasSnapshots") || strings.HasPrefix(f.Code, "BlobImmutable") || strings.HasPrefix(f.Code, "Lease"):
+		f.Kind = tier.ErrProtected
+	case f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden || is("InvalidAuthenticationInfo", "PublicAccessNotPermitted"):
+		f.Kind = tier.ErrDenied
+		f.Detail += "; tried " + s.auth.source + "; check its role or permissions, its expiry and the account's firewall"
+	case f.Status == http.StatusNotFound, f.Status/100 == 3, f.Status == http.StatusNotImplemented:
 		// A bare 404 may come from any web server. It must not be ErrNotFound, or a
 		// wrong URL would look like a run with no checkpoints.
-		f.kind = tier.ErrUnusable
-		f.detail += "; check the URL and the credential"
-	case unsupported(f.code) || is("InvalidHeaderValue", "InvalidResourceName", "InvalidUri", "InvalidTag", "AccountRequiresHttps", "ContainerDisabled"):
-		f.kind = tier.ErrUnusable
-		f.detail += "; check the URL, and that the account supports the API version, the index tags, the encryption scope and the hot tier"
-	case f.status >= 500, f.status == http.StatusRequestTimeout, f.status == http.StatusTooManyRequests, is("Crc64Mismatch"):
-		f.passing = true
+		f.Kind = tier.ErrUnusable
+		f.Detail += "; check the URL and the credential"
+	case unsupported(f.Code) || is("InvalidHeaderValue", "InvalidResourceName", "InvalidUri", "InvalidTag", "AccountRequiresHttps", "ContainerDisabled"):
+		f.Kind = tier.ErrUnusable
+		f.Detail += "; check the URL, and that the account supports the API version, the index tags, the encryption scope and the hot tier"
+	case f.Status >= 500, f.Status == http.StatusRequestTimeout, f.Status == http.StatusTooManyRequests, is("Crc64Mismatch"):
+		f.Passing = true
 	}
 	if re.RawResponse != nil {
-		if seconds, err := strconv.ParseUint(re.RawResponse.Header.Get("Retry-After"), 10, 16); err == nil {
-			f.retryAfter = time.Duration(seconds) * time.Second
-		}
+		f.RetryAfter = remote.RetryAfter(re.RawResponse.Header)
 	}
 	return f
 }

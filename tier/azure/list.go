@@ -65,7 +65,7 @@ func (s *store) listPage(ctx context.Context, dir, prefix, marker string, includ
 	if marker != "" {
 		opts.Marker = &marker
 	}
-	err = s.call("list", dir).mayBeSlow().do(ctx, func(ctx context.Context) (err error) {
+	err = s.requests.Call("list", dir).MayBeSlow().Do(ctx, func(ctx context.Context) (err error) {
 		page, err = s.client.NewListBlobsHierarchyPager("/", &opts).NextPage(ctx)
 		if err == nil && page.ContainerName == nil {
 			return errNotBlobService("the reply is not a listing")

@@ -3,8 +3,6 @@ package azure
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -12,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 
 	"github.com/cairnckpt/cairn/internal/base/limit"
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -20,11 +19,11 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 		return nil, "", err
 	}
 	var opts blob.DownloadStreamOptions
-	c := s.call("load", name)
+	c := s.requests.Call("load", name)
 	if have == "" {
 		// A job that is starting makes these loads one after another, so a stall delays
 		// it. A load that has a version is a poll, which can afford to wait.
-		c.retryEarly()
+		c.RetryEarly()
 	} else {
 		opts.AccessConditions = &blob.AccessConditions{
 			ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETag(have))},
@@ -32,7 +31,7 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 	}
 	var data []byte
 	var version tier.Version
-	err := c.do(ctx, func(ctx context.Context) error {
+	err := c.Do(ctx, func(ctx context.Context) error {
 		var raw *http.Response // versions of the SDK differ in how they report a 304
 		resp, err := s.blob(name).DownloadStream(policy.WithCaptureResponse(ctx, &raw), &opts)
 		if have != "" && raw != nil && raw.StatusCode == http.StatusNotModified {
@@ -45,15 +44,8 @@ func (s *store) Load(ctx context.Context, name string, have tier.Version) ([]byt
 		if err := checkDownload(resp); err != nil {
 			return err
 		}
-		defer resp.Body.Close() //nolint:errcheck // only read from
-		if size := *resp.ContentLength; size > limit.Record {
-			return &failure{kind: tier.ErrBrokenRecord, detail: fmt.Sprintf("it has %d bytes, which is over the size limit of %d", size, limit.Record)}
-		}
 		version = tier.Version(*resp.ETag)
-		data, err = io.ReadAll(io.LimitReader(watchedBody{resp.Body, watchdogOf(ctx)}, *resp.ContentLength+1))
-		if err == nil && int64(len(data)) != *resp.ContentLength {
-			err = io.ErrUnexpectedEOF
-		}
+		data, err = remote.ReadRecord(ctx, resp.Body, *resp.ContentLength, limit.Record)
 		return err
 	})
 	if err != nil {
@@ -69,10 +61,10 @@ func (s *store) Swap(ctx context.Context, name string, old tier.Version, data []
 	w := s.newWrite("swap", name)
 	c := w.call()
 	version, err := w.put(ctx, c, data, old)
-	if _, code := replyOf(err); !isConflict(code) {
+	if _, code := remote.ReplyOf(err); !isConflict(code) {
 		return version, err
 	}
-	if c.failures > 1 { // an earlier attempt may have landed
+	if c.Repeated() { // an earlier attempt may have landed
 		switch version, ours, err := w.landed(ctx); {
 		case ours:
 			return version, nil
@@ -80,7 +72,7 @@ func (s *store) Swap(ctx context.Context, name string, old tier.Version, data []
 			return "", err
 		}
 	}
-	return "", withKind(err, tier.ErrConflict, "")
+	return "", remote.WithKind(err, tier.ErrConflict, "")
 }
 
 func isConflict(code string) bool {

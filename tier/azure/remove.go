@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -29,7 +30,7 @@ func (s *store) Remove(ctx context.Context, names ...string) error {
 		depth := strings.Count(name, "/")
 		byDepth[depth] = append(byDepth[depth], name)
 	}
-	lane := newLimiter(s.opts.Concurrency)
+	lane := remote.NewLimiter(s.opts.Concurrency)
 	// Deepest first, so that a directory named along with its content goes too.
 	for _, depth := range slices.Backward(slices.Sorted(maps.Keys(byDepth))) {
 		workers, ctx := errgroup.WithContext(ctx)
@@ -53,10 +54,8 @@ func (s *store) Remove(ctx context.Context, names ...string) error {
 	return errors.Join(errs...)
 }
 
-func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
-	c := s.call("remove", name)
-	c.lane = lane
-	err := c.do(ctx, func(ctx context.Context) error {
+func (s *store) remove(ctx context.Context, lane *remote.Limiter, name string) error {
+	err := s.requests.Call("remove", name).In(lane).Do(ctx, func(ctx context.Context) error {
 		var raw *http.Response
 		_, err := s.blob(name).Delete(policy.WithCaptureResponse(ctx, &raw), nil)
 		if err == nil {
@@ -64,7 +63,7 @@ func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
 		}
 		return err
 	})
-	if _, code := replyOf(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {
+	if _, code := remote.ReplyOf(err); errors.Is(err, tier.ErrNotFound) || code == "DirectoryIsNotEmpty" || code == "DirectoryNotEmpty" {
 		return nil
 	}
 	return err
@@ -73,6 +72,6 @@ func (s *store) remove(ctx context.Context, lane *limiter, name string) error {
 // affectsEveryName reports whether err is about the store and not about one object, so that
 // removing any other name would fail in the same way.
 func affectsEveryName(err error) bool {
-	status, code := replyOf(err)
+	status, code := remote.ReplyOf(err)
 	return status == 0 || status == http.StatusServiceUnavailable || code == "AuthenticationFailed" || errors.Is(err, tier.ErrUnusable)
 }

@@ -136,7 +136,7 @@ func TestConcurrencyBacksOffAndRecovers(t *testing.T) {
 			active--
 			return reply(r, 201, http.NoBody)
 		})
-		block := make([]byte, smallRequest+1)
+		block := make([]byte, 256<<10+1) // the least that waits for its turn
 		load := func() {
 			var wg sync.WaitGroup
 			for range 24 {
@@ -172,7 +172,7 @@ func TestAThrottledBlockWaitsWhileOthersGetThrough(t *testing.T) {
 			time.Sleep(time.Second)
 			return reply(r, 201, http.NoBody)
 		})
-		block := make([]byte, smallRequest+1)
+		block := make([]byte, 256<<10+1) // the least that waits for its turn
 		result := make(chan error)
 		go func() { result <- s.Create(t.Context(), "unlucky", tier.Bytes(block)) }()
 		for time.Now().Before(end) {

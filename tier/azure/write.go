@@ -3,13 +3,13 @@ package azure
 import (
 	"context"
 	"crypto/rand"
-	"io"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -31,12 +31,12 @@ func (s *store) newWrite(verb, name string) write {
 	return write{store: s, verb: verb, name: name, blob: s.blob(name), stamp: rand.Text()}
 }
 
-func (w *write) call() *call { return w.store.call(w.verb, w.name) }
+func (w *write) call() *remote.Call { return w.store.requests.Call(w.verb, w.name) }
 
 func (w *write) metadata() map[string]*string { return map[string]*string{stampKey: &w.stamp} }
 
 // put writes the whole blob in one request, if its version is old.
-func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version) (tier.Version, error) {
+func (w *write) put(ctx context.Context, c *remote.Call, data []byte, old tier.Version) (tier.Version, error) {
 	opts := blockblob.UploadOptions{
 		AccessConditions:        ifVersion(old),
 		TransactionalValidation: checksum(data),
@@ -46,11 +46,11 @@ func (w *write) put(ctx context.Context, c *call, data []byte, old tier.Version)
 		CPKScopeInfo:            w.store.scope,
 	}
 	var resp blockblob.UploadResponse
-	err := c.do(ctx, func(ctx context.Context) error {
-		return withPayload(ctx, data, func(body io.ReadSeekCloser) (err error) {
+	err := c.Do(ctx, func(ctx context.Context) error {
+		return remote.WithPayload(ctx, func(body *remote.Payload) (err error) {
 			resp, err = w.blob.Upload(ctx, body, &opts)
 			return err
-		})
+		}, data)
 	})
 	if err == nil {
 		w.store.account.versioning.see(resp.VersionID != nil)
@@ -65,7 +65,7 @@ func (w *write) landed(ctx context.Context) (tier.Version, bool, error) {
 }
 
 func (s *store) properties(ctx context.Context, verb, name string) (props blob.GetPropertiesResponse, err error) {
-	err = s.call(verb, name).do(ctx, func(ctx context.Context) (err error) {
+	err = s.requests.Call(verb, name).Do(ctx, func(ctx context.Context) (err error) {
 		props, err = s.blob(name).GetProperties(ctx, nil)
 		return err
 	})

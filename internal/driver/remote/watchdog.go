@@ -1,22 +1,18 @@
-package azure
+package remote
 
 import (
 	"context"
 	"errors"
+	"io"
+	"net/http"
 	"sync"
 	"time"
 )
 
 var errStalled = errors.New("stalled")
 
-const (
-	// minPatience is the least that a read waits for bytes before it asks again. TCP
-	// resends a lost packet after 200 ms, and again after 400 more. Asking sooner makes
-	// the service send twice what was on its way, over a link that is already full.
-	minPatience = 700 * time.Millisecond
-	// checkEvery is how often a watchdog looks at its limit.
-	checkEvery = 100 * time.Millisecond
-)
+// checkEvery is how often a watchdog looks at its limit.
+const checkEvery = 100 * time.Millisecond
 
 // watchdog cancels an attempt that makes no progress. Whatever moves the attempt's
 // bytes finds the watchdog in the context, and calls feed.
@@ -35,13 +31,13 @@ type watchdogKey struct{}
 
 // watch returns a context that ends with errStalled if the watchdog goes unfed for
 // as long as limit says.
-func watch(ctx context.Context, limit func() time.Duration) (context.Context, *watchdog) {
+func watch(ctx context.Context, limit func() time.Duration) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	w := &watchdog{limit: limit, cancel: cancel, fed: time.Now()}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = time.AfterFunc(min(limit(), checkEvery), w.check)
-	return context.WithValue(ctx, watchdogKey{}, w), w
+	return context.WithValue(ctx, watchdogKey{}, w)
 }
 
 func watchdogOf(ctx context.Context) *watchdog {
@@ -100,31 +96,24 @@ func (w *watchdog) history() (fed time.Time, longest time.Duration) {
 	return w.fed, w.longest
 }
 
-// latency learns how long reads wait for bytes, the way TCP learns its
-// retransmission timeout.
-type latency struct {
-	mu              sync.Mutex
-	mean, deviation time.Duration
+// WatchReply tells the watchdog of an attempt, given its context, that a reply has come, and then
+// of progress in the reply's body. An SDK reads some bodies by itself, so this goes beneath it.
+func WatchReply(ctx context.Context, reply *http.Response) {
+	if dog := watchdogOf(ctx); dog != nil {
+		dog.feed()
+		reply.Body = watchedBody{reply.Body, dog}
+	}
 }
 
-func (l *latency) observe(wait time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.mean == 0 {
-		l.mean, l.deviation = wait, wait/2
-		return
-	}
-	l.deviation += ((wait - l.mean).Abs() - l.deviation) / 8
-	l.mean += (wait - l.mean) / 8
+type watchedBody struct {
+	io.ReadCloser
+	dog *watchdog
 }
 
-// patience returns how long to wait for bytes. After that, a new request is likely
-// to be quicker than the one under way.
-func (l *latency) patience() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.mean == 0 {
-		return 2 * time.Second // allows for a first handshake
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if n > 0 {
+		b.dog.feed()
 	}
-	return max(minPatience, 2*l.mean+4*l.deviation)
+	return n, err
 }

@@ -1,4 +1,4 @@
-package azure
+package remote
 
 import (
 	"context"
@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// limiter bounds the requests in flight. The bound halves when the service
+// Limiter bounds the requests in flight. The bound halves when the service
 // throttles, and grows by one for every eight requests that succeed. A nil
 // limiter admits everything.
-type limiter struct {
+type Limiter struct {
 	ceiling float64
 
 	mu      sync.Mutex
@@ -21,13 +21,14 @@ type limiter struct {
 	served  time.Time  // when a request last succeeded
 }
 
-func newLimiter(ceiling int) *limiter {
-	return &limiter{ceiling: float64(ceiling), limit: float64(ceiling)}
+// NewLimiter returns a limiter whose bound starts at its ceiling.
+func NewLimiter(ceiling int) *Limiter {
+	return &Limiter{ceiling: float64(ceiling), limit: float64(ceiling)}
 }
 
 // acquire waits until a request may start, and returns a ticket to pass to release.
 // The ticket is the number of cuts at that moment.
-func (l *limiter) acquire(ctx context.Context) (ticket int, err error) {
+func (l *Limiter) acquire(ctx context.Context) (ticket int, err error) {
 	if l == nil {
 		return 0, nil
 	}
@@ -53,7 +54,7 @@ func (l *limiter) acquire(ctx context.Context) (ticket int, err error) {
 }
 
 // release ends a request, which failed with f unless f is nil.
-func (l *limiter) release(ticket int, f *failure) {
+func (l *Limiter) release(ticket int, f *Failure) {
 	if l == nil {
 		return
 	}
@@ -62,7 +63,7 @@ func (l *limiter) release(ticket int, f *failure) {
 	switch {
 	case f == nil:
 		l.limit, l.served = min(l.ceiling, l.limit+1.0/8), time.Now()
-	case f.throttled() && ticket == l.cuts: // the last cut has allowed for older requests
+	case f.Throttled && ticket == l.cuts: // the last cut has allowed for older requests
 		l.limit = max(1, l.limit/2)
 		l.cuts++
 	}
@@ -71,7 +72,7 @@ func (l *limiter) release(ticket int, f *failure) {
 }
 
 // servedSince returns when a request last succeeded, or t if none has since.
-func (l *limiter) servedSince(t time.Time) time.Time {
+func (l *Limiter) servedSince(t time.Time) time.Time {
 	if l == nil {
 		return t
 	}
@@ -83,7 +84,7 @@ func (l *limiter) servedSince(t time.Time) time.Time {
 	return t
 }
 
-func (l *limiter) admit() {
+func (l *Limiter) admit() {
 	for len(l.waiting) > 0 && l.active < int(l.limit) {
 		l.waiting[0] <- l.cuts
 		l.waiting = slices.Delete(l.waiting, 0, 1)
