@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs every test of both modules with the race detector. It installs Azurite
-# under .cache if Node is there, and in CI the other programs that tests use.
+# Runs every test of both modules with the race detector. Under .cache it installs Azurite
+# if Node is there, MinIO if micromamba is, and in CI the other programs that tests use.
 # Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,6 +14,11 @@ if [ -z "${CAIRN_AZURITE:-}" ] && [ "${CI:-}" = true ]; then
 	exit 1
 fi
 
+if [ -z "${CAIRN_S3_SERVER:-}" ] && command -v micromamba >/dev/null; then
+	CAIRN_S3_SERVER=$(scripts/install-minio.sh)
+	export CAIRN_S3_SERVER
+fi
+
 if [ "${CI:-}" = true ]; then
 	PATH=$PATH:$(scripts/install-tools.sh)
 fi
@@ -22,6 +27,7 @@ go test -race -timeout 15m "$@" ./...
 go -C adapters/gomlx test -race "$@" ./...
 
 [ -n "${CAIRN_AZURITE:-}" ] || echo "The Azurite tests were left out: install Node to run them."
+[ -n "${CAIRN_S3_SERVER:-}" ] || echo "The S3 tests were left out: install micromamba, or set CAIRN_S3_SERVER to the path of minio."
 command -v mpirun >/dev/null || echo "The mpirun test was left out: install Open MPI to run it."
 for tool in torchrun transformers rclone rsync; do
 	command -v $tool >/dev/null || echo "The $tool test was left out: scripts/install-tools.sh installs it."

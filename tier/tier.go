@@ -6,9 +6,9 @@
 // need nothing more from a store in order to agree with each other.
 //
 // Package [github.com/cairnckpt/cairn/tier/open] turns a URL or a path into a
-// [Store]. The drivers are [github.com/cairnckpt/cairn/tier/dir] and
-// [github.com/cairnckpt/cairn/tier/azure]. Test a new driver with
-// [github.com/cairnckpt/cairn/tier/tiertest].
+// [Store]. The drivers are [github.com/cairnckpt/cairn/tier/dir],
+// [github.com/cairnckpt/cairn/tier/azure] and [github.com/cairnckpt/cairn/tier/s3].
+// Test a new driver with [github.com/cairnckpt/cairn/tier/tiertest].
 package tier
 
 import (
@@ -81,12 +81,12 @@ type Info struct {
 	Size        int64
 	Modified    time.Time
 	Accessed    time.Time // zero where the store does not track reads
-	Class       Class     // empty where the store has no access tiers
+	Class       Class     // empty where the store has no access tiers, unless the object is archived
 	Rehydrating bool      // on its way out of the archive
 }
 
 // Part is a range of an object's bytes on its way into a store. Drivers send a
-// part as one request, so parts of a few MiB work best.
+// part as one request where they can, so parts of a few MiB work best.
 type Part struct {
 	Data []byte
 	Done func() // optional; tells the producer that it may reuse Data

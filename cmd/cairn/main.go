@@ -6,9 +6,9 @@ import (
 	"os"
 
 	"github.com/cairnckpt/cairn/internal/cli"
-	"github.com/cairnckpt/cairn/tier/azure"
+	"github.com/cairnckpt/cairn/tier/open"
 )
 
 func main() {
-	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr, azure.Options{}))
+	os.Exit(cli.Main(os.Args[1:], os.Stdout, os.Stderr, open.Options{}))
 }

@@ -22,7 +22,7 @@ import (
 )
 
 func main() {
-	store := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	store := flag.String("store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	until := flag.Int64("until", 0, "exit after scoring this step or a later one; 0 for never")
 	flag.Parse()
 	if *store == "" {

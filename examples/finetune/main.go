@@ -27,7 +27,7 @@ import (
 func main() {
 	from := flag.String("from", "", "`path` of a safetensors file, index or directory (required)")
 	tensor := flag.String("tensor", "classifier.weight", "the `name` of the weights there")
-	store := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	store := flag.String("store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	steps := flag.Int64("steps", 100, "the step to train to")
 	flag.Parse()
 	if *from == "" || *store == "" {

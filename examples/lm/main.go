@@ -38,7 +38,7 @@ type options struct {
 
 func main() {
 	var opts options
-	flag.StringVar(&opts.store, "store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	flag.StringVar(&opts.store, "store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	flag.StringVar(&opts.spool, "spool", "", "local `directory` that saves are written to first")
 	flag.StringVar(&opts.addr, "addr", cmp.Or(os.Getenv("LM_ADDR"), "127.0.0.1:29517"), "`host:port` at which rank 0 listens; LM_ADDR sets the default")
 	flag.Int64Var(&opts.steps, "steps", 1000, "the step to train to, or to evaluate to")

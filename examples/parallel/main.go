@@ -23,7 +23,7 @@ import (
 
 func main() {
 	var l layout
-	store := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	store := flag.String("store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	flag.IntVar(&l.tensor, "tensor", 2, "how many ways each matrix is cut, from 1 to 12")
 	flag.IntVar(&l.data, "data", 2, "how many replicas each cut has")
 	steps := flag.Int64("steps", 20, "the step to train to")

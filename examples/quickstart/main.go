@@ -59,7 +59,7 @@ func main() {
 	if len(os.Args) > 1 && os.Args[1] == "rank" { // the ranks are copies of this program
 		os.Exit(trainer.Main(os.Args[2:]))
 	}
-	store := flag.String("store", "", "Blob `URL` or directory to work below (default a temporary directory)")
+	store := flag.String("store", "", "Blob or S3 `URL`, or directory, to work below (default a temporary directory)")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()

@@ -21,6 +21,7 @@ import (
 	"github.com/cairnckpt/cairn/examples/internal/model"
 	"github.com/cairnckpt/cairn/examples/internal/procs"
 	"github.com/cairnckpt/cairn/internal/testkit/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 	"github.com/cairnckpt/cairn/tier/open"
 )
 
@@ -72,9 +73,14 @@ type cluster struct {
 
 func onDirectory(t *testing.T) cluster { return cluster{t, t.TempDir(), t.TempDir()} }
 
-func onBothStores(t *testing.T, test func(cluster)) {
+func onEachStore(t *testing.T, test func(cluster)) {
 	t.Run("directory", func(t *testing.T) { test(onDirectory(t)) })
 	t.Run("azurite", func(t *testing.T) { test(cluster{t, azurite.Start(t).URL(t), t.TempDir()}) })
+	t.Run("s3", func(t *testing.T) {
+		server := s3server.Start(t)
+		server.Setenv(t)
+		test(cluster{t, "s3://" + server.Bucket(t) + "/run", t.TempDir()})
+	})
 }
 
 func (c cluster) must(err error) {

@@ -24,7 +24,7 @@ var rounds = flag.Int("rounds", 6, "how many launches TestKillLoop kills on each
 func TestKillLoop(t *testing.T) {
 	for peers, name := range []string{"alone", "peers"} {
 		t.Run(name, func(t *testing.T) {
-			onBothStores(t, func(c cluster) {
+			onEachStore(t, func(c cluster) {
 				loop := killLoop{cluster: c, peers: peers, tally: map[string]int{}}
 				for round := range *rounds {
 					loop.round(round)

@@ -57,7 +57,7 @@ func TestUnderMpirun(t *testing.T) {
 		"mpirun", "-n", "4", "--host", "localhost:4", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
 		"--mca", "oob_tcp_if_include", "127.0.0.0/8",
 	}
-	onBothStores(t, func(c cluster) {
+	onEachStore(t, func(c cluster) {
 		first := c.under(mpirun, "-steps=2000", "-every=10", "-step-time=10ms")
 		for _, pid := range c.workers(first) {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // mpirun may have ended it already

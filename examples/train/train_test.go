@@ -52,7 +52,7 @@ func TestLearnsAndSavesTheLastStepOnce(t *testing.T) {
 }
 
 func TestResumeAfterLosingEverySpool(t *testing.T) {
-	onBothStores(t, func(c cluster) {
+	onEachStore(t, func(c cluster) {
 		job := c.launch(4, "-steps=2000", "-every=10", "-step-time=10ms")
 		c.await(committed, job...)
 		job.Kill()
@@ -67,7 +67,7 @@ func TestResumeAfterLosingEverySpool(t *testing.T) {
 }
 
 func TestSalvageWithSpoolsIntact(t *testing.T) {
-	onBothStores(t, func(c cluster) {
+	onEachStore(t, func(c cluster) {
 		job := c.launch(4, "-steps=2000", "-every=0", "-local-every=20", "-step-time=10ms")
 		c.await(regexp.MustCompile(`step 40 local`), job...)
 		job.Kill()

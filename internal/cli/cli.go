@@ -21,14 +21,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cairnckpt/cairn/tier/azure"
+	"github.com/cairnckpt/cairn/tier/open"
 )
 
 // app is what the commands of one invocation share.
 type app struct {
 	stdout io.Writer
 	stderr *console
-	azure  azure.Options
+	stores open.Options
 
 	json, quiet, verbose, shared bool
 
@@ -37,7 +37,7 @@ type app struct {
 
 // Main runs one command line, and returns its exit code. The first SIGINT, SIGTERM or
 // SIGHUP stops the command cleanly, and a second one ends the process.
-func Main(args []string, stdout, stderr io.Writer, opts azure.Options) int {
+func Main(args []string, stdout, stderr io.Writer, opts open.Options) int {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // Catching it would undo nohup.
 		signals = append(signals, syscall.SIGHUP)
@@ -46,7 +46,7 @@ func Main(args []string, stdout, stderr io.Writer, opts azure.Options) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
-	a := &app{stdout: stdout, stderr: newConsole(stderr), azure: opts}
+	a := &app{stdout: stdout, stderr: newConsole(stderr), stores: opts}
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	cmd, err := root.ExecuteContextC(ctx)
@@ -74,14 +74,19 @@ func (a *app) root() *cobra.Command {
 		Short: "List, check, move and prune training checkpoints",
 		Long: `Cairn lists, checks, moves and prunes training checkpoints.
 
-A STORE holds one run. It is a directory, or a place in Azure Blob Storage:
+A STORE holds one run. It is a directory, or a place in Azure Blob or in S3:
 
   /lustre/runs/llama
   https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX
   az://CONTAINER/PREFIX
+  s3://BUCKET/PREFIX
 
-The credential is a SAS in the URL (put it in quotes), the AZURE_STORAGE_*
-variables, or else Entra ID, which covers managed identity and az login.
+For Blob, the credential is a SAS in the URL (put it in quotes), the
+AZURE_STORAGE_* variables, or else Entra ID, which covers managed identity and
+az login. For S3 it is the AWS_* variables, a profile, or the machine's role.
+AWS_ENDPOINT_URL names a server other than Amazon's, or for one store alone:
+
+  's3://BUCKET/PREFIX?endpoint=https://HOST:9000&profile=NAME'
 
 ` + exitHelp,
 		Example: `  cairn doctor az://ckpt/llama --spool /mnt/nvme/spool
@@ -100,7 +105,7 @@ variables, or else Entra ID, which covers managed identity and az login.
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "show no progress bar")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log details as well as warnings")
 	flags.BoolVar(&a.shared, "shared", false, "on a shared file system, leave new files' permissions to the umask, not private")
-	flags.BoolVar(&a.azure.Hot, "hot", a.azure.Hot, "write blobs to the hot tier, whatever the account's default is")
+	flags.BoolVar(&a.stores.Azure.Hot, "hot", a.stores.Azure.Hot, "write blobs to the hot tier, whatever the account's default is")
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

@@ -74,7 +74,7 @@ doctor-*, and removes that again, also after Ctrl-C.`,
 	})
 	addSpoolFlag(cmd, &cfg.Spool, "check this spool directory too")
 	cmd.Flags().Var(sizeFlag(&cfg.Size), "size", "bytes to move in each throughput check, and to save with --full (default 32MiB)")
-	cmd.Flags().BoolVar(&cfg.Create, "create", false, "first create the container or the directory, if it is missing")
+	cmd.Flags().BoolVar(&cfg.Create, "create", false, "first create the container, the bucket or the directory, if it is missing")
 	cmd.Flags().BoolVar(&full, "full", false, "also check the whole contract of a store, and a save, kill, restore, copy and prune")
 	return cmd
 }
@@ -91,7 +91,7 @@ func (a *app) trainerCommand(location string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, trainerName, fmt.Sprint("--shared=", a.shared), fmt.Sprint("--hot=", a.azure.Hot))
+	cmd := exec.Command(self, trainerName, fmt.Sprint("--shared=", a.shared), fmt.Sprint("--hot=", a.stores.Azure.Hot))
 	cmd.Env = append(cmd.Environ(), trainerStore+"="+location)
 	return cmd, nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/tier"
-	"github.com/cairnckpt/cairn/tier/dir"
 	"github.com/cairnckpt/cairn/tier/open"
 )
 
@@ -20,7 +19,9 @@ type place struct {
 // openPlace makes no request. The commands never close a store, since the process
 // exits when they end.
 func (a *app) openPlace(ctx context.Context, location string) (place, error) {
-	store, err := open.With(ctx, location, open.Options{Dir: dir.Options{Shared: a.shared}, Azure: a.azure})
+	opts := a.stores
+	opts.Dir.Shared = a.shared
+	store, err := open.With(ctx, location, opts)
 	return place{store, location}, err
 }
 

@@ -63,7 +63,7 @@ func (p *page) write(lines []string) {
 // pageWidth returns the width that COLUMNS gives, or else the terminal's. For a pipe or a file it
 // is zero, so that grep and awk see each row whole.
 func (a *app) pageWidth() int {
-	getenv := a.azure.Getenv
+	getenv := a.stores.Azure.Getenv
 	if getenv == nil {
 		getenv = os.Getenv
 	}

@@ -10,10 +10,10 @@ import (
 	"unicode/utf8"
 )
 
-// secret matches a SAS signature, a key in a connection string, a password in a
-// URL, and a bare account key. The groups are the parts that may be shown.
-var secret = regexp.MustCompile(`(?i)((?:\b|%26|%3F)(?:sig|AccountKey)(?:=|%3D))[^&;\s"']+` +
-	`|(:/+[^/:@\s]+:)[^/@\s]+(@)` +
+// secret matches a SAS signature, a key in a connection string, an AWS key, token or
+// signature that has its name, a password in a URL, and a bare account key. The groups are the parts that may be shown.
+var secret = regexp.MustCompile(`(?i)((?:\b|%26|%3F)(?:sig|AccountKey|X-Amz-Signature|X-Amz-Security-Token|aws_secret_access_key|aws_session_token)(?:=|%3D))[^&;\s"']+` +
+	`|(:/+[^/:@\s]+:)(?:[^/@\s]+|[a-z0-9+/]{40})(@)` +
 	`|[a-z0-9+/]{80,86}==`)
 
 // redact hides credentials. The stores never show theirs, but one that is typed

@@ -1,17 +1,20 @@
 package cli_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -67,7 +70,7 @@ func damage(ts *testscript.TestScript, args []string) {
 // garble STORE replaces the catalog by what is none.
 func garble(ts *testscript.TestScript, args []string) {
 	ctx := context.Background()
-	store, err := open.With(ctx, args[0], open.Options{Azure: confined(ts.Getenv)})
+	store, err := open.With(ctx, args[0], confined(ts.Getenv))
 	ts.Check(err)
 	_, version, err := store.Load(ctx, format.CatalogName, "")
 	ts.Check(err)
@@ -91,7 +94,7 @@ func train(ts *testscript.TestScript, args []string) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	store, err := open.With(ctx, flags.Arg(0), open.Options{Azure: confined(ts.Getenv)})
+	store, err := open.With(ctx, flags.Arg(0), confined(ts.Getenv))
 	ts.Check(err)
 
 	var ranks errgroup.Group
@@ -164,11 +167,46 @@ func age(ts *testscript.TestScript, args []string) {
 		a.clock.ahead.Add(int64(time.Hour))
 		return
 	}
+	if ts.Getenv("BUCKET") != "" {
+		ts.Setenv(agedAt, time.Now().Format(time.RFC3339Nano))
+		time.Sleep(time.Second) // A server may round its times down to that.
+		return
+	}
 	beats, err := filepath.Glob(filepath.Join(append(args, ts.Getenv("STORE"))[0], "group/*/*/*/beat*/*"))
 	ts.Check(err)
 	for _, beat := range beats {
 		ts.Check(os.Chtimes(beat, time.Time{}, time.Now().Add(-time.Hour)))
 	}
+}
+
+// agedAt is the variable that has when a script on S3 last called age.
+const agedAt = "AGED_AT"
+
+var lastModified = regexp.MustCompile(`<LastModified>(.*?)<`)
+
+// aging stands in for putting a real server's clock forward. In listings, it makes what was written
+// before a given time an hour older.
+type aging struct {
+	*http.Transport
+	at string
+}
+
+func (a aging) Do(req *http.Request) (*http.Response, error) {
+	resp, err := a.RoundTrip(req)
+	at, unset := time.Parse(time.RFC3339, a.at)
+	if err != nil || unset != nil || !req.URL.Query().Has("list-type") {
+		return resp, err
+	}
+	listing, err := io.ReadAll(resp.Body)
+	err = errors.Join(err, resp.Body.Close())
+	resp.Body = io.NopCloser(bytes.NewReader(lastModified.ReplaceAllFunc(listing, func(element []byte) []byte {
+		modified, _ := time.Parse(time.RFC3339, string(lastModified.FindSubmatch(element)[1]))
+		if modified.Before(at) {
+			modified = modified.Add(-time.Hour)
+		}
+		return []byte("<LastModified>" + modified.Format(time.RFC3339Nano) + "<")
+	})))
+	return resp, err
 }
 
 const rehydration = time.Hour

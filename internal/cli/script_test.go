@@ -9,16 +9,21 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/cairnckpt/cairn/internal/cli"
 	"github.com/cairnckpt/cairn/internal/testkit/azurite"
 	"github.com/cairnckpt/cairn/internal/testkit/blobfake"
+	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 	"github.com/cairnckpt/cairn/tier/azure"
+	"github.com/cairnckpt/cairn/tier/open"
 )
 
 // Scripts run cairn in this process, which is fast, and so name files from
@@ -77,6 +82,33 @@ func TestAzurite(t *testing.T) {
 	})
 }
 
+func TestS3(t *testing.T) {
+	server := s3server.Start(t)
+	lax := server.Proxy(t)
+	lax.Inject(func(x *s3server.Exchange) *s3server.Reply {
+		x.Header.Del("If-None-Match")
+		return x.Forward()
+	})
+	for _, scripts := range []string{"both", "s3"} {
+		runScripts(t, scripts, func(env *testscript.Env) error {
+			blob, err := blobfake.Start(blobfake.Options{})
+			if err != nil {
+				return err
+			}
+			env.Defer(blob.Close)
+			bucket, err := server.NewBucket(context.Background())
+			env.Vars = append(env.Vars, server.Environ()...)
+			for _, name := range []string{"STORE", "OTHER", "SWEEP"} {
+				env.Setenv(name, "s3://"+bucket+"/"+strings.ToLower(name))
+			}
+			env.Setenv("BUCKET", bucket)
+			env.Setenv("BLOB", blob.URL("store"))
+			env.Setenv("IGNORES_CONDITIONS", lax.Endpoint)
+			return err
+		})
+	}
+}
+
 func runScripts(t *testing.T, dir string, setup func(*testscript.Env) error) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 filepath.Join("testdata", dir),
@@ -116,18 +148,23 @@ func number(ts *testscript.TestScript, text string) int {
 }
 
 // confined sees only a script's own variables, dials only loopback, and never
-// falls back on the default credential chain.
-func confined(getenv func(string) string) azure.Options {
-	opts := azure.Options{Getenv: getenv, Transport: &http.Transport{
+// falls back on a default credential chain.
+func confined(getenv func(string) string) open.Options {
+	transport := &http.Transport{
 		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
 			if host, _, _ := net.SplitHostPort(address); host != "127.0.0.1" {
 				return nil, errors.New("tests dial only loopback")
 			}
 			return new(net.Dialer).DialContext(ctx, network, address)
 		},
-	}}
+	}
+	opts := open.Options{Azure: azure.Options{Getenv: getenv, Transport: transport}}
 	if getenv("AZURE_STORAGE_CONNECTION_STRING") == "" {
-		opts.Credential = noIdentity{}
+		opts.Azure.Credential = noIdentity{}
+	}
+	opts.S3.Config = &aws.Config{
+		BaseEndpoint: new(getenv("AWS_ENDPOINT_URL")), HTTPClient: aging{transport, getenv(agedAt)},
+		Credentials: credentials.NewStaticCredentialsProvider(getenv("AWS_ACCESS_KEY_ID"), getenv("AWS_SECRET_ACCESS_KEY"), ""),
 	}
 	return opts
 }

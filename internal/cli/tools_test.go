@@ -81,7 +81,7 @@ func TestRunsMakesFewRequests(t *testing.T) {
 	makers.SetLimit(8)
 	for i := range int64(runs) {
 		makers.Go(func() error {
-			store, err := open.With(t.Context(), fmt.Sprintf("%s/sweep-%d/%03d?%s", root, i/(runs/sweeps), i, sas), open.Options{Azure: opts})
+			store, err := open.With(t.Context(), fmt.Sprintf("%s/sweep-%d/%03d?%s", root, i/(runs/sweeps), i, sas), opts)
 			if err != nil {
 				return err
 			}
@@ -96,8 +96,8 @@ func TestRunsMakesFewRequests(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	requests := &counter{RoundTripper: opts.Transport}
-	opts.Transport = requests
+	requests := &counter{RoundTripper: opts.Azure.Transport}
+	opts.Azure.Transport = requests
 	var stdout strings.Builder
 	if code := cli.Main([]string{"runs", root + "?" + sas, "--json"}, &stdout, os.Stderr, opts); code != 0 {
 		t.Fatalf("exit code %d", code)

@@ -66,7 +66,7 @@ func TestAzurite(t *testing.T) {
 	t.Run("staged blocks can be found and removed", func(t *testing.T) {
 		s := openURL(t, az.URL(t), Options{})
 		unfinished := func(dir string) (names []string) {
-			for info, err := range s.ListWithUnfinished(t.Context(), dir) {
+			for info, err := range s.WithUnfinished().List(t.Context(), dir) {
 				must(t, err)
 				names = append(names, info.Name)
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -93,7 +94,7 @@ func chooseCredential(loc location, opts Options, named bool, profiles ...profil
 	var skipped strings.Builder
 	// The az command lets this variable overrule a key. Here that would stop jobs whose key works.
 	overruled := ""
-	if strings.EqualFold(unquote(opts.Getenv("AZURE_STORAGE_AUTH_MODE")), "login") {
+	if strings.EqualFold(remote.Unquote(opts.Getenv("AZURE_STORAGE_AUTH_MODE")), "login") {
 		overruled = " (which counts despite AZURE_STORAGE_AUTH_MODE: unset it to sign in with Entra ID)"
 	}
 	for _, p := range profiles {

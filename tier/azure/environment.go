@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 )
 
 // emulatorKey is the key of every emulator's default account. It is public.
@@ -71,7 +73,7 @@ func (p *profile) check(address string) (err error) {
 
 func parseConnectionString(s string) (profile, error) {
 	fields := map[string]string{}
-	for field := range strings.SplitSeq(unquote(s), ";") {
+	for field := range strings.SplitSeq(remote.Unquote(s), ";") {
 		name, value, ok := strings.Cut(field, "=")
 		if !ok && strings.TrimSpace(field) != "" {
 			return profile{}, errors.New("want Name=value pairs separated by semicolons")
@@ -97,7 +99,7 @@ func parseConnectionString(s string) (profile, error) {
 func readEnvironment(getenv func(string) string) (conn, vars profile, err error) {
 	first := func(suffixes ...string) (value, name string) {
 		for _, suffix := range suffixes {
-			if value = unquote(getenv("AZURE_STORAGE_" + suffix)); value != "" {
+			if value = remote.Unquote(getenv("AZURE_STORAGE_" + suffix)); value != "" {
 				return value, "AZURE_STORAGE_" + suffix
 			}
 		}

@@ -14,9 +14,13 @@ func (s *store) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error
 	return s.list(ctx, dir, container.ListBlobsInclude{Metadata: true})
 }
 
-// ListWithUnfinished is like List, but also yields the names for which blocks have been staged and
-// not committed. Azure keeps those blocks for a week, unless Remove is called on the name.
-func (s *store) ListWithUnfinished(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
+// WithUnfinished returns a view whose listings also have the names for which blocks have been staged
+// and not committed. Azure keeps those blocks for a week, unless Remove is called on the name.
+func (s *store) WithUnfinished() tier.Store { return withUnfinished{s} }
+
+type withUnfinished struct{ *store }
+
+func (s withUnfinished) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
 	return s.list(ctx, dir, container.ListBlobsInclude{Metadata: true, UncommittedBlobs: true})
 }
 

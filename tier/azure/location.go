@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cairnckpt/cairn/tier"
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 )
 
 // The errors in this file quote no part of their input that could be a secret
@@ -104,7 +104,7 @@ type location struct {
 }
 
 func parseLocation(raw string) (loc location, err error) {
-	raw, query, _ := strings.Cut(unquote(raw), "?")
+	raw, query, _ := strings.Cut(remote.Unquote(raw), "?")
 	u, err := url.Parse(raw)
 	if err != nil || u.Host == "" || strings.Contains(raw, "#") {
 		return loc, errors.New("malformed URL: want https://ACCOUNT.blob." + publicSuffix + "/CONTAINER/PREFIX or az://CONTAINER/PREFIX")
@@ -144,7 +144,7 @@ func parseLocation(raw string) (loc location, err error) {
 
 // explainHost adds to the error about a URL what may be wrong with its host.
 func explainHost(err error, raw string) error {
-	raw, _, _ = strings.Cut(unquote(raw), "?")
+	raw, _, _ = strings.Cut(remote.Unquote(raw), "?")
 	switch u, malformed := url.Parse(raw); {
 	case malformed != nil:
 	case strings.HasSuffix(strings.ToLower(u.Host), ".fabric.microsoft.com"):
@@ -157,23 +157,8 @@ func explainHost(err error, raw string) error {
 
 // cleanPrefix returns prefix with one trailing slash, or empty.
 func cleanPrefix(prefix string) (string, error) {
-	prefix = strings.Trim(prefix, "/")
-	switch {
-	case prefix == "":
-		return "", nil
-	case secretField.MatchString(prefix):
+	if secretField.MatchString(prefix) {
 		return "", errors.New("the prefix holds a credential: a SAS goes after a question mark")
-	case tier.CheckName(prefix) != nil:
-		return "", fmt.Errorf("%w: the prefix is too long, or has a colon, a backslash, or an element that is empty or starts or ends with a dot", tier.ErrBadName)
 	}
-	return prefix + "/", nil
-}
-
-// unquote drops the white space, the quotes and the byte order mark that come with a pasted or a saved value.
-func unquote(s string) string {
-	s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff"))
-	if n := len(s); n >= 2 && s[0] == s[n-1] && (s[0] == '"' || s[0] == '\'') {
-		s = strings.TrimSpace(s[1 : n-1])
-	}
-	return s
+	return remote.CleanPrefix(prefix)
 }

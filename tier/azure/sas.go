@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
+
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 )
 
 var (
@@ -21,7 +23,7 @@ var (
 
 // parseSAS returns a shared access signature as a canonical query string.
 func parseSAS(token string) (string, error) {
-	token = strings.TrimPrefix(unquote(token), "?")
+	token = strings.TrimPrefix(remote.Unquote(token), "?")
 	if token == "" {
 		return "", nil
 	}
@@ -69,7 +71,7 @@ func signatures(first string, renew func(context.Context) (string, error)) *rene
 			return secret{}, err
 		}
 		if strings.Contains(text, "://") { // Many tools give a SAS as part of a URL.
-			_, text, _ = strings.Cut(unquote(text), "?")
+			_, text, _ = strings.Cut(remote.Unquote(text), "?")
 		}
 		query, err := parseSAS(text)
 		if err != nil || query == "" {

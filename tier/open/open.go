@@ -1,7 +1,7 @@
 // Package open turns a URL or a path into a [tier.Store].
 //
 // It links every driver. A program that needs only directories can import
-// [github.com/cairnckpt/cairn/tier/dir] instead, and leave out the Azure SDK.
+// [github.com/cairnckpt/cairn/tier/dir] instead, and leave out the Azure and AWS SDKs.
 package open
 
 import (
@@ -15,9 +15,11 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 	"github.com/cairnckpt/cairn/tier/azure"
 	"github.com/cairnckpt/cairn/tier/dir"
+	"github.com/cairnckpt/cairn/tier/s3"
 )
 
 // Options holds the options of each driver. Only those of the driver that the
@@ -25,11 +27,12 @@ import (
 type Options struct {
 	Dir   dir.Options
 	Azure azure.Options
+	S3    s3.Options
 }
 
 // URL returns the store at location, which is a path, a file:// URL, or one of
-// the URLs that [azure.Open] takes. Anything else that looks like a URL is an
-// error, never a new directory.
+// the URLs that [azure.Open] and [s3.Open] take. Anything else that looks like a URL
+// is an error, never a new directory.
 func URL(ctx context.Context, location string) (tier.Store, error) {
 	return With(ctx, location, Options{})
 }
@@ -40,30 +43,38 @@ func With(ctx context.Context, location string, opts Options) (tier.Store, error
 	switch {
 	case err != nil:
 		return nil, err
+	case path == "" && s3Scheme.MatchString(remote.Unquote(location)):
+		return s3.Open(ctx, location, opts.S3)
 	case path == "":
 		return azure.Open(ctx, location, opts.Azure)
 	}
 	return dir.Open(filepath.FromSlash(path), opts.Dir)
 }
 
-const forms = "give a directory, https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX or az://CONTAINER/PREFIX"
+const forms = "give a directory, https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX, az://CONTAINER/PREFIX or s3://BUCKET/PREFIX"
 
 var (
 	// A scheme has two letters or more: one is a Windows drive.
 	schemePrefix = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+._-]+):[/\\]`)
 	drivePrefix  = regexp.MustCompile(`^/[a-zA-Z]:(/|$)`)
+	s3Scheme     = regexp.MustCompile(`(?i)^s3a?:`)
+	// amazonAddress matches the web address or the ARN of a bucket.
+	amazonAddress = regexp.MustCompile(`(?i)^(https?://[^/?]*\.(amazonaws|aws\.amazon)\.com(\.cn)?([/?:]|$)|arn:aws[a-z-]*:s3:)`)
 	// nearURL matches a URL that has lost its slashes, its colon or its scheme. A directory may have such a name too.
 	nearURL = regexp.MustCompile(`(?i)^((az|abfss?|wasbs?|https?|file|s3|gs)(:|//)|(localhost|\d+(\.\d+){3}|\[[0-9a-f:]+\]):\d+(/|$)|[^/]+:\d+/devstoreaccount1(/|$))`)
 	// strayAzure matches a mangled URL, a SAS or a connection string.
 	strayAzure = regexp.MustCompile(`(?i)^[^/]*\.(blob|dfs)\.(core|storage)\.|://|[?&]sig=|\b(AccountKey|AccountName|SharedAccessSignature|UseDevelopmentStorage|DefaultEndpointsProtocol)=`)
 )
 
-// localPath returns the directory that location names, or "" if it is an Azure
-// URL. Its errors do not quote location, which may hold a secret.
+// localPath returns the directory that location names, or "" if it is an object
+// store's URL. Its errors do not quote location, which may hold a secret.
 func localPath(location string, windows bool) (string, error) {
 	bare := strings.Trim(location, " \t\r\n\"'")
 	if bare == "" {
 		return "", errors.New("the store's location is empty: " + forms)
+	}
+	if _, err := os.Stat(location); err != nil && amazonAddress.MatchString(bare) {
+		return "", errors.New("the store's location is a web address or an ARN at AWS: write it as s3://BUCKET/PREFIX")
 	}
 	match := schemePrefix.FindStringSubmatch(bare)
 	if match == nil {
@@ -76,7 +87,7 @@ func localPath(location string, windows bool) (string, error) {
 		return location, nil
 	}
 	switch scheme := strings.ToLower(match[1]); scheme {
-	case "https", "http", "az", "abfs", "abfss", "wasb", "wasbs":
+	case "https", "http", "az", "abfs", "abfss", "wasb", "wasbs", "s3", "s3a":
 		return "", nil
 	case "file":
 		return filePath(bare, windows)

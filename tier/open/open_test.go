@@ -35,7 +35,12 @@ func TestLocalPath(t *testing.T) {
 		{location: "https:/acct.blob.core.windows.net/ckpt"}, // refused by the driver
 		{location: "", err: "empty"},
 		{location: " \n", err: "empty"},
-		{location: "s3://bucket/run?sig=SECRET", err: "no store driver for s3://"},
+		{location: "s3://bucket/run"},
+		{location: "'S3A://bucket'"},
+		{location: "https://bucket.s3.eu-west-1.amazonaws.com/run?X-Amz-Signature=SECRET", err: "write it as s3://"},
+		{location: "https://eu-west-1.console.aws.amazon.com/s3/buckets/b", err: "write it as s3://"},
+		{location: "arn:aws:s3:::bucket/run", err: "write it as s3://"},
+		{location: "gs://bucket/run?sig=SECRET", err: "no store driver for gs://"},
 		{location: "gs:/bucket", err: "no store driver"},
 		{location: "://ckpt", err: "part of a URL"},
 		{location: "./az://ckpt", err: "part of a URL"},

@@ -28,7 +28,7 @@ import (
 )
 
 func main() {
-	location := flag.String("store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	location := flag.String("store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	spool := flag.String("spool", "", "`directory` on a fast local disk")
 	steps := flag.Int("steps", 2000, "the step to train to")
 	every := flag.Int64("every", 200, "steps between saves")

@@ -23,7 +23,7 @@ type options struct {
 func Main(args []string) int {
 	var opts options
 	flags := flag.NewFlagSet("train", flag.ExitOnError)
-	flags.StringVar(&opts.store, "store", "", "directory or Blob `URL` that holds the checkpoints (required)")
+	flags.StringVar(&opts.store, "store", "", "directory, or Blob or S3 `URL`, that holds the checkpoints (required)")
 	flags.StringVar(&opts.spool, "spool", "", "`directory` on a fast local disk; without one, saves go straight to the store")
 	flags.Int64Var(&opts.steps, "steps", 200, "the step to train to, which is always saved")
 	flags.Int64Var(&opts.every, "every", 20, "steps between saves to the store; 0 for none")

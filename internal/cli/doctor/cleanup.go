@@ -78,7 +78,8 @@ func (e *exam) cleanUp(ctx context.Context) {
 	defer cancel()
 	if len(e.written) > 0 {
 		err := e.Store.Remove(ctx, e.written...)
-		if err == nil && e.nested {
+		// Only a listing shows what the full checks made, or an upload that was cut short.
+		if err == nil && (e.nested || e.results["list"] == OK) {
 			err = e.empty(ctx, e.dir)
 		}
 		if err == nil {
@@ -97,7 +98,8 @@ func (e *exam) cleanUp(ctx context.Context) {
 
 // empty removes all that is below one of the doctor's own directories.
 func (e *exam) empty(ctx context.Context, dir string) error {
-	infos, err := object.List(ctx, object.WithUnfinished(e.Store), dir)
+	store := object.WithUnfinished(e.Store)
+	infos, err := object.List(ctx, store, dir)
 	var names []string
 	for _, info := range infos {
 		name := dir + "/" + info.Name
@@ -106,7 +108,7 @@ func (e *exam) empty(ctx context.Context, dir string) error {
 			err = errors.Join(err, e.empty(ctx, name))
 		}
 	}
-	return errors.Join(err, e.Store.Remove(ctx, names...))
+	return errors.Join(err, store.Remove(ctx, names...))
 }
 
 // absentDirs returns those of path and its parents that do not exist.

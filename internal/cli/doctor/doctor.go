@@ -5,7 +5,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -28,7 +27,7 @@ type Config struct {
 	Shared bool
 	// Size is how many bytes each throughput check moves. The default is 32 MiB.
 	Size int64
-	// Create makes the store's container or directory first, if it is missing.
+	// Create makes the store's container, bucket or directory first, if it is missing.
 	Create bool
 	// Trainer, if it is set, asks for the full checks. It returns a command that calls [Train]
 	// with this store, and that they may kill.
@@ -148,27 +147,6 @@ func passed(format string, args ...any) Check {
 }
 
 func failed(err error, fix string) Check { return Check{Result: Failed, Detail: err.Error(), Fix: fix} }
-
-// storeFailed turns a failed request into a check that says how to fix it.
-// Permissions names what a SAS must allow for that request.
-func (e *exam) storeFailed(err error, permissions string) Check {
-	local := e.root != ""
-	switch {
-	case errors.Is(err, tier.ErrNoSpace):
-		return failed(err, "free some space or raise the quota; `cairn du STORE` shows what the checkpoints take")
-	case errors.Is(err, tier.ErrProtected):
-		return failed(err, "use a container without an immutability policy or a legal hold: Cairn replaces its catalog and deletes old checkpoints")
-	case errors.Is(err, tier.ErrDenied) && local:
-		return failed(err, "let this user read and write the directory; if several users share it, all must use --shared and a umask that admits the others")
-	case errors.Is(err, tier.ErrDenied):
-		return failed(err, "use an unexpired SAS with permission to "+permissions+" (a job needs sp=rcwdl), or an identity with the role Storage Blob Data Contributor")
-	case local:
-		return failed(err, "check that the path is a directory on a mounted file system with hard links; for BlobFuse or Blob NFS, use the container's URL, and for Azure Files an NFS share")
-	case errors.Is(err, tier.ErrUnusable):
-		return failed(err, "check the URL, and add --create if the container is missing")
-	}
-	return failed(err, "check the account's name, and that this machine can reach it: DNS, proxy, firewall and private endpoint")
-}
 
 // advance counts bytes that a throughput check has moved.
 func (e *exam) advance(n int) {

@@ -16,8 +16,6 @@ import (
 // reportIt is the fix for a store that passes the quick checks, and fails one of the full ones.
 const reportIt = "run this again; if it fails the same way, do not train on this store, and send the report to Cairn's maintainers"
 
-// nester is a store that has others below it, as both drivers do.
-
 // tryFully makes the checks that show a store to be as Cairn expects in every way.
 func (e *exam) tryFully(ctx context.Context) {
 	d := &drill{exam: e}

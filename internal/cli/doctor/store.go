@@ -27,14 +27,14 @@ const (
 
 // Fixes for a store that answers, and answers wrongly.
 const (
-	unsafeStore = "do not train on this store, since two jobs could overwrite each other; use Blob Storage directly, or a POSIX file system"
+	unsafeStore = "do not train on this store, since two jobs could overwrite each other; use Blob Storage or S3 directly, or a POSIX file system"
 	staleStore  = "remove any proxy or cache between this machine and the store"
 )
 
 func (e *exam) name(probe string) string { return e.dir + "/" + probe }
 
 func (e *exam) createStore(ctx context.Context) Check {
-	blob, ok := e.Store.(interface {
+	service, ok := e.Store.(interface {
 		CreateContainer(context.Context) (bool, error)
 	})
 	if !ok {
@@ -48,19 +48,20 @@ func (e *exam) createStore(ctx context.Context) Check {
 		}
 		return passed("the directory exists")
 	}
+	fix := fixesFor(e.Store)
 	// A credential that serves a job need not have the right to create a container.
 	if _, _, err := e.Store.Load(ctx, format.CatalogName, ""); err == nil || errors.Is(err, tier.ErrNotFound) {
-		return passed("the container was there already")
+		return passed("the %s was there already", fix.container)
 	}
-	switch created, err := blob.CreateContainer(ctx); {
+	switch created, err := service.CreateContainer(ctx); {
 	case errors.Is(err, tier.ErrDenied):
-		return failed(err, "use the account's key, an account SAS, or an identity that is Storage Blob Data Contributor on the account; a container's SAS cannot create it")
+		return failed(err, fix.createDenied)
 	case err != nil:
 		return e.storeFailed(err, "create")
 	case !created:
-		return passed("the container was there already")
+		return passed("the %s was there already", fix.container)
 	}
-	return passed("created the container")
+	return passed("created the %s", fix.container)
 }
 
 func (e *exam) credentials(ctx context.Context) Check {

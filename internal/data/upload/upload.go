@@ -106,10 +106,12 @@ func (u *Uploader) Upload(ctx context.Context, feed *pack.Feed, cat *catalog.Cat
 }
 
 // sizeBuffers makes sure that the buffers are large enough for the feed to fit in the number
-// of blocks that a store allows an object. Azure allows 50,000.
+// of blocks that a store allows an object. Azure allows 50,000, and a store that allows fewer says
+// what size it wants.
 func (u *Uploader) sizeBuffers(feed *pack.Feed) {
 	const maxBlocks = 30_000
 	size := u.cfg.BlockSize * int(1+feed.Info.Size/maxBlocks/int64(u.cfg.BlockSize))
+	size = max(size, object.PartSize(u.cfg.Store, feed.Info.Size))
 	if u.buffers != nil && u.buffers.Size() == size {
 		return
 	}

@@ -165,6 +165,11 @@ func (c *Call) count(f *Failure, progressed time.Time) *Failure {
 	if c.failures == 1 {
 		c.since = progressed
 	}
+	return c.Fail(f)
+}
+
+// Fail returns f as a failure of this call.
+func (c *Call) Fail(f *Failure) *Failure {
 	f.what = c.String()
 	return f
 }

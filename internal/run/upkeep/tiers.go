@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,7 +20,16 @@ import (
 )
 
 func errNoTiers(store tier.Store) error {
-	return fmt.Errorf("%s has no access tiers, so nothing was moved; take the moves out of the policy: %w", store, errors.ErrUnsupported)
+	return fmt.Errorf("in %s Cairn cannot move objects between access tiers or storage classes, so nothing was moved; take the moves out of the policy: %w", store, errors.ErrUnsupported)
+}
+
+func errCannotRehydrate(store tier.Store, cat *catalog.Catalog, row *catalog.Row) error {
+	var dirs []string
+	for _, id := range row.Saves() {
+		dirs = append(dirs, cat.Locate(id).Dir())
+	}
+	return fmt.Errorf("in %s Cairn cannot bring objects out of an archive's storage class; restore those in %s with the store's own tools, "+
+		"such as `aws s3api restore-object`, and then run this again: %w", store, strings.Join(dirs, ", "), errors.ErrUnsupported)
 }
 
 // inUnknownTier reports whether a newer version has given a row a class that this version
@@ -136,22 +146,25 @@ func hasArchivedPart(ctx context.Context, store tier.Store, save format.Location
 // storage account put it there. A call that finds that all its objects have arrived makes
 // the checkpoint restorable again.
 func Rehydrate(ctx context.Context, store tier.Store, cat *catalog.Catalog, row *catalog.Row) error {
-	archived := row.Archived()
+	inArchive := false
 	for _, id := range row.Saves() {
 		found, err := hasArchivedPart(ctx, store, cat.Locate(id))
 		if err != nil {
 			return err
 		}
-		archived = archived || found
-	}
-	if !archived {
-		return nil
+		inArchive = inArchive || found
 	}
 	_, tiered := store.(tier.Classer)
+	switch {
+	case !inArchive && !row.Archived():
+		return nil
+	case inArchive && !tiered:
+		return errCannotRehydrate(store, cat, row)
+	}
 	cat, err := catalog.Update(ctx, store, func(c *catalog.Catalog) error {
 		if tiered {
 			c.BeginRehydration(row.ID, time.Now())
-		} else { // the run's files have been moved to a directory
+		} else { // the run's files have been moved to another kind of store
 			c.MarkHot(row.ID, time.Now())
 		}
 		return nil

@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 
 	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/tier"
@@ -79,23 +78,22 @@ func List(ctx context.Context, store tier.Store, dir string) ([]tier.Info, error
 }
 
 // WithUnfinished returns a view of a store whose listings also have the names of uploads that
-// never finished, if the store keeps their parts under those names. It is for deleting them.
+// never finished, if the store keeps their parts. Removing such a name from the view that has
+// listed it deletes those parts.
 func WithUnfinished(store tier.Store) tier.Store {
-	if keeper, ok := store.(unfinishedKeeper); ok {
-		return withUnfinished{keeper}
+	if keeper, ok := store.(interface{ WithUnfinished() tier.Store }); ok {
+		return keeper.WithUnfinished()
 	}
 	return store
 }
 
-type unfinishedKeeper interface {
-	tier.Store
-	ListWithUnfinished(ctx context.Context, dir string) iter.Seq2[tier.Info, error]
-}
-
-type withUnfinished struct{ unfinishedKeeper }
-
-func (s withUnfinished) List(ctx context.Context, dir string) iter.Seq2[tier.Info, error] {
-	return s.ListWithUnfinished(ctx, dir)
+// PartSize returns the size of parts that the store wants for an object of about the given size,
+// or zero if it takes any.
+func PartSize(store tier.Store, total int64) int {
+	if sizer, ok := store.(interface{ PartSize(total int64) int }); ok {
+		return sizer.PartSize(total)
+	}
+	return 0
 }
 
 // AsFiles returns a view of a store as a file tool sees it, and reports whether the store is a

@@ -27,7 +27,9 @@ func goCommand(t *testing.T, args ...string) string {
 // layers_test.go.
 func TestImportsRunOneWay(t *testing.T) {
 	rules := []struct{ from, forbidden, field string }{
-		{`^(checkpoint|shard|shard/safetensors|tier/dir)$`, `Azure/|prometheus|cobra|^testing$`, "Deps"},
+		{`^(checkpoint|shard|shard/safetensors|tier/dir)$`, `Azure/|/aws/|prometheus|cobra|^testing$`, "Deps"},
+		{`^tier/azure$`, `/aws/`, "Deps"},
+		{`^tier/s3$`, `Azure/`, "Deps"},
 		{`^(retention|shard|tier)$`, module, "Deps"},
 		{`^examples/`, module + `internal/`, "Imports"},
 	}
