@@ -2,11 +2,9 @@ package s3
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 	"fmt"
 	"iter"
-	"net/http"
-	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -47,6 +45,7 @@ func (s *store) Create(ctx context.Context, name string, parts iter.Seq2[tier.Pa
 type upload struct {
 	store   *store
 	name    string
+	stamp   string
 	workers *errgroup.Group
 	ctx     context.Context // of the workers; ends when one fails
 
@@ -58,7 +57,7 @@ type upload struct {
 }
 
 func (s *store) newUpload(ctx context.Context, name string) *upload {
-	u := &upload{store: s, name: name}
+	u := &upload{store: s, name: name, stamp: rand.Text()}
 	u.workers, u.ctx = errgroup.WithContext(ctx)
 	u.workers.SetLimit(s.requests.Concurrency)
 	return u
@@ -112,7 +111,7 @@ func (u *upload) admit(p part) error {
 
 func (u *upload) begin() error {
 	out, err := request(u.ctx, u.call(), u.store.client.CreateMultipartUpload, &sdk.CreateMultipartUploadInput{
-		Bucket: &u.store.name, Key: u.store.key(u.name),
+		Bucket: &u.store.name, Key: u.store.key(u.name), Metadata: map[string]string{stampKey: u.stamp},
 		ChecksumAlgorithm: types.ChecksumAlgorithmCrc64nvme, ChecksumType: types.ChecksumTypeFullObject,
 	})
 	if err == nil {
@@ -148,84 +147,4 @@ func (u *upload) send(p part) {
 			}, p.pieces()...)
 		})
 	})
-}
-
-// finish waits for the parts, and completes the upload unless one failed or abort is set. An
-// upload that fails is left, with the parts that were on their way, for the next attempt to use.
-// Once the object exists, no upload of its name is of any use, and they are aborted.
-func (u *upload) finish(ctx context.Context, abort error) error {
-	err := u.workers.Wait()
-	if abort != nil && (err == nil || !errors.Is(abort, context.Canceled)) {
-		return abort
-	}
-	completion := u.call()
-	if err == nil {
-		err = u.complete(ctx, completion)
-	}
-	if err != nil {
-		err = u.explain(ctx, err, completion.Repeated())
-		u.others = append(u.others, u.id)
-	}
-	if err == nil || errors.Is(err, tier.ErrExists) {
-		u.store.spoiled.Delete(*u.store.key(u.name))
-		for _, id := range u.others {
-			_ = u.store.abort(ctx, u.name, id) // If it stays, it is collected with the object.
-		}
-	}
-	return err
-}
-
-// complete names each part by its ETag, and the whole by its CRC. So it fails if another writer
-// has replaced a part.
-func (u *upload) complete(ctx context.Context, c *remote.Call) error {
-	in := &sdk.CompleteMultipartUploadInput{
-		Bucket: &u.store.name, Key: u.store.key(u.name), UploadId: u.id, IfNoneMatch: new("*"), MultipartUpload: &types.CompletedMultipartUpload{},
-		ChecksumType: types.ChecksumTypeFullObject, ChecksumCRC64NVME: u.sum.header(), MpuObjectSize: &u.sum.size,
-	}
-	for _, p := range u.parts {
-		in.MultipartUpload.Parts = append(in.MultipartUpload.Parts, *p)
-	}
-	const slowestCopy = 50 << 20 // bytes a second, for a server that joins the parts in silence
-	stall := u.store.requests.StallTimeout + time.Duration(u.sum.size/slowestCopy)*time.Second
-	return c.Allow(stall).MayBeSlow().Do(ctx, func(ctx context.Context) error {
-		out, err := u.store.client.CompleteMultipartUpload(ctx, in, attempt(ctx))
-		switch {
-		case err != nil:
-			f := u.store.classify(ctx, err)
-			f.Passing = f.Passing && !isLost(f)
-			return f
-		case out.ETag == nil:
-			return errors.New("the reply ended before it gave a result")
-		case out.ChecksumCRC64NVME != nil && *out.ChecksumCRC64NVME != *in.ChecksumCRC64NVME:
-			return &remote.Failure{Status: http.StatusConflict, Detail: "the upload was completed with other contents"}
-		}
-		return nil
-	})
-}
-
-// isLost reports whether err means that an upload can never be completed. That includes a 409,
-// after which S3 wants a new upload with every part sent again.
-func isLost(err error) bool {
-	status, code := remote.ReplyOf(err)
-	return status == http.StatusConflict || status == http.StatusPreconditionFailed ||
-		code == "NoSuchUpload" || code == "InvalidPart" || code == "ConditionalRequestConflict"
-}
-
-// explain finds out what became of an upload that failed. It returns nil if the object is there
-// with these contents, and an attempt to complete it may have landed with its reply lost. A stamp
-// could not tell that, since the writer who begins an upload need not be the one who completes it.
-func (u *upload) explain(ctx context.Context, failure error, mayHaveLanded bool) error {
-	if !isLost(failure) {
-		return failure
-	}
-	u.store.spoiled.Store(*u.store.key(u.name), true)
-	switch now, err := u.store.head(ctx, "create", u.name, types.ChecksumModeEnabled); {
-	case err != nil:
-		return err
-	case now == nil:
-		return remote.WithKind(failure, nil, "the upload must be made again")
-	case mayHaveLanded && u.sum.matches(now.ContentLength, now.ChecksumCRC64NVME):
-		return nil
-	}
-	return u.errExists()
 }

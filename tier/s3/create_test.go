@@ -115,6 +115,22 @@ func TestCreate(t *testing.T) {
 				s.wantObject(name, large(1))
 			}
 		},
+		"a success is believed only with the CRC, or once the object is seen": func(s *site) {
+			bare := &s3server.Reply{Status: http.StatusOK, Data: []byte(`<CompleteMultipartUploadResult><ETag>"1-3"</ETag></CompleteMultipartUploadResult>`)}
+			s.InjectFirst(1, s3server.Complete, func(*s3server.Exchange) *s3server.Reply { return bare })
+			s.fails(s.create("a", large(1)), nil, "has not stored")
+
+			s.Inject(func(x *s3server.Exchange) *s3server.Reply { // as a server that knows no CRCs
+				reply := x.Forward()
+				reply.Header.Del("X-Amz-Checksum-Crc64nvme")
+				if x.Op == s3server.Complete {
+					return bare
+				}
+				return reply
+			})
+			s.ok(s.create("a", large(1)))
+			s.wantObject("a", large(1))
+		},
 		"a 409 for a put is tried again": func(s *site) {
 			s.InjectFirst(2, s3server.Put, s3server.Refuse(http.StatusConflict, "ConditionalRequestConflict"))
 			s.ok(s.create("a", []byte("data")))

@@ -149,7 +149,7 @@ func (p *probe) tryUpload(ctx context.Context) (listedByPrefix bool, err error) 
 		return false, err
 	}
 	err = u.complete(ctx, u.call())
-	if err == nil {
+	if err == nil || isUnconfirmed(err) {
 		return false, p.store.errUnsafe("the server ignores If-None-Match on a multipart upload, and let one replace an object")
 	}
 	if status, _ := remote.ReplyOf(err); status != http.StatusPreconditionFailed {

@@ -17,7 +17,7 @@ import (
 	"github.com/cairnckpt/cairn/tier"
 )
 
-// The metadata of an object that was written in one request.
+// The keys of an object's metadata.
 const (
 	stampKey  = "cairnwrite"  // tells which write made it
 	probedKey = "cairnprobed" // tells through which endpoint; in a record, that one had passed a probe
