@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 )
 
 func TestMain(m *testing.M) {
@@ -43,6 +45,7 @@ func TestEveryGroupRuns(t *testing.T) {
 		for _, word := range []string{"fastest peer", "DCP", "Orbax", "rclone"} {
 			needsPeer = needsPeer || strings.Contains(target.Name, word)
 		}
+		needsPeer = needsPeer || target.Group == "s3" && s3server.Program() == ""
 		if needsPeer != (target.Verdict == notMeasured) {
 			t.Errorf("with no peers, %q is %s", target.Name, target.Verdict)
 		}

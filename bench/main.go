@@ -43,6 +43,7 @@ func groups() []group {
 		{"link", (*bench).shapedLink},
 		{"cpu", (*bench).clientCPU},
 		{"auto", (*bench).autoCompression},
+		{"s3", (*bench).onS3},
 		{"shared", (*bench).sharedDownloads},
 		{"codec", (*bench).compression},
 		{"finetune", (*bench).fineTune},

@@ -16,16 +16,20 @@ import (
 
 // rclone copies the state, as one file, to the store and back.
 type rclone struct {
-	program, sasURL    string
+	program            string
+	env                []string // says where the store is
+	secret             string   // is in env, and is kept out of errors
 	source, blob, copy string
 	startUp            cost // is taken off every figure
 }
 
-// newRclone returns nil if rclone is not installed, or the store has no SAS.
-func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, error) {
-	program := b.peerProgram("rclone", "rclone")
-	if program == "" || !r.url.Query().Has("sig") || !strings.HasPrefix(r.url.Scheme, "http") {
-		return nil, nil
+// aim points rclone at the store, and reports whether it could. That takes a SAS for Blob, and keys
+// in the environment for S3.
+func (c *rclone) aim(r *remote) bool {
+	if r.url.Scheme == "s3" {
+		c.secret, c.blob = os.Getenv("AWS_SECRET_ACCESS_KEY"), ":s3:"+path.Join(r.url.Host, r.url.Path, "state")
+		c.env = []string{"RCLONE_S3_PROVIDER=Minio", "RCLONE_S3_ENV_AUTH=true", "RCLONE_S3_ENDPOINT=" + os.Getenv("AWS_ENDPOINT_URL")}
+		return c.secret != "" && os.Getenv("AWS_ENDPOINT_URL") != ""
 	}
 	// On loopback, the path starts with the account.
 	container, inAccount := *r.url, r.url.Path
@@ -34,9 +38,18 @@ func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, err
 	}
 	name, prefix, _ := strings.Cut(strings.TrimPrefix(inAccount, "/"), "/")
 	container.Path = strings.TrimSuffix(container.Path, "/"+prefix)
-	c := &rclone{
-		program: program, sasURL: container.String(),
-		source: filepath.Join(b.tmpfs, "state"), blob: ":azureblob:" + path.Join(name, prefix, "state"), copy: filepath.Join(b.tmpfs, "copy"),
+	_, sas, _ := strings.Cut(container.RawQuery, "sig=")
+	c.secret, _, _ = strings.Cut(sas, "&")
+	c.env, c.blob = []string{"RCLONE_AZUREBLOB_SAS_URL=" + container.String()}, ":azureblob:"+path.Join(name, prefix, "state")
+	return c.secret != "" && strings.HasPrefix(r.url.Scheme, "http")
+}
+
+// newRclone returns nil if rclone is not installed, or cannot sign in to the store.
+func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, error) {
+	c := &rclone{program: b.peerProgram("rclone", "rclone"), source: filepath.Join(b.tmpfs, "state"), copy: filepath.Join(b.tmpfs, "copy")}
+	aimed := c.aim(r)
+	if c.program == "" || !aimed {
+		return nil, nil
 	}
 	least := cost{math.Inf(1), math.Inf(1)}
 	for range 5 {
@@ -52,16 +65,14 @@ func (b *bench) newRclone(ctx context.Context, r *remote, m model) (*rclone, err
 
 func (c *rclone) run(ctx context.Context, args ...string) (cost, error) {
 	cmd := exec.CommandContext(ctx, c.program, append(args, "--config", os.DevNull)...)
-	cmd.Env = append(os.Environ(), "RCLONE_AZUREBLOB_SAS_URL="+c.sasURL)
+	cmd.Env = append(os.Environ(), c.env...)
 	var output []byte
 	wall, err := timed(func() (err error) {
 		output, err = cmd.CombinedOutput()
 		return err
 	})
 	if err != nil {
-		_, sas, _ := strings.Cut(c.sasURL, "sig=")
-		signature, _, _ := strings.Cut(sas, "&")
-		return cost{}, fmt.Errorf("rclone %s: %w\n%s", args[0], err, strings.ReplaceAll(string(output), signature, "REDACTED"))
+		return cost{}, fmt.Errorf("rclone %s: %w\n%s", args[0], err, strings.ReplaceAll(string(output), c.secret, "REDACTED"))
 	}
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	return cost{max(wall-c.startUp.wall, 0), max(cpu.Seconds()-c.startUp.cpu, 0)}, nil

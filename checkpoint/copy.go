@@ -181,5 +181,5 @@ func (c *copier) copyShard(ctx context.Context, f *fetch.Fetcher, rank int, cat 
 			return err
 		}
 	}
-	return c.uploader.Upload(ctx, newFeed(), cat)
+	return upload.Again(func() bool { return true }, func() error { return c.uploader.Upload(ctx, newFeed(), cat) })
 }

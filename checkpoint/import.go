@@ -5,6 +5,7 @@ import (
 
 	"github.com/cairnckpt/cairn/internal/data/fetch"
 	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
 	"github.com/cairnckpt/cairn/shard"
@@ -36,7 +37,7 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	upload := func(cat *catalog.Catalog, save format.Location) error {
+	try := func(cat *catalog.Catalog, save format.Location) error {
 		feed, err := packed.Feed(ctx, format.Header{Location: save, World: 1, Step: opts.Step}, labels)
 		if err != nil {
 			return err
@@ -47,5 +48,7 @@ func (r *Run) Import(ctx context.Context, state shard.State, opts ImportOptions)
 		uploader.Sent = progress.Add
 		return uploader.Upload(ctx, feed, cat)
 	}
-	return r.commitAsTool(ctx, toolSave{force: opts.Force, upload: upload})
+	return r.commitAsTool(ctx, toolSave{force: opts.Force, upload: func(cat *catalog.Catalog, save format.Location) error {
+		return upload.Again(packed.Repeatable, func() error { return try(cat, save) })
+	}})
 }

@@ -78,7 +78,7 @@ func onEachStore(t *testing.T, test func(cluster)) {
 	t.Run("azurite", func(t *testing.T) { test(cluster{t, azurite.Start(t).URL(t), t.TempDir()}) })
 	t.Run("s3", func(t *testing.T) {
 		server := s3server.Start(t)
-		server.Setenv(t)
+		server.Isolate(t)
 		test(cluster{t, "s3://" + server.Bucket(t) + "/run", t.TempDir()})
 	})
 }

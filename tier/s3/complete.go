@@ -10,6 +10,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/cairnckpt/cairn/internal/base/fault"
 	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
@@ -97,7 +98,7 @@ func (u *upload) explain(ctx context.Context, failure error, mayHaveLanded bool)
 	case err != nil:
 		return err
 	case now == nil:
-		return remote.WithKind(failure, nil, "the upload must be made again")
+		return remote.WithKind(failure, fault.ErrUploadLost, "")
 	case mayHaveLanded && u.made(now):
 		return nil
 	}

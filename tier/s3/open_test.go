@@ -74,7 +74,7 @@ func TestBadURLs(t *testing.T) {
 // test has keys in one or the other, so that no search for credentials goes beyond those.
 func fromEnvironment(test func(s *site, profiles func(string), try func(query string) error)) func(*site) {
 	return func(s *site) {
-		s.server.Setenv(s.T)
+		s.server.Isolate(s.T)
 		profiles := func(text string) {
 			path := filepath.Join(s.TempDir(), "config")
 			s.ok(os.WriteFile(path, []byte(text), 0o600))

@@ -39,6 +39,7 @@ var (
 	ErrStopped     = errors.New("training was told to stop")
 	ErrTimeout     = errors.New("timed out")
 	ErrUnprotected = errors.New("the save would not survive the loss of a node")
+	ErrUploadLost  = errors.New("the upload must be made again")
 )
 
 // ErrNoToken is a denial that may not be one: a credential has never given a token, and has not

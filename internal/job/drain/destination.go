@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cairnckpt/cairn/internal/data/pack"
+	"github.com/cairnckpt/cairn/internal/data/upload"
 	"github.com/cairnckpt/cairn/internal/format"
 	"github.com/cairnckpt/cairn/internal/job/ledger"
 	"github.com/cairnckpt/cairn/internal/store/catalog"
@@ -33,11 +34,13 @@ type Shard interface {
 type storeDestination struct{ d *Drainer }
 
 func (s storeDestination) Write(ctx context.Context, shard Shard) error {
-	feed, err := shard.Feed(ctx)
-	if err != nil {
-		return err
-	}
-	return s.d.cfg.Uploader.Upload(ctx, feed, s.d.base(feed.ID))
+	return upload.Again(shard.Repeatable, func() error {
+		feed, err := shard.Feed(ctx)
+		if err != nil {
+			return err
+		}
+		return s.d.cfg.Uploader.Upload(ctx, feed, s.d.base(feed.ID))
+	})
 }
 
 func (storeDestination) Release()                  {}

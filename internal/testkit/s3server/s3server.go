@@ -83,6 +83,7 @@ func run(ctx context.Context, dir string) (*Server, error) {
 	s.cmd.Env = []string{
 		"HOME=" + dir, "AWS_EC2_METADATA_DISABLED=true", "ROOT_ACCESS_KEY=" + s.KeyID, "ROOT_SECRET_KEY=" + s.Secret,
 		"MINIO_ROOT_USER=" + s.KeyID, "MINIO_ROOT_PASSWORD=" + s.Secret, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
+		"MINIO_API_DELETE_CLEANUP_INTERVAL=1s", // or what is deleted takes room for five minutes
 	}
 	var output strings.Builder
 	s.cmd.Stdout, s.cmd.Stderr = &output, &output
@@ -163,16 +164,26 @@ func (s *Server) Environ() []string {
 	}
 }
 
-// Setenv gives this process [Server.Environ], and no other AWS variable, until the test ends.
-func (s *Server) Setenv(t testing.TB) {
+// Setenv gives this process [Server.Environ], and no other AWS variable, until restore is called.
+func (s *Server) Setenv() (restore func()) {
+	before := replaceVariables(s.Environ())
+	return func() { replaceVariables(before) }
+}
+
+// Isolate is [Server.Setenv] until a test ends. That test must not be parallel.
+func (s *Server) Isolate(t testing.TB) { t.Cleanup(s.Setenv()) }
+
+// replaceVariables sets the given variables in place of all AWS ones, and returns those.
+func replaceVariables(with []string) (removed []string) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
-			t.Setenv(name, "") // so that it is put back
+			removed = append(removed, variable)
 			_ = os.Unsetenv(name)
 		}
 	}
-	for _, variable := range s.Environ() {
+	for _, variable := range with {
 		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
+		_ = os.Setenv(name, value)
 	}
+	return removed
 }
