@@ -16,18 +16,24 @@ import (
 func (b *bench) onS3(ctx context.Context) error {
 	const off, auto = checkpoint.CompressOff, checkpoint.CompressAuto
 	memory := math.NaN()
-	err := withS3Server(ctx, b.tmpfs, func(store string) error {
+	err := withS3Server(ctx, b.tmpfs, func(server *s3server.Server, store string) error {
 		b.store = store
 		return b.withTransfers(ctx, []checkpoint.Compression{off, auto}, func(x *transfers) error {
 			turns := []turn{x.cairn(off, conditions{}), x.cairn(auto, conditions{})}
 			for _, tuning := range s3Tunings() {
 				turns = append(turns, func(ctx context.Context) error { return x.rcloneOnS3(ctx, tuning) })
 			}
+			for i, take := range turns {
+				turns[i] = func(ctx context.Context) error {
+					server.EmptyTrash()
+					return take(ctx)
+				}
+			}
 			return b.interleave(ctx, 1, turns...)
 		})
 	})
 	if err == nil {
-		err = withS3Server(ctx, b.dir, func(store string) error {
+		err = withS3Server(ctx, b.dir, func(_ *s3server.Server, store string) error {
 			f, err := b.footprint(ctx, (4 * b.size).String(), footprintRequest{Size: 4 * int(b.size), Store: store})
 			memory = f.beyond()
 			return err
@@ -49,7 +55,7 @@ func (b *bench) onS3(ctx context.Context) error {
 
 // withS3Server calls do with the URL of a new bucket, and with the server's variables as the only
 // AWS ones of this process and its children. It does nothing if no server is installed.
-func withS3Server(ctx context.Context, parent string, do func(store string) error) (err error) {
+func withS3Server(ctx context.Context, parent string, do func(server *s3server.Server, store string) error) (err error) {
 	if s3server.Program() == "" {
 		return nil
 	}
@@ -68,7 +74,7 @@ func withS3Server(ctx context.Context, parent string, do func(store string) erro
 	if err != nil {
 		return err
 	}
-	return do("s3://" + bucket)
+	return do(server, "s3://"+bucket)
 }
 
 // s3Tuning is how many parts rclone moves at once, and their size in MiB.

@@ -30,6 +30,7 @@ const Region = "us-east-1"
 type Server struct {
 	Endpoint      string // http://127.0.0.1:PORT
 	KeyID, Secret string // new for each server
+	data          string
 	cmd           *exec.Cmd
 	ended         chan struct{}
 }
@@ -75,7 +76,7 @@ func run(ctx context.Context, dir string) (*Server, error) {
 	if err := errors.Join(listener.Close(), os.MkdirAll(data, 0o700)); err != nil {
 		return nil, err
 	}
-	s := &Server{Endpoint: "http://" + address, KeyID: rand.Text()[:20], Secret: rand.Text(), ended: make(chan struct{})}
+	s := &Server{Endpoint: "http://" + address, KeyID: rand.Text()[:20], Secret: rand.Text(), data: data, ended: make(chan struct{})}
 	s.cmd = exec.Command(Program(), "server", "--address", address, "--certs-dir", filepath.Join(dir, "certs"), "--quiet", data)
 	if strings.Contains(filepath.Base(Program()), "versitygw") {
 		s.cmd = exec.Command(Program(), "--port", address, "--keep-alive", "--quiet", "posix", data)
@@ -83,7 +84,6 @@ func run(ctx context.Context, dir string) (*Server, error) {
 	s.cmd.Env = []string{
 		"HOME=" + dir, "AWS_EC2_METADATA_DISABLED=true", "ROOT_ACCESS_KEY=" + s.KeyID, "ROOT_SECRET_KEY=" + s.Secret,
 		"MINIO_ROOT_USER=" + s.KeyID, "MINIO_ROOT_PASSWORD=" + s.Secret, "MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
-		"MINIO_API_DELETE_CLEANUP_INTERVAL=1s", // or what is deleted takes room for five minutes
 	}
 	var output strings.Builder
 	s.cmd.Stdout, s.cmd.Stderr = &output, &output
@@ -123,6 +123,14 @@ func (s *Server) await(ctx context.Context) error {
 func (s *Server) Close() {
 	_ = s.cmd.Process.Kill()
 	<-s.ended
+}
+
+// EmptyTrash frees the room of deleted objects, which MinIO would keep for some minutes.
+func (s *Server) EmptyTrash() {
+	trash, _ := filepath.Glob(filepath.Join(s.data, ".minio.sys", "tmp", ".trash", "*"))
+	for _, path := range trash {
+		_ = os.RemoveAll(path) // The server may be removing it too.
+	}
 }
 
 // Config returns static credentials and the endpoint, so that nothing looks for others.
