@@ -130,7 +130,7 @@ func wantStored(t *testing.T, c *checkpointtest.Cluster, updates float32, steps 
 }
 
 func guideJoin(ctx context.Context, url, spool string, t *Trainer, step int64) (err error) {
-	store, err := open.URL(ctx, url) // a directory or a Blob URL
+	store, err := open.URL(ctx, url) // a directory, or a Blob or S3 URL
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/cli"
 	"github.com/cairnckpt/cairn/internal/testkit/azurite"
+	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 	"github.com/cairnckpt/cairn/internal/testkit/installed"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier/open"
@@ -56,6 +57,23 @@ func TestRclone(t *testing.T) {
 			"REMOTE":                   ":azureblob:" + container + "/run",
 			"RCLONE_AZUREBLOB_SAS_URL": server.Endpoint + "/" + container + "?" + sas,
 		}
+	})
+}
+
+func TestRcloneOnS3(t *testing.T) {
+	runWithTool(t, "rclone", func() map[string]string {
+		server := s3server.Start(t)
+		bucket := server.Bucket(t)
+		vars := map[string]string{
+			"BLOB": "s3://" + bucket + "/run", "REMOTE": ":s3:" + bucket + "/run",
+			"RCLONE_S3_PROVIDER": "Minio", "RCLONE_S3_ENDPOINT": server.Endpoint,
+			"RCLONE_S3_ACCESS_KEY_ID": server.KeyID, "RCLONE_S3_SECRET_ACCESS_KEY": server.Secret,
+		}
+		for _, variable := range server.Environ() {
+			name, value, _ := strings.Cut(variable, "=")
+			vars[name] = value
+		}
+		return vars
 	})
 }
 
