@@ -16,8 +16,8 @@ import (
 	"github.com/cairnckpt/cairn/checkpoint"
 	"github.com/cairnckpt/cairn/internal/cli"
 	"github.com/cairnckpt/cairn/internal/testkit/azurite"
-	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 	"github.com/cairnckpt/cairn/internal/testkit/installed"
+	"github.com/cairnckpt/cairn/internal/testkit/s3server"
 	"github.com/cairnckpt/cairn/shard"
 	"github.com/cairnckpt/cairn/tier/open"
 )

@@ -79,7 +79,8 @@ func (s *store) probe(ctx context.Context) (found traits, err error) {
 	if err := p.tryPuts(ctx); err != nil {
 		return found, err
 	}
-	if found.listsUploadsByPrefix, err = p.tryUpload(ctx); err != nil {
+	found.listsUploadsByPrefix, err = p.tryUpload(ctx)
+	if err != nil {
 		return found, err
 	}
 	_, found.revives, err = p.swap(ctx, p.missing(), staleVersion)

@@ -35,16 +35,16 @@ const (
 )
 
 func opOf(r *http.Request) Op {
-	method := r.Method
+	words := []string{r.Method}
 	for _, parameter := range []string{"uploadId", "uploads", "list-type", "delete"} {
 		if r.URL.Query().Has(parameter) {
-			method += " " + parameter
+			words = append(words, parameter)
 		}
 	}
 	return map[string]Op{
 		"GET": Get, "HEAD": Head, "PUT": Put, "GET list-type": List, "POST delete": Delete, "POST uploads": Begin, "PUT uploadId": Part,
 		"POST uploadId": Complete, "DELETE uploadId": Abort, "GET uploads": ListUploads, "GET uploadId": ListParts,
-	}[method]
+	}[strings.Join(words, " ")]
 }
 
 // Exchange is one request on its way through a [Proxy]. A fault may change it before forwarding it.
