@@ -105,9 +105,9 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 		f.Detail += "; " + tried(with.keys) + "; check their expiry, their policy and the bucket's"
 	case is("SlowDown"), f.Status == http.StatusServiceUnavailable, f.Status == http.StatusTooManyRequests:
 		f.Passing, f.Throttled = true, true
-	case f.Status == http.StatusNotImplemented:
+	case f.Status == http.StatusNotImplemented, is("InvalidRequest", "InvalidRequestParameter", "InvalidArgument"):
 		f.Kind = tier.ErrUnusable
-		f.Detail += "; Cairn needs a server with conditional writes and CRC64NVME checksums"
+		f.Detail += "; the server may be too old, since Cairn needs conditional writes and CRC64NVME checksums"
 	case is("RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentChecksumMismatch", "ConditionalRequestConflict", "OperationAborted"),
 		f.Status >= 500, f.Status == http.StatusRequestTimeout:
 		f.Passing = true

@@ -42,6 +42,7 @@ func TestProbe(t *testing.T) {
 		"a completion ignores it":    refuses("on a multipart upload", s3server.Complete, "If-None-Match", ignore),
 		"a completion refuses it":    refuses("conditional writes", s3server.Complete, "If-None-Match", s3server.Refuse(http.StatusNotImplemented, "NotImplemented")),
 		"conditions are not offered": refuses("conditional writes", s3server.Put, "If-None-Match", s3server.Refuse(http.StatusNotImplemented, "NotImplemented")),
+		"CRC64NVME is not known":     refuses("CRC64NVME", s3server.Begin, "X-Amz-Checksum-Algorithm", s3server.Refuse(http.StatusBadRequest, "InvalidRequestParameter")),
 		"If-Match never holds":       refuses("current ETag", s3server.Put, "If-Match", s3server.Refuse(http.StatusPreconditionFailed, "PreconditionFailed")),
 
 		"a lost reply does not fail a sound server": func(s *site) {
