@@ -23,7 +23,7 @@ func (u *upload) finish(ctx context.Context, abort error) error {
 	if abort != nil && (err == nil || !errors.Is(abort, context.Canceled)) {
 		return abort
 	}
-	mayHaveLanded := false
+	mayHaveLanded, unused := false, u.others
 	if err == nil {
 		c := u.call()
 		err = u.complete(ctx, c)
@@ -31,11 +31,11 @@ func (u *upload) finish(ctx context.Context, abort error) error {
 	}
 	if err != nil {
 		err = u.explain(ctx, err, mayHaveLanded)
-		u.others = append(u.others, u.id)
+		unused = append(unused, u.id)
 	}
 	if err == nil || errors.Is(err, tier.ErrExists) {
 		u.store.spoiled.Delete(*u.store.key(u.name))
-		for _, id := range u.others {
+		for _, id := range unused {
 			_ = u.store.abort(ctx, u.name, id) // If it stays, it is collected with the object.
 		}
 	}
@@ -53,8 +53,7 @@ func (u *upload) complete(ctx context.Context, c *remote.Call) error {
 		in.MultipartUpload.Parts = append(in.MultipartUpload.Parts, *p)
 	}
 	const slowestCopy = 50 << 20 // bytes a second, for a server that joins the parts in silence
-	stall := u.store.requests.StallTimeout + time.Duration(u.sum.size/slowestCopy)*time.Second
-	return c.Allow(stall).MayBeSlow().Do(ctx, func(ctx context.Context) error {
+	return c.MayBeSlow().Takes(time.Duration(u.sum.size)*(time.Second/slowestCopy)).Do(ctx, func(ctx context.Context) error {
 		out, err := u.store.client.CompleteMultipartUpload(ctx, in, attempt(ctx))
 		switch {
 		case err != nil:
@@ -64,7 +63,7 @@ func (u *upload) complete(ctx context.Context, c *remote.Call) error {
 		case out.ETag == nil:
 			return errors.New("the reply ended before it gave a result")
 		case aws.ToString(out.ChecksumCRC64NVME) != *in.ChecksumCRC64NVME:
-			return &remote.Failure{Code: unconfirmed, Detail: "the server reported success for an upload that it has not stored"}
+			return &remote.Failure{Code: unconfirmed, Detail: "the server reported success, and gave no proof that it has stored the upload"}
 		}
 		return nil
 	})
@@ -106,7 +105,9 @@ func (u *upload) explain(ctx context.Context, failure error, mayHaveLanded bool)
 }
 
 // made goes by an object's content, since the writer who begins an upload need not be the one who
-// completes it. On a server without CRCs no upload is taken up by another, so the stamp will do.
+// completes it. Two writers of equal bytes may then both succeed, which does no harm to a shard:
+// only small objects are created in order to win a race. On a server without CRCs no upload is taken up
+// by another, so the stamp will do.
 func (u *upload) made(object *sdk.HeadObjectOutput) bool {
 	if object.ChecksumCRC64NVME == nil {
 		return object.Metadata[stampKey] == u.stamp && aws.ToInt64(object.ContentLength) == u.sum.size

@@ -118,7 +118,7 @@ func TestCreate(t *testing.T) {
 		"a success is believed only with the CRC, or once the object is seen": func(s *site) {
 			bare := &s3server.Reply{Status: http.StatusOK, Data: []byte(`<CompleteMultipartUploadResult><ETag>"1-3"</ETag></CompleteMultipartUploadResult>`)}
 			s.InjectFirst(1, s3server.Complete, func(*s3server.Exchange) *s3server.Reply { return bare })
-			s.fails(s.create("a", large(1)), nil, "has not stored")
+			s.fails(s.create("a", large(1)), nil, "no proof")
 
 			s.Inject(func(x *s3server.Exchange) *s3server.Reply { // as a server that knows no CRCs
 				reply := x.Forward()

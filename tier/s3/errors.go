@@ -6,12 +6,15 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -44,7 +47,7 @@ func errNotS3(why string) error {
 func (s *store) classify(ctx context.Context, err error) *remote.Failure {
 	with := signingOf(ctx)
 	reply, sent := errors.AsType[*smithyhttp.ResponseError](err)
-	if sent && reply.HTTPStatusCode() >= 300 {
+	if sent && reply.HTTPStatusCode() >= 300 && !brokeOff(reply) {
 		f := classifyReply(reply, with)
 		s.followRegion(f, reply.Response.Header, with)
 		s.renewIfExpired(f, with)
@@ -71,6 +74,12 @@ func (s *store) classify(ctx context.Context, err error) *remote.Failure {
 	return f
 }
 
+// brokeOff reports whether the SDK could not read a reply to its end, and so does not know its code.
+func brokeOff(reply error) bool {
+	_, onTheWay := errors.AsType[net.Error](reply)
+	return onTheWay || errors.Is(reply, io.ErrUnexpectedEOF) || errors.Is(reply, context.Canceled)
+}
+
 // classifyReply goes by the code first, since an error that comes inside a 200 has the status 500.
 func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failure {
 	f := &remote.Failure{Status: reply.HTTPStatusCode(), RetryAfter: remote.RetryAfter(reply.Response.Header)}
@@ -83,6 +92,8 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 		f.Detail += fmt.Sprintf(" (%.300s)", message)
 	}
 	is := func(codes ...string) bool { return slices.Contains(codes, f.Code) }
+	code, fromKMS := strings.CutPrefix(f.Code, "KMS.")
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
 	switch {
 	case is("NoSuchKey"):
 		f.Kind, f.Detail = tier.ErrNotFound, "404 NoSuchKey"
@@ -100,11 +111,12 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 	case is("RequestTimeTooSkewed"):
 		f.Kind = tier.ErrDenied
 		f.Detail += "; set this machine's clock"
-	case is("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "AccessDenied"), f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden:
+	case throttled, f.Status == http.StatusServiceUnavailable, f.Status == http.StatusTooManyRequests:
+		f.Passing, f.Throttled = true, true
+	case isExpired(f, with), is("InvalidToken", "AccessDenied"), f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden,
+		fromKMS && f.Status < 500:
 		f.Kind = tier.ErrDenied
 		f.Detail += "; " + tried(with.keys) + "; check their expiry, their policy and the bucket's"
-	case is("SlowDown"), f.Status == http.StatusServiceUnavailable, f.Status == http.StatusTooManyRequests:
-		f.Passing, f.Throttled = true, true
 	case f.Status == http.StatusNotImplemented, is("InvalidRequest", "InvalidRequestParameter", "InvalidArgument"):
 		f.Kind = tier.ErrUnusable
 		f.Detail += "; the server may be too old, since Cairn needs conditional writes and CRC64NVME checksums"
@@ -136,11 +148,16 @@ func (s *store) followRegion(f *remote.Failure, reply http.Header, with signing)
 	}
 }
 
-// renewIfExpired has a request repeated with fresh credentials, if the server says that they have
-// expired and their source renews them. The reply to a HEAD says that with a bare 400.
+// isExpired reports whether the server says that a session token has expired. The reply to a HEAD
+// has no body, and says that with a bare 400.
+func isExpired(f *remote.Failure, with signing) bool {
+	return f.Code == "ExpiredToken" || f.Code == "TokenRefreshRequired" || f.Code == "BadRequest" && with.keys.SessionToken != ""
+}
+
+// renewIfExpired has a request repeated with fresh credentials, if theirs have expired and their
+// source renews them.
 func (s *store) renewIfExpired(f *remote.Failure, with signing) {
-	expired := f.Code == "ExpiredToken" || f.Code == "TokenRefreshRequired" || f.Code == "BadRequest"
-	if cache, ok := s.client.Options().Credentials.(*aws.CredentialsCache); ok && expired && with.keys.CanExpire {
+	if cache, ok := s.client.Options().Credentials.(*aws.CredentialsCache); ok && isExpired(f, with) && with.keys.CanExpire {
 		cache.Invalidate()
 		f.Passing = true
 	}

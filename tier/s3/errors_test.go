@@ -64,6 +64,34 @@ func TestErrors(t *testing.T) {
 				s.fails(err, tier.ErrUnusable, "NoSuchBucket")
 			}
 		},
+		"an endpoint that has the bucket": func(s *site) {
+			cfg := s.Config()
+			cfg.BaseEndpoint = new(s.Endpoint + "/" + s.bucket)
+			_, err := s.open(Options{Config: cfg}).Now(s.Context())
+			s.fails(err, tier.ErrUnusable, "not the bucket")
+		},
+		"what passes is tried again": func(s *site) {
+			cut := s3server.Error(http.StatusNotFound, "NoSuchKey")
+			cut.CutAt = 10
+			s.ok(s.create("a", nil))
+			for _, reply := range []*s3server.Reply{cut, s3server.Error(http.StatusBadRequest, "KMS.ThrottlingException"), s3server.Error(http.StatusBadRequest, "RequestTimeout")} {
+				s.InjectFirst(1, s3server.Get, func(*s3server.Exchange) *s3server.Reply { return reply })
+				s.wantObject("a", nil)
+			}
+		},
+		"a session token that has expired is a denial, also for a HEAD": func(s *site) {
+			s.store = s.withKeys(func() (aws.Credentials, error) {
+				return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "key", SessionToken: "token"}, nil
+			})
+			s.InjectFirst(1, s3server.Head, s3server.Refuse(http.StatusBadRequest, "ExpiredToken"))
+			s.fails(s.create("a", large(1)), tier.ErrDenied, "expiry")
+		},
+		"a bucket that may exist is not created again": func(s *site) {
+			s.InjectFirst(1, s3server.List, s3server.Refuse(http.StatusForbidden, "AccessDenied"))
+			_, err := s.store.CreateContainer(s.Context())
+			s.fails(err, tier.ErrDenied)
+			s.wantCount(s3server.Put, 0)
+		},
 		"https to a plain server": func(s *site) {
 			cfg := s.Config()
 			cfg.BaseEndpoint = new(strings.Replace(s.Endpoint, "http:", "https:", 1))

@@ -14,6 +14,7 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"github.com/cairnckpt/cairn/internal/driver/remote"
 	"github.com/cairnckpt/cairn/tier"
 )
 
@@ -72,6 +73,9 @@ func (s *store) listPage(ctx context.Context, dir, prefix string, token *string)
 		}
 		return nil
 	})
+	if errors.Is(err, tier.ErrNotFound) { // The server took the bucket's name for a key.
+		err = remote.WithKind(err, tier.ErrUnusable, "the endpoint must name only the server, and not the bucket")
+	}
 	return page, err
 }
 

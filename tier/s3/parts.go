@@ -18,7 +18,8 @@ const (
 const (
 	// steadyParts is how many parts may have the least size that S3 allows.
 	steadyParts = 8000
-	// headMemory is the budget for what is copied to gather small parts.
+	// headMemory is the budget for what is copied to gather small parts. It allows eight such
+	// parts in flight, which is enough since they are usually compressed for a slow link.
 	headMemory = 8 * minPartSize
 )
 

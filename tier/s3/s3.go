@@ -9,7 +9,7 @@
 // Every write is conditional, and carries a CRC64NVME for the server to check. Some servers take a
 // condition and then ignore it, which would let two jobs overwrite each other. So a store tries
 // the conditions on a scratch object before it first writes, and gives [tier.ErrUnusable] for
-// every write to such a server. Reading needs no such check.
+// a Create or a Swap on such a server. Reading and removing need no such check.
 //
 // A large object is a multipart upload. A Create that is called again takes up the upload that was
 // left, and sends only the parts that it lacks. A record is an object whose version is its ETag.

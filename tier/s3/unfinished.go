@@ -108,7 +108,7 @@ func (s *store) abort(ctx context.Context, name string, id *string) error {
 // isForbidden reports whether the server took the credentials, and does not offer them the request.
 func isForbidden(err error) bool {
 	_, code := remote.ReplyOf(err)
-	return code == "AccessDenied" || code == "NotImplemented"
+	return slices.Contains([]string{"AccessDenied", "NotImplemented", "MethodNotAllowed", "InvalidArgument", "InvalidRequest"}, code)
 }
 
 // WithUnfinished returns a view whose listings also have the names of unfinished uploads, and
@@ -151,7 +151,7 @@ func (s *withUnfinished) listUnfinished(ctx context.Context, dir string) (map[ti
 		return nil, err
 	}
 	asked := "" // Every server lists those of the whole bucket.
-	if server := s.prober.found.Load(); server != nil && server.listsUploadsByPrefix {
+	if server := s.prober.found.Load(); s.endpoint == "" || server != nil && server.listsUploadsByPrefix {
 		asked = prefix
 	}
 	uploads, err := s.listUploads(ctx, dir, asked)

@@ -18,6 +18,7 @@ type Call struct {
 	verb, name string
 	lane       *Limiter             // in which it waits its turn; nil for small requests
 	limit      func() time.Duration // how long an attempt may stall
+	work       time.Duration        // is added to that, and does not count against RetryFor
 
 	failures int          // attempts that have failed since the last progress
 	since    time.Time    // when that progress was
@@ -62,16 +63,22 @@ func (c *Call) RetryEarly() *Call {
 }
 
 // MayBeSlow gives c much longer once it has stalled. It is for requests that the service may
-// work on for a minute before it answers. The first attempt is given up as soon as it would have
-// been, since a lost connection is the more likely cause.
+// work on for a minute before it answers. The first attempt is given up as soon as any other,
+// since a lost connection is the more likely cause.
 func (c *Call) MayBeSlow() *Call {
-	usual := c.limit
 	c.limit = func() time.Duration {
 		if c.stalls.Load() == 0 {
-			return usual()
+			return c.client.StallTimeout
 		}
-		return max(usual(), c.client.LongStall())
+		return c.client.LongStall()
 	}
+	return c
+}
+
+// Takes allows for a time that the service is expected to work on c in silence. A stall begins
+// only after that.
+func (c *Call) Takes(work time.Duration) *Call {
+	c.work = work
 	return c
 }
 
@@ -125,7 +132,7 @@ func (c *Call) try(ctx context.Context, attempt func(context.Context) error) (co
 	if err != nil {
 		return nil, c.count(c.classify(ctx, err), asked)
 	}
-	watched := watch(signed, c.limit)
+	watched := watch(signed, func() time.Duration { return c.work + c.limit() })
 	if err := attempt(watched); err != nil {
 		return nil, c.recordFailure(watched, err)
 	}
@@ -155,6 +162,7 @@ func (c *Call) recordFailure(watched context.Context, err error) *Failure {
 	f := c.classify(watched, err)
 	if stalled && f.Status == 0 {
 		f = &Failure{Passing: true, stalled: true, Detail: fmt.Sprintf("no progress for %v", time.Since(fed).Round(time.Millisecond))}
+		fed = fed.Add(c.work)
 	}
 	return c.count(f, fed)
 }
