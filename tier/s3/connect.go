@@ -28,6 +28,7 @@ func connect(ctx context.Context, loc location, given *aws.Config, concurrency i
 	switch {
 	case given == nil:
 		cfg, trust, err = loadConfig(ctx, loc)
+		loc = withProfile(ctx, loc, cfg)
 	case loc.profile != "":
 		err = errors.New("the URL names a profile, which cannot be used together with Options.Config")
 	default:
@@ -63,6 +64,18 @@ func loadConfig(ctx context.Context, loc location) (aws.Config, *tls.Config, err
 	}
 	cfg.HTTPClient = nil
 	return cfg, trust, nil
+}
+
+// withProfile fills in a location from the profile that it names. The SDK would prefer the
+// variables, and so send a copy between two profiles' servers to the one in AWS_ENDPOINT_URL.
+func withProfile(ctx context.Context, loc location, cfg aws.Config) location {
+	for _, source := range cfg.ConfigSources {
+		if profile, ok := source.(config.SharedConfig); ok && loc.profile != "" {
+			forS3, _, _ := profile.GetServiceBaseEndpoint(ctx, sdk.ServiceID) // It never fails.
+			loc.endpoint, loc.region = cmp.Or(loc.endpoint, forS3, profile.BaseEndpoint), cmp.Or(loc.region, profile.Region)
+		}
+	}
+	return loc
 }
 
 // noRedirects is an HTTP client that follows none, since they would take a session token elsewhere.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -57,7 +58,7 @@ func (s *store) classify(ctx context.Context, err error) *remote.Failure {
 	switch {
 	case sent:
 		err = reply.Err
-	case fromSDK && ctx.Err() == nil: // The SDK could not even make the request.
+	case fromSDK && !brokeOff(err): // The SDK could not even make the request.
 		return &remote.Failure{Kind: tier.ErrUnusable, Detail: redact(operation.Err.Error(), with.keys)}
 	}
 	if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
@@ -74,10 +75,10 @@ func (s *store) classify(ctx context.Context, err error) *remote.Failure {
 	return f
 }
 
-// brokeOff reports whether the SDK could not read a reply to its end, and so does not know its code.
-func brokeOff(reply error) bool {
-	_, onTheWay := errors.AsType[net.Error](reply)
-	return onTheWay || errors.Is(reply, io.ErrUnexpectedEOF) || errors.Is(reply, context.Canceled)
+// brokeOff reports whether an exchange was cut short. The SDK then does not know a reply's code.
+func brokeOff(err error) bool {
+	_, onTheWay := errors.AsType[net.Error](err)
+	return onTheWay || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.Canceled)
 }
 
 // classifyReply goes by the code first, since an error that comes inside a 200 has the status 500.
@@ -97,9 +98,12 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 	switch {
 	case is("NoSuchKey"):
 		f.Kind, f.Detail = tier.ErrNotFound, "404 NoSuchKey"
-	case is("NoSuchBucket"):
+	case is("NoSuchBucket", "InvalidBucketName"):
 		f.Kind = tier.ErrUnusable
 		f.Detail += "; check its name and the endpoint, or create it with `cairn doctor --create STORE`"
+	case is("AuthorizationHeaderMalformed", "PermanentRedirect"):
+		f.Kind = tier.ErrUnusable
+		f.Detail += "; set the bucket's region in AWS_REGION, or with ?region= in the URL"
 	case is("PreconditionFailed"):
 		f.Status = http.StatusPreconditionFailed
 	case is("NoSuchUpload", "InvalidPart"), f.Status == http.StatusPreconditionFailed:
@@ -116,7 +120,7 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 	case isExpired(f, with), is("InvalidToken", "AccessDenied"), f.Status == http.StatusUnauthorized, f.Status == http.StatusForbidden,
 		fromKMS && f.Status < 500:
 		f.Kind = tier.ErrDenied
-		f.Detail += "; " + tried(with.keys) + "; check their expiry, their policy and the bucket's"
+		f.Detail += "; " + tried(with.keys) + "; check that they are for this server and have not expired, and what their policy and the bucket's allow"
 	case f.Status == http.StatusNotImplemented, is("InvalidRequest", "InvalidRequestParameter", "InvalidArgument"):
 		f.Kind = tier.ErrUnusable
 		f.Detail += "; the server may be too old, since Cairn needs conditional writes and CRC64NVME checksums"
@@ -133,10 +137,15 @@ func classifyReply(reply *smithyhttp.ResponseError, with signing) *remote.Failur
 }
 
 func tried(keys aws.Credentials) string {
-	if !keys.HasKeys() {
+	switch {
+	case !keys.HasKeys():
 		return "the request had no credentials"
+	case keys.Source != config.CredentialsSourceName:
+		return "tried the credentials from " + cmp.Or(keys.Source, "the caller's provider")
+	case keys.SessionToken != "":
+		return "tried the credentials in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN"
 	}
-	return "tried the credentials from " + cmp.Or(keys.Source, "the caller's provider")
+	return "tried the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 }
 
 // followRegion has a request repeated in the bucket's region, if it was refused for being in another.

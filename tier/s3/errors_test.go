@@ -50,7 +50,7 @@ func (s *site) withKeys(source func() (aws.Credentials, error)) *store {
 func TestErrors(t *testing.T) {
 	onOneServer(t, map[string]func(*site){
 		"denied":       answers(s3server.Error(http.StatusForbidden, "AccessDenied"), tier.ErrDenied, "StaticCredentials"),
-		"expired":      answers(s3server.Error(http.StatusBadRequest, "ExpiredToken"), tier.ErrDenied, "expiry"),
+		"expired":      answers(s3server.Error(http.StatusBadRequest, "ExpiredToken"), tier.ErrDenied, "expired"),
 		"skewed":       answers(s3server.Error(http.StatusForbidden, "RequestTimeTooSkewed"), tier.ErrDenied, "clock"),
 		"archived":     answers(s3server.Error(http.StatusForbidden, "InvalidObjectState"), tier.ErrArchived, "restore-object"),
 		"full":         answers(s3server.Error(http.StatusInsufficientStorage, "XMinioStorageFull"), tier.ErrNoSpace, "507"),
@@ -84,7 +84,7 @@ func TestErrors(t *testing.T) {
 				return aws.Credentials{AccessKeyID: "id", SecretAccessKey: "key", SessionToken: "token"}, nil
 			})
 			s.InjectFirst(1, s3server.Head, s3server.Refuse(http.StatusBadRequest, "ExpiredToken"))
-			s.fails(s.create("a", large(1)), tier.ErrDenied, "expiry")
+			s.fails(s.create("a", large(1)), tier.ErrDenied, "expired")
 		},
 		"a bucket that may exist is not created again": func(s *site) {
 			s.InjectFirst(1, s3server.List, s3server.Refuse(http.StatusForbidden, "AccessDenied"))

@@ -105,11 +105,17 @@ func TestEnvironment(t *testing.T) {
 			s.ok(try("?endpoint=" + s.server.Endpoint))
 			s.wantCount("list", 1)
 		}),
+		"a region that is no name fails at once": fromEnvironment(func(s *site, _ func(string), try func(string) error) {
+			s.fails(try("?region=us+east"), tier.ErrUnusable, "region")
+		}),
 		"a profile": fromEnvironment(func(s *site, profiles func(string), try func(string) error) {
 			profiles(fmt.Sprintf("[profile lab]\naws_access_key_id = %s\naws_secret_access_key = %s\nendpoint_url = %s\n", s.server.KeyID, s.server.Secret, s.server.Endpoint))
 			s.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-			s.fails(try(""), tier.ErrDenied, "EnvConfigCredentials")
-			s.ok(errors.Join(os.Unsetenv("AWS_ENDPOINT_URL"), try("?profile=lab")))
+			s.fails(try(""), tier.ErrDenied, "AWS_SECRET_ACCESS_KEY")
+			s.Setenv("AWS_ENDPOINT_URL", s.Endpoint)
+			s.ok(try("?profile=lab"))
+			s.wantCount("list", 0)
+			s.ok(os.Unsetenv("AWS_ENDPOINT_URL"))
 			s.fails(try("?profile=lba"), nil, "lba")
 			s.Setenv("AWS_PROFILE", "lab")
 			s.ok(errors.Join(os.Unsetenv("AWS_SECRET_ACCESS_KEY"), try("")))
