@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"math/bits"
 
 	"github.com/cairnckpt/cairn/internal/base/vfs"
 )
@@ -16,10 +17,11 @@ func Alloc(n int) []byte { return make([]byte, n, AlignUp(n)) }
 // AlignUp rounds n up to a multiple of [vfs.Align].
 func AlignUp(n int) int { return (n + vfs.Align - 1) &^ (vfs.Align - 1) }
 
-// Grow returns buf with length n, or a new buffer if it is too small.
+// Grow returns buf with length n, or a new buffer if it is too small. That has room up to the next
+// power of two, or chunks that each compress a little less would leave a buffer each as garbage.
 func Grow(buf []byte, n int) []byte {
 	if cap(buf) < n {
-		return Alloc(n)
+		buf = Alloc(1 << bits.Len(uint(n-1)))
 	}
 	return buf[:n]
 }
