@@ -8,20 +8,18 @@
 need qemu-user
 isolate "$@"
 
-export CGO_ENABLED=0
-arm64() { GOARCH=arm64 go "$@"; }
+arm64() { CGO_ENABLED=0 GOARCH=arm64 go "$@"; }
 
 packages=(./internal/base/... ./internal/format/... ./internal/data/... ./shard/... ./tier/dir)
 if [ "${1:-}" = all ]; then
 	packages+=(./checkpoint/... ./internal/{driver,job,run}/... ./internal/store/{group,object} ./retention ./tier/{azure,open})
 fi
-# CI is unset so that the tests which need Azurite are skipped.
-CI= CAIRN_AZURITE= arm64 test -vet=off -count=1 -timeout 30m -exec qemu-aarch64 "${packages[@]}"
+# CI is unset so that the tests which need Azurite or an S3 server are skipped.
+CI= CAIRN_AZURITE= CAIRN_S3_SERVER= arm64 test -vet=off -count=1 -timeout 30m -exec qemu-aarch64 "${packages[@]}"
 
 # Each architecture must resume from the other's saves, and read the same bits out of the store.
-for arch in amd64 arm64; do
-	GOARCH=$arch go build -o "$work/$arch/" ./cmd/cairn ./examples/train
-done
+go build -o "$work/amd64/" ./cmd/cairn ./examples/train
+arm64 build -o "$work/arm64/" ./cmd/cairn ./examples/train
 cd "$work"
 on() { if [ "$1" = arm64 ]; then qemu-aarch64 "$1/$2" "${@:3}"; else "$1/$2" "${@:3}"; fi; }
 step=0
