@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs every test of both modules with the race detector. Under .cache it installs Azurite
-# if Node is there, MinIO if micromamba is, and in CI the other programs that tests use.
-# Arguments go to `go test`.
+# Runs every test: those in Go with the race detector, and then those of the Python package. Under
+# .cache it installs Azurite if Node is there, MinIO if micromamba is, and in CI the other programs
+# that tests use. Arguments go to `go test`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -25,6 +25,7 @@ fi
 
 go test -race -timeout 15m "$@" ./...
 go -C adapters/gomlx test -race "$@" ./...
+scripts/test-python.sh
 
 [ -n "${CAIRN_AZURITE:-}" ] || echo "The Azurite tests were left out: install Node to run them."
 [ -n "${CAIRN_S3_SERVER:-}" ] || echo "The S3 tests were left out: install micromamba, or set CAIRN_S3_SERVER to the path of minio."

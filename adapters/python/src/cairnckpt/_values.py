@@ -1,0 +1,95 @@
+"""The state that one call saves or loads, in the form that the library takes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arrays import Array, buffer_of
+from ._bridge import Buffer
+from ._codec import Decoders, decode
+from ._records import Entry
+
+# Every value that Python saves has this attribute, which is its place in the nested state.
+PATH = "python.path"
+# A tensor that was not a torch.Tensor has this one: "ndarray", or "json" or "binary" for the bytes of an object.
+TYPE = "python.type"
+
+OWN_RANK = -1
+ALL_RANKS = -1
+
+
+class Piece(NamedTuple):
+    """A box of a tensor in contiguous memory. It is one of so many copies, which share the writing."""
+
+    buffer: Buffer
+    offset: Sequence[int] | None = None
+    shape: Sequence[int] | None = None
+    replica: int = 0
+    replicas: int = 0
+
+
+class Values:
+    """Keeps alive all the memory that it describes."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Buffer] = []
+        self._values: dict[str, dict[str, Any]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def args(self) -> dict[str, Any]:
+        return {"Values": list(self._values.values())}
+
+    def add(
+        self,
+        name: str,
+        kind: str,
+        pieces: Sequence[Piece],
+        *,
+        rank: int | None,
+        dtype: str = "",
+        shape: Sequence[int] = (),
+        attrs: Mapping[str, str] | None = None,
+        compare: bool = False,
+        convert: bool = False,
+    ) -> None:
+        name.encode()  # JSON would silently change a name that is not Unicode, and this raises.
+        if name in self._values:
+            raise ValueError("two values have this name")
+        described = []
+        for buffer, offset, box, replica, replicas in pieces:
+            described.append(
+                {"Buffer": len(self.buffers), "Offset": offset, "Shape": box, "Replica": replica, "Replicas": replicas}
+            )
+            self.buffers.append(buffer)
+        self._values[name] = {
+            "Name": name,
+            "Kind": kind,
+            "Rank": rank,
+            "Attrs": attrs,
+            "DType": dtype,
+            "Shape": shape,
+            "Pieces": described,
+            "Compare": compare,
+            "Convert": convert,
+        }
+
+    def add_room_for(self, entry: Entry) -> Array:
+        """Asks for all the bytes of an entry, and returns where they will be."""
+        room = np.empty(entry.size, np.uint8)
+        self.add(entry.name, entry.kind, [Piece(buffer_of(room))], rank=entry.rank, dtype=entry.dtype, shape=entry.shape)
+        return room
+
+
+def is_object(entry: Entry) -> bool:
+    return entry.attrs.get(TYPE, entry.kind) not in ("tensor", "ndarray")
+
+
+def object_from(entry: Entry, data: bytes, decoders: Decoders) -> Any:
+    """Returns the value of a JSON object, and the bytes of any other. Only what Python saved has tags."""
+    if entry.attrs.get(TYPE, entry.kind) != "json":
+        return data
+    return decode(data, decoders) if PATH in entry.attrs else json.loads(data)

@@ -1,0 +1,8 @@
+"""Cairn for PyTorch: a Checkpointer for trainers, load for evaluators, and a reader and a writer for code built on DCP."""
+
+from ._checkpointer import Checkpointer, load
+from ._dcp_reader import StorageReader
+from ._dcp_writer import StorageWriter
+from ._tree import HeldBy, PerRank
+
+__all__ = ["Checkpointer", "HeldBy", "PerRank", "StorageReader", "StorageWriter", "load"]
