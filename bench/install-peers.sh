@@ -17,6 +17,6 @@ install() {
 	micromamba create --yes --prefix "$dir/$name" --override-channels --channel conda-forge "$@"
 }
 
-install torch pytorch-cpu=2.14.1 safetensors=0.7.0 numpy
+install torch pytorch-cpu=2.14.1 safetensors=0.7.0 numpy hatchling pip # The last two build the Python package.
 install orbax python=3.11 orbax-checkpoint=0.11.39 'jaxlib=*=cpu*'
 install rclone rclone=1.73

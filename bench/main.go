@@ -37,6 +37,7 @@ func groups() []group {
 		{"tmpfs", (*bench).onTmpfs},
 		{"first", (*bench).firstSaves},
 		{"ranks", (*bench).severalRanks},
+		{"python", (*bench).binding},
 		{"small", (*bench).smallTensors},
 		{"million", (*bench).millionTensors},
 		{"objects", (*bench).smallObjects},

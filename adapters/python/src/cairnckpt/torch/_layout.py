@@ -46,6 +46,8 @@ class Layouts:
     def of(self, tensor: torch.Tensor, holders: tuple[int, ...] | None) -> Layout:
         if isinstance(tensor, DTensor):
             return self._of_dtensor(tensor, holders)
+        if torch.nn.parameter.is_lazy(tensor):
+            raise ValueError("its module is lazy, and has not been run yet")
         if hasattr(tensor, "global_offsets"):
             return _of_checkpointable(tensor)
         return Layout(tensor.shape, [Box(tensor, [0] * tensor.dim())], *self.replica_among(holders))

@@ -27,8 +27,6 @@ def check_plain(tensor: torch.Tensor) -> None:
         raise TypeError("it is a sparse, nested or quantised tensor: put its dense parts in the state")
     if tensor.is_meta:
         raise ValueError("it is on the meta device, and has no memory: call to_empty on the model first")
-    if torch.nn.parameter.is_lazy(tensor):
-        raise ValueError("its module is lazy, and has not been run yet")
     if tensor.numel() and not tensor.untyped_storage().nbytes():
         raise ValueError("its memory has been freed, as FSDP does to a gathered parameter: take it from the state dict")
 
