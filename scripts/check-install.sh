@@ -19,7 +19,7 @@ git -C "$work/origin" show HEAD:README.md | awk '/^```go/ {on = !done; next} /^`
 # A module zip has every file but those of nested modules.
 versions=$work/proxy/$module/@v
 mkdir -p "$versions"
-git -C "$work/origin" archive --format=tar --prefix="$module@$version/" HEAD -- . ':!adapters/gomlx' | tar -x -C "$work"
+git -C "$work/origin" archive --format=tar --prefix="$module@$version/" HEAD -- . ':!adapters' | tar -x -C "$work"
 git -C "$work" init -q
 git -C "$work" add -f "$module@$version"
 git -C "$work" archive --format=zip -o "$versions/$version.zip" "$(git -C "$work" write-tree --prefix="$module@$version/")" --prefix="$module@$version/"

@@ -41,7 +41,8 @@ func (a *app) importFiles() *cobra.Command {
 		Short: "Add safetensors to a store as its latest checkpoint",
 		Long: `Add safetensors to a store as its latest checkpoint, with their names, types,
 bits and metadata. PATH is a file, an index file, a Hugging Face directory, or a
-directory of PyTorch DCP's per-rank safetensors.
+directory of PyTorch DCP's per-rank safetensors. For a .pt file, or a directory
+in DCP's usual format, run python -m cairnckpt import.
 
 A directory's side files, such as its config and tokenizer, are kept for an
 export. Whatever is left out is named on standard error.

@@ -169,10 +169,18 @@ func isHidden(name string) bool { return strings.HasPrefix(name, ".") }
 
 func hasExtension(name string) bool { return strings.EqualFold(filepath.Ext(name), extension) }
 
+// isPyTorchs reports whether a name is one that weights have in PyTorch's own formats.
+func isPyTorchs(name string) bool {
+	return hasAnyExtension(name, ".bin", ".pt", ".pth", ".ckpt", ".distcp") && name != "training_args.bin"
+}
+
 // inOtherFormat reports whether a name is one that weights have in some other format.
 func inOtherFormat(name string) bool {
-	others := []string{".bin", ".pt", ".pth", ".ckpt", ".gguf", ".h5", ".msgpack", ".onnx", ".ot", ".distcp"}
-	return slices.Contains(others, strings.ToLower(filepath.Ext(name))) && name != "training_args.bin"
+	return isPyTorchs(name) || hasAnyExtension(name, ".gguf", ".h5", ".msgpack", ".onnx", ".ot")
+}
+
+func hasAnyExtension(name string, extensions ...string) bool {
+	return slices.Contains(extensions, strings.ToLower(filepath.Ext(name)))
 }
 
 // isWeights reports whether a name is that of weights in any format, or of their index.
@@ -204,7 +212,11 @@ func noFiles(dir string, list []os.DirEntry) error {
 			return errors.New("it is the top of a model in the Hub's cache: open a directory under its snapshots")
 		}
 		if inOtherFormat(e.Name()) {
-			return fmt.Errorf("it has no %s file: %s is in another format, and must be converted", extension, e.Name())
+			advice := "it must be converted"
+			if isPyTorchs(e.Name()) {
+				advice = importPickles
+			}
+			return fmt.Errorf("it has no %s file: %s is in another format, and %s", extension, e.Name(), advice)
 		}
 	}
 	for path := range below(dir) {

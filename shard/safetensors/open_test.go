@@ -33,7 +33,7 @@ var badFiles = func() map[string]struct{ content, want string } {
 		"LFS":                   {"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"},
 		"pickle":                {"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "pickle"},
 		"small pickle":          {"\x80\x04\x95\x05\x00\x00\x00\x00\x00\x00\x00K\x01.", "pickle"},
-		"zip":                   {"PK\x03\x04\x00\x00\x08\x08\x00\x00", "zip archive"},
+		"zip":                   {"PK\x03\x04\x00\x00\x08\x08\x00\x00", "zip archive, as torch.save writes around a pickle: `python -m cairnckpt import`"},
 		"GGUF":                  {"GGUF\x03\x00\x00\x00{\x00\x00\x00", "GGUF"},
 		"gzip":                  {"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03", "compressed"},
 		"HTML":                  {"\n<!DOCTYPE html><html></html>", "HTML"},
@@ -182,6 +182,7 @@ func TestOpenNamesWhatIsWrongWithASet(t *testing.T) {
 		"parts and single":  {tree{part1: a, part2: b, single: bytesFile("c", "3")}, []string{"more than one set"}},
 		"nothing":           {tree{}, []string{"no .safetensors file"}},
 		"only a pickle":     {tree{"pytorch_model.bin": ""}, []string{"pytorch_model.bin is in another format"}},
+		"DCP's own files":   {tree{".metadata": "", "__0_0.distcp": ""}, []string{"python -m cairnckpt import"}},
 		"only in folders":   {tree{"unet/" + single: a}, []string{"such as unet/" + single}},
 		"top of the cache":  {tree{"snapshots/0a/" + single: a}, []string{"under its snapshots"}},
 	} {
