@@ -91,7 +91,7 @@ def more_kinds(seed):
         "by number": {30: seed, 60: 1},
         "tags": {"$tuple": [seed]},
         "order": np.random.default_rng(seed).permutation(10 * seed),
-        "arrays": {"columns": np.asfortranarray(np.full((2, 3), seed, np.float16)), "scalar": np.float32(seed)},
+        "arrays": {"scalar": np.float32(seed), "columns": np.asfortranarray(np.arange(6, dtype=np.float16).reshape(2, 3) * seed)},
         "numpy's generator": np.random.RandomState(seed).get_state(),
         "losses": collections.deque([torch.tensor(seed / 2), math.nan], maxlen=5),
         "pair": (torch.randn(2), seed),
@@ -103,21 +103,21 @@ def bits(tensor):
     return torch.empty(whole.shape, dtype=whole.dtype).copy_(whole.detach()).view(-1).view(torch.uint8).numpy().tobytes()
 
 
-def assert_same(got, want, at="state"):
-    """Compares types and bits."""
+def assert_same(got, want, at="state", ordered=True):
+    """Compares types, bits and the order of keys."""
     if isinstance(want, torch.Tensor):
         assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape), at
         assert bits(got) == bits(want), at
     elif isinstance(want, np.ndarray):
         assert (type(got), got.dtype, got.shape, got.tobytes()) == (np.ndarray, want.dtype, want.shape, want.tobytes()), at
     elif isinstance(want, Mapping):
-        assert got.keys() == want.keys(), at
+        assert list(got) == list(want) if ordered else got.keys() == want.keys(), at
         for key in want:
-            assert_same(got[key], want[key], f"{at}.{key}")
+            assert_same(got[key], want[key], f"{at}.{key}", ordered)
     elif isinstance(want, list | tuple | collections.deque):
         assert (type(got), len(got)) == (type(want), len(want)), at
         for i, item in enumerate(want):
-            assert_same(got[i], item, f"{at}.{i}")
+            assert_same(got[i], item, f"{at}.{i}", ordered)
     else:
         assert type(got) is type(want) and (got == want or repr(got) == repr(want) == "nan"), f"{at}: {got!r} is not {want!r}"
 

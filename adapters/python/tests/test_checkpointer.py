@@ -10,6 +10,7 @@ import pytest
 import torch
 from helpers import SLOW, Trainer, assert_same, bits, damage, every_kind, more_kinds, restore, save
 from torch import nn
+from torch.ao.quantization import PerChannelMinMaxObserver
 
 import cairnckpt
 from cairnckpt import Best, Keep, Schedule, errors
@@ -33,11 +34,18 @@ def test_every_kind_comes_back(store, spool, mode):
 
 
 def test_a_placeholder_gets_what_was_saved_there(store):
-    saved = {"all": more_kinds(1), "list": [torch.ones(2), torch.zeros(1)], "a": {"b": torch.ones(1)}, "a.c": torch.ones(3)}
+    saved = {
+        "all": more_kinds(1),
+        "list": [torch.ones(2), torch.zeros(1)],
+        "a": {key: torch.ones(1) for key in ("z", 10, 2, "b")},
+        "a.c": torch.ones(3),
+    }
     save(store, saved)
     state = {"all": None, "list": [], "a": {}, "a.c": None}
     restore(store, state)
     assert_same(state, saved)
+    with pytest.raises(errors.MismatchError, match="nearest is 'a.c'"):
+        load(store, {"a.cc": {}})
 
 
 def test_the_callers_own_objects_are_filled(store):
@@ -66,6 +74,45 @@ def test_training_resumes_exactly_whatever_optimiser_state_exists(store, optimiz
     second = Trainer(2, optimizer).train(restored_after)
     restore(store, second.state)
     assert_same(second.train(3).dicts(), first.train(3).dicts())
+
+
+@pytest.mark.parametrize("convert", [False, True])
+def test_optimiser_state_keeps_its_type_unless_it_is_converted(store, convert):
+    def optimiser(dtype):
+        return torch.optim.NAdam([nn.Parameter(torch.ones(3, dtype=dtype))])
+
+    first, second = optimiser(torch.float32 if convert else torch.bfloat16), optimiser(torch.bfloat16)
+    first.param_groups[0]["params"][0].sum().backward()
+    first.step()
+    save(store, {"optim": first})
+    load(store, {"optim": second}, convert=convert)
+    (got,), (want,) = second.state.values(), first.state.values()
+    assert_same(got["mu_product"], want["mu_product"])
+    assert_same(got["exp_avg"], want["exp_avg"].bfloat16())
+
+
+def test_parameters_in_another_order_are_refused_if_they_have_names(store):
+    named = list(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)).named_parameters())
+    save(store, {"optim": torch.optim.Adam(named)})
+    with pytest.raises(errors.MismatchError, match="another order"):
+        restore(store, {"optim": torch.optim.Adam(named[::-1])})
+
+
+def test_state_whose_tensors_change_their_form_as_it_runs(store):
+    def build(steps):
+        optim = torch.optim.Adam([nn.Parameter(torch.ones(1))], lr=torch.tensor(0.01))
+        parts = [torch.optim.lr_scheduler.LinearLR(optim), torch.optim.lr_scheduler.MultiStepLR(optim, [1])]
+        sched, observer = torch.optim.lr_scheduler.SequentialLR(optim, parts, [3]), PerChannelMinMaxObserver()
+        for step in range(steps):
+            optim.step()
+            sched.step()
+            observer(torch.full((3, 2), step + 1.0))
+        return {"optim": optim, "sched": sched, "observer": observer}
+
+    first, second = build(4), build(0)
+    save(store, first)
+    restore(store, second)
+    assert_same(*({name: part.state_dict() for name, part in state.items()} for state in (second, first)))
 
 
 def test_a_stateful_wrapper_gets_optimiser_state_that_it_lacks(store):
@@ -279,6 +326,12 @@ def test_an_error_of_two_kinds_is_both_on_any_rank():
     assert isinstance(error, errors.PeerError) and isinstance(error, errors.TimedOutError) and str(error) == "why"
 
 
+def test_sys_exit_does_not_hide_a_last_save_that_is_lost(store):
+    with pytest.raises(errors.RefusedError), Checkpointer(store, mode="borrow") as checkpointer:
+        checkpointer.save(1, {})
+        raise SystemExit(0)
+
+
 def test_the_last_save_commits_when_training_raises(store, spool):
     with pytest.raises(ZeroDivisionError), Checkpointer(store, spool, mode="borrow", transfer=SLOW) as checkpointer:
         checkpointer.save(1, {"w": torch.ones(1 << 19)})
@@ -298,6 +351,8 @@ def test_the_last_save_commits_when_training_raises(store, spool):
         (lambda store: save(store, 5, {"n": 1}), "step comes first"),
         (lambda store: save(store, nn.Linear(1, 1)), "must be a dict"),
         (lambda store: save(store, {"n": 1}, metadata={"epoch": 3}), "strings"),
+        (lambda store: save(store, {"w": torch.ones(2)}) and load(store, {"w": torch.ones(1).expand(2)}), "'w'.*expanded"),
+        (lambda store: save(store, {"n": 1}, metrics={"loss": None}), "metric 'loss'"),
         (lambda store: load(store, {}, stpe=3), "not by stpe"),
     ],
 )

@@ -47,19 +47,25 @@ def test_a_load_without_a_state_gets_the_same_nesting(store, tmp_path):
     dcp.save(state, checkpoint_id=tmp_path / "dcp")
     want = _load_state_dict_from_keys(checkpoint_id=tmp_path / "dcp")
     dcp.save(state, storage_writer=StorageWriter(store, 1))
-    assert_same(_load_state_dict_from_keys(storage_reader=StorageReader(store)), want)
+    assert_same(_load_state_dict_from_keys(storage_reader=StorageReader(store)), want, ordered=False)
     save(store, state)
-    assert_same(_load_state_dict_from_keys(storage_reader=StorageReader(store)), want)
+    assert_same(_load_state_dict_from_keys(storage_reader=StorageReader(store)), want, ordered=False)
 
 
 def test_an_optimiser_without_state_gets_what_dcp_saved(store):
     first, second, third = Trainer(1).train(3), Trainer(2), Trainer(3)
     dcp.save(first.state, storage_writer=StorageWriter(store, 3))
     restore(store, second.state)
-    assert_same(second.dicts(), first.dicts())
+    assert_same(second.dicts(), first.dicts(), ordered=False)
     as_dict = {"optim": third.optim.state_dict()}
     load(store, as_dict)
-    assert_same(as_dict["optim"], first.optim.state_dict())
+    assert_same(as_dict["optim"], first.optim.state_dict(), ordered=False)
+
+
+def test_keys_that_dcp_made_strings_are_as_the_state_has_them(store):
+    dcp.save({"labels": {"0": "cat"}, "milestones": {30: 1}}, storage_writer=StorageWriter(store, 1))
+    load(store, state := {"labels": {}, "milestones": {30: 0}})
+    assert state == {"labels": {"0": "cat"}, "milestones": {30: 1}}
 
 
 def test_nothing_that_is_stored_is_a_pickle(store):

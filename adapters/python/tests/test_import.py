@@ -20,7 +20,11 @@ def run_import(*args):
 @pytest.mark.parametrize("form", ["file", "old file", "directory"])
 def test_an_import_restores_and_trains_on(store, tmp_path, form):
     def kinds(seed):
-        state = every_kind(seed) | {"order": np.arange(seed + 2), "numpy's generator": np.random.RandomState(seed).get_state()}
+        state = every_kind(seed) | {
+            "order": np.arange(6 * seed).reshape(3, -1).T,
+            "loss": np.float32(seed),
+            "numpy's generator": np.random.RandomState(seed).get_state(),
+        }
         if form == "old file":  # PyTorch cannot write these in that format.
             del state["types"]
         return state
@@ -33,7 +37,7 @@ def test_an_import_restores_and_trains_on(store, tmp_path, form):
     assert run_import(path, store, "--step", 3) == 0
     state = kinds(2) | second.state
     assert restore(store, state).step == 3
-    assert_same(state | second.train(2).dicts(), kinds(1) | first.train(2).dicts())
+    assert_same(state | second.train(2).dicts(), kinds(1) | first.train(2).dicts(), ordered=form != "directory")
 
 
 def test_a_namespace_becomes_a_dict(store, tmp_path):
@@ -65,6 +69,18 @@ def test_no_pickles_code_is_run(store, tmp_path, capsys, where):
     assert not trap.path.exists() and not store.exists()
 
 
+class Pointers:
+    def __reduce__(self):
+        return np.ndarray, ((1,), "O", b"A" * 8)
+
+
+@pytest.mark.parametrize("value", [Pointers(), np.array([None])])
+def test_no_array_of_objects_is_made(store, tmp_path, capsys, value):
+    torch.save({"x": value}, tmp_path / "a.pt")
+    assert run_import(tmp_path / "a.pt", store) == 1
+    assert "a.pt" in capsys.readouterr().err
+
+
 def cut_short(path):
     os.truncate(path, path.stat().st_size - 30)
 
@@ -81,6 +97,7 @@ W = torch.arange(1000.0)
         ("pt/a.pt", lambda path: torch.save(W, path), "save it in a dict"),
         ("pt/a.pt", lambda path: torch.save({}, path), "no values"),
         ("pt/a.pt", lambda path: path.unlink(), "No such file"),
+        ("pt/a.pt", lambda path: torch.save({"w": W}, path, pickle_protocol=4), "pickle_protocol"),
         ("pt", lambda path: None, "such as"),
         ("dcp", lambda path: cut_short(path / "__0_0.distcp"), "cut short"),
         ("dcp", lambda path: cut_short(path / ".metadata"), "cut short"),

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed.checkpoint as dcp
-from helpers import Trainer, assert_same
+from helpers import Trainer, assert_same, in_processes, restore
 
 import cairnckpt
-from cairnckpt.torch import PerRank
+from cairnckpt.torch import Checkpointer, PerRank
 
 PAGE = Path(__file__).parents[3] / "docs/pytorch.md"
 
@@ -31,9 +31,19 @@ def test_the_snippets_run(tmp_path, spool):
     assert_same(resumed.dicts(), trained.dicts())
     assert_same(names["rows"], trained.model[0].weight[2:4].detach().numpy())
 
-    state = {"model": trained.model}
-    run(3, "dcp", one_argument, with_checkpointer, state=state, step=5, Checkpointer=names["Checkpointer"], Keep=names["Keep"])
+    with_dcp = {"step": 5, "Keep": names["Keep"]}
+    run(3, "dcp", one_argument, state={"model": trained.model}, **with_dcp)
+    fresh = Trainer(4).model
+    run(3, "dcp", "from cairnckpt.torch import *", with_checkpointer, state={"model": fresh}, **with_dcp)
+    assert_same(fresh.state_dict(), trained.model.state_dict())
     assert [c.step for c in cairnckpt.open(tmp_path / "dcp").checkpoints()] == [5, 5]
 
-    _, names = run(4, "data", redeal, state={}, PerRank=PerRank, rank=1, world=2)
-    assert names["state"]["data"].redeal([{"unread": [1, 2]}, {"unread": [3, 4]}]) == {"unread": [2, 4]}
+    assert in_processes(2, save_unread, tmp_path / "data") == [0, 0]
+    state = run(4, "data", redeal, state={}, PerRank=PerRank, rank=0, world=1)[1]["state"]
+    restore(tmp_path / "data", state)
+    assert state["data"].value == {"unread": [0, 1]}
+
+
+def save_unread(rank, store):
+    with Checkpointer(store, rank=rank, world=2) as checkpointer:
+        checkpointer.save(1, {"data": PerRank({"unread": [rank]})})

@@ -16,7 +16,7 @@ from helpers import in_processes, save
 
 import cairnckpt
 from cairnckpt import Schedule, Transfer, errors
-from cairnckpt.torch import Checkpointer
+from cairnckpt.torch import Checkpointer, outlive_sigterm
 
 NEVER = Schedule(every_steps=10**9)
 
@@ -70,6 +70,34 @@ def test_a_forked_child_dies_of_sigterm_and_does_not_stop_the_job(store, spool):
             assert process.exitcode == -signal.SIGTERM
         time.sleep(0.2)
         assert not any(checkpointer.due(step).stop for step in range(1, 20))
+
+
+def test_an_error_after_a_signal_says_what_may_have_caused_it(store):
+    with pytest.raises(ConnectionError, match="outlive_sigterm"), Checkpointer(store, schedule=NEVER):
+        signal.raise_signal(signal.SIGTERM)
+        raise ConnectionError
+
+
+def signalled_as_a_group(_, store):
+    os.setpgrp()  # The signal then reaches only this process and its own worker.
+    batches = iter(
+        torch.utils.data.DataLoader(range(3000), num_workers=1, worker_init_fn=outlive_sigterm, multiprocessing_context="fork")
+    )
+    with Checkpointer(store, schedule=NEVER) as checkpointer:
+        next(batches)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        until_stop(checkpointer)
+        assert len([next(batches) for _ in range(20)]) == 20
+        checkpointer.save(1, {"n": 1})
+    (worker,) = batches._workers
+    worker.terminate()
+    worker.join(10)
+    assert worker.exitcode == 0
+
+
+def test_a_loaders_workers_outlive_a_signal_to_the_whole_group(store):
+    assert in_processes(1, signalled_as_a_group, store) == [0]
+    assert len(cairnckpt.open(store).checkpoints()) == 1
 
 
 def stuck_loop(_, store, spool):

@@ -165,6 +165,8 @@ def save_per_rank(rank, store):
 
     with pytest.raises(errors.RefusedError, match="PerRank"):
         save(store, {"cursor": rank})
+    with pytest.raises(errors.RefusedError, match="in one order"):
+        save(store, {"heads": {key: torch.ones(1) for key in ("ab", "ba")[rank]}})
     first, second = build(rank), build(9)
     save(store, first)
     restore(store, second)
@@ -181,6 +183,9 @@ def test_per_rank_values_come_back_or_are_dealt_out(store):
     def gather(old):
         return {"unread": [n for own in old for n in own["unread"]], "seen": sum(own["seen"] for own in old)}
 
+    with pytest.raises(errors.MismatchError, match="'data.more' is in only one"):
+        load(store, {"data": PerRank(data, redeal=lambda old: gather(old) | {"more": torch.ones(1)})})
+    assert not data["seen"].any()
     restore(store, {"rng": PerRank(generator, redeal=lambda old: None), "data": PerRank(data, redeal=gather)})
     assert (data["unread"], data["seen"].tolist(), generator.initial_seed()) == ([0, 1], [1], 5)
 

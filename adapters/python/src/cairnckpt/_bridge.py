@@ -1,7 +1,6 @@
 """Calls to the shared library. bridge/main.go describes its side."""
 
 import ctypes
-import functools
 import itertools
 import json
 import logging
@@ -38,7 +37,8 @@ class _Library:
         dll.cairnFree.argtypes = [ctypes.c_void_p]
         self.numbers = itertools.count(1)
         self._dll, self._engine, self._pid = dll, dll.cairnNew(), os.getpid()
-        self._in_use: dict[int, Sequence[Buffer]] = {}
+        # The memory that each call or object may be using, by its number. It is let go only when that is known to have ended.
+        self.in_use: dict[int, object] = {}
 
     def forked(self) -> bool:
         return os.getpid() != self._pid
@@ -52,7 +52,7 @@ class _Library:
         text = json.dumps(request, allow_nan=False).encode()
         words = [word for buffer in buffers for word in buffer[:2]]
         number = next(self.numbers)
-        self._in_use[number] = buffers
+        self.in_use[number] = buffers
         try:
             self._dll.cairnStart(self._engine, number, text, (ctypes.c_size_t * len(words))(*words), len(buffers))
             reply = self._outcome(number)
@@ -73,7 +73,7 @@ class _Library:
             for record in reply["Log"] or ():
                 _pass_on(record)
             if not reply["Running"]:
-                self._in_use.pop(number, None)
+                self.in_use.pop(number, None)
                 return reply
 
 
@@ -88,10 +88,12 @@ def log_level() -> str:
     return "DEBUG" if _log.isEnabledFor(logging.DEBUG) else "INFO"
 
 
-@functools.cache
+_loaded: dict[str, _Library] = {}
+
+
 def _library() -> _Library:
     """Loads the library at its first use, so that a process which has only imported the package can still fork."""
-    return _Library()
+    return _loaded.get("library") or _loaded.setdefault("library", _Library())  # Of threads that race, all get the first's.
 
 
 def call(method: str, args: dict[str, Any], buffers: Sequence[Buffer] = (), new: int = 0) -> Any:
@@ -110,15 +112,19 @@ class Handle:
     def __init__(self) -> None:
         self._library = _library()
         self.number = next(self._library.numbers)
+        self.lent: set[object] = set()  # what owns the memory that the object uses between calls
+        self._library.in_use[self.number] = self.lent
         self._finalizer = weakref.finalize(self, self._release, self._library, self.number)
 
     @staticmethod
     def _release(library: _Library, number: int) -> None:
         if not library.forked():  # What a child has inherited is still the parent's.
             library.call({"Method": "release", "Args": {"Object": number}}, ())
+            del library.in_use[number]
 
     def release(self) -> None:
         self._finalizer()
+        self.lent = set()
 
     def forked(self) -> bool:
         return self._library.forked()

@@ -21,8 +21,6 @@ class Job:
         """Joins the run. The config has the fields of Go's checkpoint.Config."""
         share_environment()
         self.handle, stop = Handle(), Handle()
-        # The library may be reading these, so they must not be freed even if the caller drops its tensors.
-        self._borrowed: list[Values] = []
         self._last_id: str | None = None
         self._catcher = None
         try:
@@ -67,28 +65,27 @@ class Job:
             with contextlib.suppress(CairnError):
                 self.handle.call("job.save", args | {"Failure": _to_failure(error)})
             raise
-        if mode == "borrow":
-            self._borrowed.append(values)
-        self._last_id = None
-        save_id: str = self.handle.call("job.save", args | labels | values.args(), values.buffers)
+        written, self._last_id = self.handle.lent.copy(), None
+        try:
+            save_id: str = self.handle.call("job.save", args | labels | values.args(), values.buffers)
+        finally:
+            if mode == "borrow":  # Even a call that has failed may have begun a write.
+                self.handle.lent.add(values)
+        self.handle.lent -= written  # A save begins only when those before it have been written.
         self._last_id = save_id
-        self._borrowed = [values] if mode == "borrow" else []  # A save begins only when the one before has been written.
         return save_id
 
     def is_borrowing(self) -> bool:
-        return bool(self._borrowed)
+        return bool(self.handle.lent)
 
     def wait_local(self) -> None:
-        written = list(self._borrowed)
+        written = self.handle.lent.copy()
         try:
             self.handle.call("job.waitLocal")
         except CairnError:  # The write has failed, and so has ended. After any other exception it may go on.
-            self._forget(written)
+            self.handle.lent -= written
             raise
-        self._forget(written)
-
-    def _forget(self, written: list[Values]) -> None:
-        self._borrowed = [values for values in self._borrowed if values not in written]
+        self.handle.lent -= written
 
     def wait(self, method: str, save_id: str | None) -> None:
         save_id = self._last_id if save_id is None else save_id
@@ -113,6 +110,9 @@ class Job:
                     else:
                         failed = None
 
+    def was_signalled(self) -> bool:
+        return self._catcher is not None and self._catcher.caught
+
     def stats(self) -> Stats:
         return stats_from(self.handle.call("job.stats"))
 
@@ -120,13 +120,13 @@ class Job:
         """Signals are caught to the end, so that one which comes now does not cut the last upload short."""
         try:
             self.handle.call("job.close")
+            self.wait_local()
         finally:
             self._let_go()
 
     def abort(self) -> None:
         try:
             self.handle.release()
-            self._borrowed = []
         finally:
             self._let_go()
 
@@ -136,10 +136,10 @@ class Job:
             self._catcher.close()
 
     def leave(self, error: BaseException | None = None) -> None:
-        """Ends the job at the end of a with block, or of the program. It hides no exception that is on its way."""
+        """Ends the job at the end of a with block, or of the program. It hides no exception that would be printed."""
         if self.handle.forked():
             return
-        if error is None:
+        if error is None or isinstance(error, SystemExit):
             self.close()
         elif isinstance(error, KeyboardInterrupt):
             self.abort()
@@ -164,4 +164,11 @@ def _labels(pin: str, metrics: Mapping[str, SupportsFloat], metadata: Mapping[st
     for text in (pin, *metrics, *metadata, *metadata.values()):
         if not isinstance(text, str):
             raise TypeError(f"a pin, the names of metrics and all metadata are strings, and {text!r} is not")
-    return {"Pin": pin, "Metrics": {name: repr(float(value)) for name, value in metrics.items()}, "Metadata": dict(metadata)}
+    return {"Pin": pin, "Metrics": {name: _metric(name, value) for name, value in metrics.items()}, "Metadata": dict(metadata)}
+
+
+def _metric(name: str, value: Any) -> str:
+    try:
+        return repr(float(value.item() if hasattr(value, "item") else value))  # PyTorch warns of float(loss).
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"the metric {name!r} is not one number: {error}") from None

@@ -35,7 +35,9 @@ class Snapshot:
         elif ranks == [None]:
             why = "it was saved as shared by all ranks, and is asked for as one rank's"
         else:
-            why = "it was saved per rank, " + ("and is asked for as shared" if rank is None else f"but not by rank {rank}")
+            why = "it was saved per rank, " + (
+                "so ask for it with rank=, or in a PerRank" if rank is None else f"but not by rank {rank}"
+            )
         raise MismatchError(f"step {self.checkpoint.step} has no {name!r}: {why}")
 
     def read(self, name: str, index: Any = (), *, rank: int | None = None, raw: bool = False) -> Any:

@@ -18,6 +18,7 @@ class Schedule:
     last_step: int = 0
     """Save to the store at this step, and stop."""
     every_steps: int = 0
+    """Save at each step that is a multiple of this."""
     local_every_steps: int = 0
     """These saves stay in the spool, and with the peers."""
     every_seconds: float = 0

@@ -22,6 +22,7 @@ class Catcher:
                 "only the main thread can catch signals: make the Checkpointer there, or give the Schedule signals=()"
             )
         self.signals = set(signals)
+        self.caught = False
         self._notify = notify
         self._before: dict[int, Any] = {}
         self._open = True
@@ -40,7 +41,7 @@ class Catcher:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         before = self._before.get(number)
         if self._open:
-            self._notify()
+            self._catch()
         elif before == signal.SIG_DFL:  # It was closed by a thread that could not put that back.
             signal.signal(number, before)
             signal.raise_signal(number)
@@ -50,8 +51,12 @@ class Catcher:
     def _listen(self, reader: int) -> None:
         while numbers := os.read(reader, 64):
             if self._open and self.signals.intersection(numbers):
-                self._notify()
+                self._catch()
         os.close(reader)
+
+    def _catch(self) -> None:
+        self.caught = True
+        self._notify()
 
     def close(self) -> None:
         """Puts back the earlier handlers, unless the program has since set others."""

@@ -13,6 +13,8 @@ from ._records import Entry
 
 # Every value that Python saves has this attribute, which is its place in the nested state.
 PATH = "python.path"
+# One that a Checkpointer saves also has its position in each container on that path, which keeps the order of a dict's keys.
+ORDER = "python.order"
 # A tensor that was not a torch.Tensor has this one: "ndarray", or "json" or "binary" for the bytes of an object.
 TYPE = "python.type"
 

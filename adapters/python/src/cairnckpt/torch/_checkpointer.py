@@ -229,6 +229,10 @@ class Checkpointer:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Exception) and self._job.was_signalled():
+            error.add_note(
+                "If the signal has killed a DataLoader's worker, give that worker_init_fn=cairnckpt.torch.outlive_sigterm."
+            )
         with self._ending():
             self._job.leave(error)
 
@@ -246,7 +250,11 @@ def _advising() -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
-        error.add_note("Wrap what differs between ranks in cairnckpt.torch.PerRank, and what only some ranks have in HeldBy.")
+        error.add_note(
+            "In Python, wrap what differs between ranks in cairnckpt.torch.PerRank, and what only some have in HeldBy."
+        )
+        if "attributes" in str(error):
+            error.add_note("A dict that holds tensors must have its keys in one order on all ranks: do not fill it from a set.")
         raise
     except NotRestoredError as error:
         error.add_note("In Python, those are the Checkpointer's restore and start_over.")

@@ -1,6 +1,7 @@
 """Describing a file of torch.save, or a directory of DCP, for an import. Tensors are mapped, and not read into memory."""
 
 import io
+import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -63,6 +64,8 @@ class _Directory:
     def _box(self, name: str, chunk: Record) -> Box:
         archive, what = self._archive(name, chunk.offsets)
         outline = load_safely(_Window(archive), what, device="meta")
+        if outline.numel() != math.prod(chunk.sizes):
+            raise CorruptError(f"{what} has the shape {tuple(outline.shape)}, and its metadata says {chunk.sizes}")
         if not outline.numel():
             return Box(torch.empty(chunk.sizes, dtype=outline.dtype), chunk.offsets)
         storage = outline.untyped_storage()

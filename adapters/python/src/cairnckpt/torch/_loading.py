@@ -1,8 +1,7 @@
 """Filling a state's leaves from a checkpoint."""
 
 import bisect
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,12 @@ import torch
 from .._arrays import DTYPES
 from .._reader import Snapshot
 from .._records import Entry
-from .._values import PATH, TYPE, Piece, Values, is_object, object_from
+from .._values import ORDER, PATH, TYPE, Piece, Values, is_object, object_from
 from ..errors import MismatchError
 from ._layout import Layout, Layouts
-from ._paths import Path, assemble, below, key_of, name_of
+from ._paths import ABSENT, Path, assemble, below, follow, key_of, name_of, order_of
 from ._tensors import DECODERS, TORCH_DTYPES, Host, dtype_name
-from ._tree import Leaf, PerRank, Tree, naming
+from ._tree import Leaf, PerRank, Tree, naming, parameters_of
 
 # A Later gives a value once the load has run.
 Later = Callable[[], Any]
@@ -113,27 +112,30 @@ class Restoring:
 
     def _want(self, leaf: Leaf, rank: int | None) -> Later:
         if isinstance(leaf.value, torch.Tensor):
-            return self._want_into(leaf.value, self._snapshot.entry(leaf.name, rank), leaf)
-        if isinstance(leaf.value, Mapping) and not leaf.value and not self._at(leaf.name, rank):
-            return lambda: leaf.value  # DCP saves nothing for an empty dict.
+            tensor, entry = leaf.value, self._snapshot.entry(leaf.name, rank)
+            if leaf.scope.module is not None and not tensor.numel():  # Its module may size it as it loads, as an observer does.
+                tensor = tensor.new_empty(entry.shape)
+            return self._want_into(tensor, entry, leaf)
+        if isinstance(leaf.value, Mapping) and not (leaf.value or leaf.scope.is_callers or self._at(leaf.name, rank)):
+            return lambda: leaf.value  # DCP saves nothing for an empty state dict.
         found = self._find(leaf.name, rank)
         if leaf.optimizer is not None:
             return self._want_optimizer(leaf, found)
         if not found[0][0] and PATH not in found[0][1].attrs:
             return self._want_foreign(leaf.value, found[0][1])
-        return _assembled([(path, self._loading.read(entry)) for path, entry in found])
+        return _assembled(found, lambda _, entry: self._loading.read(entry), leaf.value)
 
     def _want_into(self, tensor: torch.Tensor, entry: Entry, leaf: Leaf) -> Later:
         self._loading.fill(entry, self._layouts.of(tensor, leaf.scope.holders), convert=self._convert)
         return lambda: tensor
 
     def _at(self, name: str, rank: int | None) -> list[tuple[Path, Entry]]:
-        """Returns the entry of a name, or else those beneath it, with the steps to each."""
+        """Returns the entry of a name, or else those beneath it in their saved order, with the steps to each."""
         entries = self._snapshot.entries
         if (name, rank) in self._snapshot._by_name:
             return [((), self._snapshot.entry(name, rank))]
         first, end = (bisect.bisect_left(entries, name + mark, key=lambda entry: entry.name) for mark in "./")
-        beneath = [(below(entry, name), entry) for entry in entries[first:end] if entry.rank == rank]
+        beneath = [(below(entry, name), entry) for entry in sorted(entries[first:end], key=order_of) if entry.rank == rank]
         return [(path, entry) for path, entry in beneath if path is not None]
 
     def _find(self, name: str, rank: int | None) -> list[tuple[Path, Entry]]:
@@ -155,70 +157,68 @@ class Restoring:
     def _want_optimizer(self, leaf: Leaf, found: list[tuple[Path, Entry]]) -> Later:
         """Makes the tensors that an optimiser would make at its first step, on their parameters' devices and shards."""
         assert leaf.optimizer is not None
-        parameters = [parameter for group in leaf.optimizer.param_groups for parameter in group["params"]]
-        parts = []
-        for path, entry in found:
+        parameters = parameters_of(leaf.optimizer)
+
+        def want(path: Path, entry: Entry) -> Later:
             if is_object(entry) or TYPE in entry.attrs:
-                parts.append((path, self._loading.read(entry)))
-                continue
-            tensor = _follow(leaf.value, path)
-            if not (isinstance(tensor, torch.Tensor) and tensor.shape == entry.shape):
-                tensor = _optimizer_tensor(entry, path, parameters)
-            parts.append((path, self._want_into(tensor, entry, leaf)))
-        saved = _assembled(parts)
+                return self._loading.read(entry)
+            tensor = follow(leaf.value, path)
+            if not (isinstance(tensor, torch.Tensor) and (tensor.shape, tensor.dtype) == (entry.shape, _torch_dtype(entry))):
+                tensor = _optimizer_tensor(entry, path, parameters, convert=self._convert)
+            return self._want_into(tensor, entry, leaf)
+
+        saved = _assembled(found, want, leaf.value)
 
         def state_dict() -> Any:
             restored = {"state": {}} | saved()
-            if "param_groups" in leaf.value and _sizes(restored) != _sizes(leaf.value):
-                raise MismatchError(
-                    f"{leaf.name!r} was saved with groups of {_sizes(restored)} parameters, and has groups of {_sizes(leaf.value)}"
-                )
+            _check_groups(leaf.name, restored.get("param_groups", ()), leaf.value.get("param_groups", ()))
             return restored
 
         return state_dict
+
+    def _read_now(self, name: str, rank: int, like: Any) -> Any:
+        loading = Loading(self._snapshot)
+        later = _assembled(self._find(name, rank), lambda _, entry: loading.read(entry), like)
+        loading.run()
+        return later()
 
     def _redeal(self, mark: PerRank, leaves: list[Leaf]) -> None:
         assert mark.redeal is not None
         top = leaves[0].scope.per_rank_path
         name = name_of(top)
-        saved = []
-        for rank in range(self._snapshot.checkpoint.world):
-            loading = Loading(self._snapshot)
-            later = _assembled([(path, loading.read(entry)) for path, entry in self._find(name, rank)])
-            loading.run()
-            saved.append(later())
-        dealt = mark.redeal(saved)
-        for leaf in leaves if dealt is not None else ():
-            leaf.restored = _follow(dealt, leaf.path[len(top) :])
-            if leaf.restored is _ABSENT:
-                raise MismatchError(
-                    f"what redeal has returned lacks {leaf.name!r}: it must have the form of each old rank's value"
-                )
-            both = (leaf.value, leaf.restored)
-            if all(isinstance(value, torch.Tensor) for value in both) and leaf.value.shape == leaf.restored.shape:
-                leaf.value.detach().copy_(leaf.restored)
-                leaf.restored = leaf.value
+        dealt = mark.redeal([self._read_now(name, rank, mark.value) for rank in range(self._snapshot.checkpoint.world)])
+        if dealt is None:
+            return
+        places = {leaf.path[len(top) :]: leaf for leaf in leaves}
+        for place, leaf in places.items():
+            leaf.restored = follow(dealt, place)
+        parts = [part.path[1:] for part in Tree({name: dealt}, restoring=True).leaves]
+        extra = [part for part in parts if not any(part[:depth] in places for depth in range(len(part) + 1))]
+        if odd := extra + [place for place, leaf in places.items() if leaf.restored is ABSENT]:
+            raise MismatchError(
+                f"{name_of(top + odd[0])!r} is in only one of the PerRank's value and what its redeal has returned: "
+                "give them one form, or give the value None or an empty list there"
+            )
 
 
-_ABSENT = object()
+def _assembled(found: list[tuple[Path, Entry]], want: Callable[[Path, Entry], Later], live: Any) -> Later:
+    """Asks for each entry, and puts them together. DCP and Go save no order of keys, so the live value's then stands in."""
+    parts = [(path, want(path, entry)) for path, entry in found]
+    like = None if ORDER in found[0][1].attrs else live
+    return lambda: assemble([(path, later()) for path, later in parts], like)
 
 
-def _follow(value: Any, path: Path) -> Any:
-    try:
-        return functools.reduce(lambda container, step: container[key_of(step)], path, value)
-    except (LookupError, TypeError):
-        return _ABSENT
+def _check_groups(name: str, saved: Sequence[dict[str, Any]], live: Sequence[dict[str, Any]]) -> None:
+    """Checks an optimiser's parameter groups. Its state goes by their order, which shows only if they have names."""
+    saved_sizes, live_sizes = ([len(group["params"]) for group in groups] for groups in (saved, live))
+    if saved_sizes != live_sizes:
+        raise MismatchError(f"{name!r} was saved with groups of {saved_sizes} parameters, and has groups of {live_sizes}")
+    saved_names, live_names = ([n for group in groups for n in group.get("param_names", ())] for groups in (saved, live))
+    if saved_names != live_names and sorted(saved_names) == sorted(live_names):
+        raise MismatchError(f"{name!r} was saved with its parameters in another order, and each would get another's state")
 
 
-def _assembled(parts: list[tuple[Path, Later]]) -> Later:
-    return lambda: assemble((path, later()) for path, later in parts)
-
-
-def _sizes(optimizer_state: Mapping[str, Any]) -> list[int]:
-    return [len(group["params"]) for group in optimizer_state.get("param_groups", ())]
-
-
-def _optimizer_tensor(entry: Entry, path: Path, parameters: list[torch.Tensor]) -> torch.Tensor:
+def _optimizer_tensor(entry: Entry, path: Path, parameters: list[torch.Tensor], *, convert: bool) -> torch.Tensor:
     """Returns room for a saved tensor of an optimiser's state dict, which has those of parameter n under "state" and n."""
     dtype, keys = _torch_dtype(entry), [key_of(step) for step in path]
     if keys[:1] != ["state"] or len(keys) < 3 or keys[2] == "step":
@@ -231,6 +231,12 @@ def _optimizer_tensor(entry: Entry, path: Path, parameters: list[torch.Tensor]) 
     if keys[1] >= len(parameters):
         raise MismatchError(f"{entry.name!r} is the state of a parameter that the optimiser does not have")
     parameter = parameters[keys[1]].detach()
-    if parameter.shape == entry.shape:
-        return torch.empty_like(parameter, dtype=dtype)
-    return parameter.new_empty(entry.shape, dtype=dtype) if entry.shape else torch.empty((), dtype=dtype, device="cpu")
+    if not entry.shape and parameter.shape:
+        return torch.empty((), dtype=dtype, device="cpu")
+    if convert and dtype.is_floating_point:
+        dtype = parameter.dtype
+    return (
+        torch.empty_like(parameter, dtype=dtype)
+        if parameter.shape == entry.shape
+        else parameter.new_empty(entry.shape, dtype=dtype)
+    )

@@ -10,7 +10,7 @@ from typing import IO, Any, Self
 import numpy as np
 import torch
 
-from .._arrays import DTYPES
+from .._arrays import DTYPES, Array
 from ..errors import CairnError, CorruptError, UnsafeError
 
 
@@ -21,24 +21,67 @@ class _Namespace(dict[str, Any]):
         self.update(members)
 
 
-def _allowed() -> list[Any]:
-    """Returns what a pickle may use beyond PyTorch's own list: NumPy's arrays of numbers, and Namespace."""
-    array, scalar = np.empty(0).__reduce__()[0], np.float64().__reduce__()[0]
-    modules = ("numpy.core.multiarray", "numpy._core.multiarray")
-    makers = [(maker, f"{module}.{name}") for module in modules for maker, name in ((array, "_reconstruct"), (scalar, "scalar"))]
-    dtypes = [type(np.dtype(name)) for name in DTYPES.values()]
-    return [*makers, np.ndarray, np.dtype, *dtypes, (_Namespace, "argparse.Namespace")]
+class _DType:
+    """Stands in for numpy.dtype, and allows only numbers. An array of objects would hold pointers of the file's choosing."""
+
+    def __init__(self, code: str, *_: object) -> None:
+        self.dtype = np.dtype(code)
+        if self.dtype.name not in DTYPES.values():
+            raise UnsafeError(f"it holds a NumPy array of {self.dtype}, and only those of numbers can be imported")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+    def elements(self, data: bytes) -> Array:
+        return np.frombuffer(data, self.dtype).astype(self.dtype.newbyteorder("="))
+
+
+class _Array:
+    """Stands in for numpy.ndarray, and for the function that makes an empty one."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, dtype, by_columns, data = state
+        self.array = _DType.elements(dtype, data).reshape(shape, order="F" if by_columns else "C")
+
+
+def _scalar(dtype: _DType, data: bytes) -> Any:
+    return _DType.elements(dtype, data)[0]
+
+
+def _stand_ins() -> list[Any]:
+    """Returns what a pickle may use beyond PyTorch's own list."""
+    stand_ins: list[Any] = [(_Namespace, "argparse.Namespace"), (_DType, "numpy.dtype"), (_Array, "numpy.ndarray")]
+    for module in ("numpy.core.multiarray", "numpy._core.multiarray"):
+        stand_ins += [(_Array, module + "._reconstruct"), (_scalar, module + ".scalar")]
+    return stand_ins
+
+
+def _with_arrays(value: Any) -> Any:
+    if isinstance(value, _Array):
+        return value.array
+    if isinstance(value, dict):
+        return {key: _with_arrays(item) for key, item in value.items()}
+    return type(value)(map(_with_arrays, value)) if type(value) in (list, tuple) else value
 
 
 def load_safely(source: Path | IO[bytes], what: str, *, device: str = "cpu", mmap: bool = False) -> Any:
     try:
-        with torch.serialization.safe_globals(_allowed()):
-            return torch.load(source, map_location=device, weights_only=True, mmap=mmap)
+        with torch.serialization.safe_globals(_stand_ins()):
+            return _with_arrays(torch.load(source, map_location=device, weights_only=True, mmap=mmap))
+    except UnsafeError as error:
+        raise UnsafeError(f"{what}: {error}") from None
     except Exception as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise UnsafeError(
                 f"{what} holds a {named[1]}, and loading that could run any code. If you trust it, load it yourself with "
                 "weights_only=False, and save its state dicts to a new file"
+            ) from error
+        if mmap and "Unsupported operand" in str(error):
+            raise UnsafeError(
+                f"{what} has a pickle_protocol that PyTorch cannot load safely: save it again with the default"
             ) from error
         if "TorchScript" in str(error):
             raise UnsafeError(f"{what} is a TorchScript program: save its state_dict() to a new file") from error

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.distributed.tensor import DTensor
 
 from .._arrays import buffer_of, dtype_of
 from .._codec import encode
@@ -26,7 +27,9 @@ class Saving:
         self._layouts = layouts
         self._host = Host()
 
-    def add_tensor(self, path: Path, layout: Layout, *, per_rank: bool = False, copy: bool = False) -> None:
+    def add_tensor(
+        self, path: Path, layout: Layout, *, order: Path | None = None, per_rank: bool = False, copy: bool = False
+    ) -> None:
         if not layout.boxes:
             return
         pieces = [
@@ -34,11 +37,13 @@ class Saving:
             for tensor, offset in layout.boxes
         ]
         dtype, rank = dtype_name(layout.boxes[0].tensor.dtype), OWN_RANK if per_rank else None
-        self.values.add(name_of(path), "tensor", pieces, rank=rank, dtype=dtype, shape=layout.shape, attrs=attrs_of(path))
+        self.values.add(name_of(path), "tensor", pieces, rank=rank, dtype=dtype, shape=layout.shape, attrs=attrs_of(path, order))
 
-    def add_other(self, path: Path, value: Any, holders: tuple[int, ...] | None, *, per_rank: bool = False) -> None:
+    def add_other(
+        self, path: Path, value: Any, holders: tuple[int, ...] | None, *, order: Path | None = None, per_rank: bool = False
+    ) -> None:
         """Adds what is not a torch.Tensor. Nothing that is done to the value afterwards changes the save."""
-        name, attrs, rank = name_of(path), attrs_of(path), OWN_RANK if per_rank else None
+        name, attrs, rank = name_of(path), attrs_of(path, order), OWN_RANK if per_rank else None
         replica = (0, ALL_RANKS) if per_rank else self._layouts.replica_among(holders)
         if type(value) is np.ndarray:
             kind, array = "ndarray", value.copy(order="C")
@@ -62,9 +67,11 @@ def describe(state: Mapping[Any, Any], layouts: Layouts, *, borrowed: bool = Fal
         holders, per_rank = leaf.scope.holders, leaf.scope.per_rank is not None
         with naming(leaf.name):
             if isinstance(leaf.value, torch.Tensor):
-                saving.add_tensor(leaf.path, layouts.of(leaf.value, holders), per_rank=per_rank, copy=leaf in changing)
+                saving.add_tensor(
+                    leaf.path, layouts.of(leaf.value, holders), order=leaf.order, per_rank=per_rank, copy=leaf in changing
+                )
             else:
-                saving.add_other(leaf.path, leaf.value, holders, per_rank=per_rank)
+                saving.add_other(leaf.path, leaf.value, holders, order=leaf.order, per_rank=per_rank)
     return saving.values
 
 
@@ -72,6 +79,9 @@ def _changed_by_forward(leaves: list[Leaf]) -> set[Leaf]:
     """Returns the tensors that may change before the optimiser's step, and so cannot be borrowed."""
     tensors = [leaf for leaf in leaves if isinstance(leaf.value, torch.Tensor) and leaf.value.layout == torch.strided]
     modules = {leaf.scope.module for leaf in tensors if leaf.scope.module is not None}
-    buffers = [buffer for module in modules for buffer in module.buffers() if buffer.layout == torch.strided]
-    addresses = {buffer.data_ptr() for buffer in buffers} - {0}
-    return {leaf for leaf in tensors if leaf.value.nbytes <= _SMALL or (addresses and leaf.value.data_ptr() in addresses)}
+    addresses = {_address(buffer) for module in modules for buffer in module.buffers() if buffer.layout == torch.strided} - {0}
+    return {leaf for leaf in tensors if leaf.value.nbytes <= _SMALL or (addresses and _address(leaf.value) in addresses)}
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return int((tensor.to_local() if isinstance(tensor, DTensor) else tensor).data_ptr())

@@ -48,6 +48,8 @@ class Host:
     def target(self, tensor: torch.Tensor, dtype: torch.dtype) -> Buffer:
         """Returns memory for elements of the given type, which the tensor has once deliver has been called."""
         check_plain(tensor)
+        if any(stride == 0 and size > 1 for stride, size in zip(tensor.stride(), tensor.shape, strict=True)) and tensor.numel():
+            raise ValueError("it is expanded, so its elements share memory: call contiguous() on it")
         return _buffer(tensor if _is_addressable(tensor) and dtype == tensor.dtype else self._room(tensor, dtype))
 
     def deliver(self) -> None:

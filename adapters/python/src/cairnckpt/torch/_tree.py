@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
@@ -54,6 +55,7 @@ class Leaf:
     """A tensor, which a restore fills, or something without tensors, which it replaces."""
 
     path: Path
+    order: Path
     name: str
     value: Any
     scope: Scope
@@ -78,14 +80,16 @@ _NUMBERS_AND_TEXT = frozenset({int, float, str, bool, type(None)})
 class Tree:
     """A state's leaves. Making it calls each state_dict method once.
 
-    For a restore, an optimiser is one leaf, since only the checkpoint knows which of its tensors exist.
+    For a restore, an optimiser is one leaf, since only the checkpoint knows which of its tensors exist. So is a
+    scheduler, whose learning rates may be one tensor at the start, and several later.
     """
 
     def __init__(self, state: Mapping[Any, Any], *, restoring: bool) -> None:
-        if not isinstance(state, Mapping):
+        if not isinstance(state, MutableMapping if restoring else Mapping):
             raise InvalidStateError(f'the state is a {type(state).__name__}, and must be a dict, such as {{"model": model}}')
         self.leaves: list[Leaf] = []
         self._restoring = restoring
+        self._positions: list[int] = []  # of the value that is being visited, in each container above it
         self._refilled: set[int] = set()
         self._rebuild = self._visit_items(state, (), Scope())
 
@@ -123,7 +127,7 @@ class Tree:
         return False
 
     def _add(self, value: Any, path: Path, scope: Scope, optimizer: torch.optim.Optimizer | None = None) -> Rebuild:
-        leaf = Leaf(path, name_of(path), value, scope, optimizer, restored=value)
+        leaf = Leaf(path, tuple(self._positions), name_of(path), value, scope, optimizer, restored=value)
         self.leaves.append(leaf)
         return lambda: self._conform(value, leaf.restored, scope)
 
@@ -133,13 +137,21 @@ class Tree:
     def _visit_stateful(self, stateful: Any, path: Path, scope: Scope) -> Rebuild:
         scope = replace(scope, is_callers=False, module=stateful if isinstance(stateful, torch.nn.Module) else scope.module)
         if self._restoring and isinstance(stateful, torch.optim.Optimizer):
-            inner = self._add(stateful.state_dict(), path, scope, stateful)
-        else:
-            inner = self._visit(stateful.state_dict(), path, scope)
+            load = functools.partial(_load_optimizer, stateful)
+            return _through(stateful, load, self._add(stateful.state_dict(), path, scope, stateful))
+        is_one_leaf = self._restoring and isinstance(stateful, torch.optim.lr_scheduler.LRScheduler)
+        inner = (self._add if is_one_leaf else self._visit)(stateful.state_dict(), path, scope)
         return _through(stateful, stateful.load_state_dict, inner)
 
     def _visit_items(self, container: Any, path: Path, scope: Scope) -> Rebuild:
-        items = {key_of(step): self._visit(item, (*path, step), scope) for step, item in _steps(container, path)}
+        items, position = {}, 0
+        for step, item in _steps(container, path):
+            self._positions.append(position)
+            items[key_of(step)] = self._visit(item, (*path, step), scope)
+            self._positions.pop()
+            # The ranks must agree on positions. So what some lack takes none, and nor do the top keys, which a restore is given.
+            if path and not isinstance(item, HeldBy):
+                position += 1
 
         def rebuild() -> Any:
             rebuilt = {key: item() for key, item in items.items()}
@@ -160,9 +172,14 @@ class Tree:
             keys = {str(key): key for key in old if key not in new}
             items = {key if key in old else keys.get(str(key), key): item for key, item in new.items()}
             return self._refill(old, {key: self._conform(old.get(key), item, scope) for key, item in items.items()}, scope)
-        if isinstance(old, list) and isinstance(new, list):
+        if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
+            if not scope.is_callers or (old.shape, old.dtype) != (new.shape, new.dtype):
+                return new
+            old.detach().copy_(new)
+            return old
+        if type(old) is type(new) and type(old) in (list, tuple):
             both = [self._conform(before, item, scope) for before, item in zip(old, new, strict=False)]
-            return self._refill(old, both + new[len(both) :], scope)
+            return self._refill(old, [*both, *new[len(both) :]], scope)
         if type(old) is type(new) and type(old) in (set, deque, bytearray, np.ndarray):
             return self._refill(old, new, scope)
         return new
@@ -196,6 +213,26 @@ class Tree:
 
 def _is_stateful(value: Any) -> bool:
     return callable(getattr(value, "state_dict", None)) and callable(getattr(value, "load_state_dict", None))
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[torch.Tensor]:
+    """Returns them in the order that numbers their state."""
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _load_optimizer(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+    """Undoes the cast of each tensor to its parameter's type, which would round the fp32 state of bf16 parameters."""
+    optimizer.load_state_dict(saved)
+    for number, parameter in enumerate(parameters_of(optimizer)):
+        for key, tensor in saved["state"].get(number, {}).items():
+            cast = optimizer.state[parameter].get(key)
+            if (
+                isinstance(tensor, torch.Tensor)
+                and isinstance(cast, torch.Tensor)
+                and cast.dtype != tensor.dtype
+                and key != "step"
+            ):
+                optimizer.state[parameter][key] = tensor.to(cast.device)
 
 
 def _through(owner: Any, load: Callable[[Any], object], inner: Rebuild) -> Rebuild:
