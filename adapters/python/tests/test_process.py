@@ -85,7 +85,7 @@ def signalled_as_a_group(_, store):
     )
     with Checkpointer(store, schedule=NEVER) as checkpointer:
         next(batches)
-        os.killpg(os.getpid(), signal.SIGTERM)
+        subprocess.run(["sh", "-c", f"kill -TERM -{os.getpid()}"], start_new_session=True, check=True)  # As a launcher does.
         until_stop(checkpointer)
         assert len([next(batches) for _ in range(20)]) == 20
         checkpointer.save(1, {"n": 1})

@@ -198,7 +198,8 @@ def fail_alone(rank, store, spool):
                 checkpointer.save(1, {"w": object()})
         else:
             checkpointer.save(1, {"w": torch.ones(2)})
-        checkpointer.wait(checkpointer.save(2, {"w": torch.ones(2)}))
+        assert checkpointer.save(2, {"w": torch.ones(2)}) == "1-2"
+        checkpointer.wait()
         with pytest.raises(errors.MismatchError) as raised:
             checkpointer.restore({"w": torch.ones(2 + rank)})
         assert isinstance(raised.value, errors.PeerError) == (rank == 0)
