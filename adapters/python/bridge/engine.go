@@ -52,11 +52,11 @@ func newEngine() *engine {
 	}}
 }
 
+// request is the first of the two JSON values of a call. The second is the method's arguments.
 type request struct {
 	Method string
 	Object int64 // whose method it is, or 0 for the engine
 	New    int64 // the number for the object that the method makes
-	Args   json.RawMessage
 }
 
 // An object is what the caller holds between calls.
@@ -69,6 +69,7 @@ type object interface {
 type call struct {
 	engine  *engine
 	request request
+	args    *json.Decoder
 	buffers [][]byte // the caller's memory
 	cancel  context.CancelFunc
 	done    chan struct{}
@@ -105,9 +106,7 @@ func on[Receiver, Args any](f func(Receiver, context.Context, *call, Args) (any,
 			return nil, err
 		}
 		var args Args
-		decoder := json.NewDecoder(bytes.NewReader(c.request.Args))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&args); err != nil {
+		if err := c.args.Decode(&args); err != nil {
 			return nil, fmt.Errorf("an argument has the wrong type: %w", err)
 		}
 		return f(receiver, ctx, c, args)
@@ -131,7 +130,9 @@ func (c *call) perform(ctx context.Context, text []byte) (_ json.RawMessage, err
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
-	if err := json.Unmarshal(text, &c.request); err != nil {
+	c.args = json.NewDecoder(bytes.NewReader(text))
+	c.args.DisallowUnknownFields()
+	if err := c.args.Decode(&c.request); err != nil {
 		return nil, err
 	}
 	method, ok := c.engine.methods[c.request.Method]

@@ -290,9 +290,9 @@ def test_due_and_retention(store, spool):
 
 
 def test_a_save_that_was_only_in_the_spool_is_resumed(store, spool):
-    checkpointer = Checkpointer(store, spool)
-    checkpointer.save(3, {"n": 3}, local_only=True)
-    checkpointer.abort()
+    with Checkpointer(store, spool) as checkpointer:
+        checkpointer.save(3, {"n": 3}, local_only=True)
+        checkpointer.abort()
     assert cairnckpt.open(store).checkpoints() == []
     state = {"n": 0}
     assert restore(store, state, spool=spool).step == state["n"] == 3

@@ -15,6 +15,8 @@ from .errors import ForkedError, _from_failure
 # Python runs signal handlers only between polls, so this is how long Ctrl-C may take.
 _POLL_MILLISECONDS = 50
 
+_encode = json.JSONEncoder(allow_nan=False, check_circular=False, separators=(",", ":")).encode
+
 _log = logging.getLogger("cairnckpt")
 
 
@@ -43,13 +45,13 @@ class _Library:
     def forked(self) -> bool:
         return os.getpid() != self._pid
 
-    def call(self, request: dict[str, Any], buffers: Sequence[Buffer]) -> Any:
+    def call(self, method: str, args: dict[str, Any], buffers: Sequence[Buffer] = (), on: int = 0, new: int = 0) -> Any:
         if self.forked():  # The child has none of Go's threads, so it would hang.
             raise ForkedError(
                 "cairnckpt cannot be used in a process that was forked after its parent had used it: "
                 'make the call in the parent, or start this process with the "spawn" method'
             )
-        text = json.dumps(request, allow_nan=False).encode()
+        text = (_encode({"Method": method, "Object": on, "New": new}) + _encode(args)).encode()
         words = [word for buffer in buffers for word in buffer[:2]]
         number = next(self.numbers)
         self.in_use[number] = buffers
@@ -97,7 +99,7 @@ def _library() -> _Library:
 
 
 def call(method: str, args: dict[str, Any], buffers: Sequence[Buffer] = (), new: int = 0) -> Any:
-    return _library().call({"Method": method, "Args": args, "New": new}, buffers)
+    return _library().call(method, args, buffers, new=new)
 
 
 def share_environment() -> None:
@@ -119,7 +121,7 @@ class Handle:
     @staticmethod
     def _release(library: _Library, number: int) -> None:
         if not library.forked():  # What a child has inherited is still the parent's.
-            library.call({"Method": "release", "Args": {"Object": number}}, ())
+            library.call("release", {"Object": number})
             del library.in_use[number]
 
     def release(self) -> None:
@@ -130,8 +132,7 @@ class Handle:
         return self._library.forked()
 
     def call(self, method: str, args: dict[str, Any] | None = None, buffers: Sequence[Buffer] = (), new: int = 0) -> Any:
-        request = {"Method": method, "Args": args or {}, "Object": self.number, "New": new}
-        return self._library.call(request, buffers)
+        return self._library.call(method, args or {}, buffers, self.number, new)
 
     def __reduce__(self) -> Any:
         raise TypeError("cairnckpt's objects belong to one process, and cannot be pickled or copied: pass the store's URL")

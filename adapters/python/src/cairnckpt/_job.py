@@ -23,6 +23,7 @@ class Job:
         self.handle, stop = Handle(), Handle()
         self._last_id: str | None = None
         self._catcher = None
+        self._ended = False
         try:
             if signals:
                 call("stop", {}, new=stop.number)
@@ -131,13 +132,14 @@ class Job:
             self._let_go()
 
     def _let_go(self) -> None:
+        self._ended = True
         atexit.unregister(self.leave)
         if self._catcher is not None:
             self._catcher.close()
 
     def leave(self, error: BaseException | None = None) -> None:
         """Ends the job at the end of a with block, or of the program. It hides no exception that would be printed."""
-        if self.handle.forked():
+        if self._ended or self.handle.forked():
             return
         if error is None or isinstance(error, SystemExit):
             self.close()

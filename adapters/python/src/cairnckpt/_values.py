@@ -61,23 +61,17 @@ class Values:
         name.encode()  # JSON would silently change a name that is not Unicode, and this raises.
         if name in self._values:
             raise ValueError("two values have this name")
-        described = []
+        # Training waits while this is encoded and decoded, so what is at its default is left out.
+        value: dict[str, Any] = {"Name": name, "Kind": kind, "DType": dtype, "Shape": shape, "Attrs": attrs, "Pieces": []}
         for buffer, offset, box, replica, replicas in pieces:
-            described.append(
-                {"Buffer": len(self.buffers), "Offset": offset, "Shape": box, "Replica": replica, "Replicas": replicas}
-            )
+            piece: dict[str, Any] = {"Buffer": len(self.buffers), "Replicas": replicas}
+            if replica or any(offset or ()) or (box is not None and box != shape):
+                piece |= {"Offset": offset, "Shape": box, "Replica": replica}
+            value["Pieces"].append(piece)
             self.buffers.append(buffer)
-        self._values[name] = {
-            "Name": name,
-            "Kind": kind,
-            "Rank": rank,
-            "Attrs": attrs,
-            "DType": dtype,
-            "Shape": shape,
-            "Pieces": described,
-            "Compare": compare,
-            "Convert": convert,
-        }
+        if rank is not None or compare or convert:
+            value |= {"Rank": rank, "Compare": compare, "Convert": convert}
+        self._values[name] = value
 
     def add_room_for(self, entry: Entry) -> Array:
         """Asks for all the bytes of an entry, and returns where they will be."""

@@ -113,7 +113,8 @@ class Restoring:
     def _want(self, leaf: Leaf, rank: int | None) -> Later:
         if isinstance(leaf.value, torch.Tensor):
             tensor, entry = leaf.value, self._snapshot.entry(leaf.name, rank)
-            if leaf.scope.module is not None and not tensor.numel():  # Its module may size it as it loads, as an observer does.
+            # A module may give an empty tensor its size as it loads, as a quantisation observer does.
+            if leaf.scope.module is not None and not tensor.numel() and tensor.shape != entry.shape:
                 tensor = tensor.new_empty(entry.shape)
             return self._want_into(tensor, entry, leaf)
         if isinstance(leaf.value, Mapping) and not (leaf.value or leaf.scope.is_callers or self._at(leaf.name, rank)):
