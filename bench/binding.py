@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed.checkpoint as dcp
-from cairnckpt import Keep, Transfer
+from cairnckpt import Keep, Restored, Snapshot, Transfer
 from cairnckpt.torch import Checkpointer, StorageReader, StorageWriter
 from torch.distributed.checkpoint.staging import DefaultStager, StagingOptions
 
@@ -50,7 +50,9 @@ class Trainer:
             case "save: dcp.save":
                 dcp.save(self.state, storage_writer=self.file_writer(), no_dist=True)
             case "stall: dcp.async_save":
-                self.saving = dcp.async_save(self.state, storage_writer=self.file_writer(), async_stager=self.stager, no_dist=True)
+                self.saving = dcp.async_save(
+                    self.state, storage_writer=self.file_writer(), async_stager=self.stager, no_dist=True
+                )
             case "restore: cairnckpt":
                 self.check_source(self.cairn.restore(self.state))
             case "restore: StorageReader":
@@ -63,20 +65,22 @@ class Trainer:
                 shutil.rmtree(self.dcp_dir, ignore_errors=True)
                 os.sync()
             case "check":
-                if not all(torch.equal(bits, initial ^ self.saved) for bits, initial in zip(self.bits, self.initial, strict=True)):
+                if not all(
+                    torch.equal(bits, initial ^ self.saved) for bits, initial in zip(self.bits, self.initial, strict=True)
+                ):
                     raise ValueError("what was restored is not what was saved")
             case _:
                 raise ValueError(f"there is no order {do!r}")
 
-    def file_writer(self) -> Any:
+    def file_writer(self) -> dcp.FileSystemWriter:
         return dcp.FileSystemWriter(self.dcp_dir, thread_count=torch.get_num_threads())  # It syncs each file.
 
-    def load_through_dcp(self, snapshot: Any) -> None:
+    def load_through_dcp(self, snapshot: Snapshot) -> None:
         dcp.load(self.state, storage_reader=StorageReader(snapshot), no_dist=True)
 
-    def check_source(self, restored: Any) -> None:
-        if restored.store_bytes:
-            raise ValueError("a restore from the spool went to the store")
+    def check_source(self, restored: Restored | None) -> None:
+        if restored is None or restored.store_bytes:
+            raise ValueError("a restore did not come from the spool")
 
     def settle(self) -> None:
         """Waits for all that goes on in the background."""

@@ -6,6 +6,8 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from helpers import Trainer, assert_same, bits, damage, every_kind, in_processes, on_ranks, restore, save
 from torch import nn
+from torch.distributed._shard import sharded_tensor as sharded
+from torch.distributed._shard.sharding_spec import ChunkShardingSpec
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -188,6 +190,36 @@ def test_per_rank_values_come_back_or_are_dealt_out(store):
     assert not data["seen"].any()
     restore(store, {"rng": PerRank(generator, redeal=lambda old: None), "data": PerRank(data, redeal=gather)})
     assert (data["unread"], data["seen"].tolist(), generator.initial_seed()) == ([0, 1], [1], 5)
+
+
+def batch_norm(rank, store):
+    def state_of(model):
+        return {"parameters": dict(model.named_parameters()), "buffers": PerRank(dict(model.named_buffers()))}
+
+    first, second = nn.BatchNorm1d(2), nn.BatchNorm1d(2)
+    first(torch.full((3, 2), rank + 1.0))
+    save(store, state_of(first))
+    restore(store, state_of(second))
+    assert_same(second.state_dict(), first.state_dict())
+
+
+def test_each_rank_can_keep_its_batch_statistics(store):
+    on_ranks(2, batch_norm, store)
+
+
+def sharded_tensor(rank, store):
+    spec = ChunkShardingSpec(0, ["rank:0/cpu", "rank:1/cpu"])
+    torch.manual_seed(rank)
+    first, second = sharded.rand(spec, 5, 3), sharded.zeros(spec, 5, 3)
+    with pytest.raises(errors.InvalidStateError, match="ShardedTensor"):
+        save(store, {"w": first})
+    dcp.save({"w": first}, storage_writer=StorageWriter(store, 1))
+    dcp.load({"w": second}, storage_reader=StorageReader(store))
+    assert_same(second.local_tensor(), first.local_tensor())
+
+
+def test_the_sharded_tensors_of_fsdp1_go_through_dcp(store):
+    on_ranks(2, sharded_tensor, store)
 
 
 def fail_alone(rank, store, spool):
