@@ -59,7 +59,7 @@ func TestAnAccountWithoutTiersSaysSo(t *testing.T) {
 
 func TestARestoreNeverPassesOverTheArchiveInSilence(t *testing.T) {
 	onSite(t, func(s *site) {
-		s.store.SetRehydration(10 * time.Hour)
+		s.store.SetRehydration(30 * time.Minute)
 		s.config.Transfer.FullUploads = true
 		s.history(2, 1, 2, 3)
 		s.ok(second(s.run().Pin(s.ctx, checkpoint.AtStep(1), checkpoint.Mark{Name: "milestone"})))
@@ -78,7 +78,7 @@ func TestARestoreNeverPassesOverTheArchiveInSilence(t *testing.T) {
 		_, errs = m.tryRestore()
 		s.all(errs, checkpoint.ErrArchived, "rehydrate")
 
-		time.Sleep(day)
+		time.Sleep(time.Hour) // The job polls all this time, so a longer one is slow.
 		s.ok(second(s.run().Rehydrate(s.ctx, checkpoint.AtStep(2))))
 		m.restore(2)
 	})
