@@ -259,6 +259,26 @@ def test_borrowed_memory_is_kept_until_it_is_written(store):
         assert memory() is None
 
 
+def test_what_a_state_dict_method_has_made_is_freed_at_once(store):
+    made = []
+
+    class Gathering:
+        def state_dict(self):
+            made.append(weakref.ref(tensor := torch.ones(2)))
+            return {"w": tensor}
+
+        def load_state_dict(self, state):
+            pass
+
+    gc.disable()
+    try:
+        save(store, {"app": Gathering()})
+        restore(store, {"app": Gathering()})
+        assert [tensor() for tensor in made] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_a_corrupt_checkpoint_is_passed_over_and_loaded_by_nobody(store):
     good, bad = Trainer(1).train(1), Trainer(1).train(2)
     save(store, good.state, 1)

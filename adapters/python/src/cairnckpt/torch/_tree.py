@@ -91,11 +91,13 @@ class Tree:
         self._restoring = restoring
         self._positions: list[int] = []  # of the value that is being visited, in each container above it
         self._refilled: set[int] = set()
-        self._rebuild = self._visit_items(state, (), Scope())
+        rebuild = self._visit_items(state, (), Scope())
+        # It refers to the tree. Kept longer than it is needed, it would hold the state's tensors until a garbage collection.
+        self._rebuilds = [rebuild] if restoring else []
 
     def put_back(self) -> None:
-        """Puts each leaf's restored value in its place, and calls the load_state_dict methods."""
-        self._rebuild()
+        """Puts each leaf's restored value in its place, and calls the load_state_dict methods. Call it once."""
+        self._rebuilds.pop()()
 
     def _visit(self, value: Any, path: Path, scope: Scope) -> Rebuild:
         if isinstance(value, torch.Tensor):
@@ -190,7 +192,8 @@ class Tree:
         One that is in the state twice is changed once, since the two may have been apart when they were saved.
         """
         in_place = scope.is_callers and id(old) not in self._refilled
-        self._refilled.add(id(old))
+        if in_place:
+            self._refilled.add(id(old))
         if isinstance(old, tuple):
             return getattr(old, "_make", tuple)(new)
         if isinstance(old, MutableMapping):
