@@ -82,7 +82,7 @@ class Restoring:
     def run(self, tree: Tree) -> None:
         wanted: dict[Leaf, Later] = {}
         ownerless: dict[PerRank, list[Leaf]] = {}
-        problems: dict[str, None] = {}
+        problems: list[str] = []
         for leaf in tree.leaves:
             leaf.restored = leaf.value
             try:
@@ -98,12 +98,12 @@ class Restoring:
                     else:
                         ownerless.setdefault(mark, []).append(leaf)
             except MismatchError as problem:
-                problems[str(problem)] = None
+                if len(problems) == _MOST_PROBLEMS:  # Explaining a missing name takes a search through all that were saved.
+                    problems.append("and more")
+                    break
+                problems.append(str(problem))
         if problems:
-            more = f"\n  and {len(problems) - _MOST_PROBLEMS} more" if len(problems) > _MOST_PROBLEMS else ""
-            raise MismatchError(
-                "the state does not match the checkpoint:\n  " + "\n  ".join(list(problems)[:_MOST_PROBLEMS]) + more
-            )
+            raise MismatchError("\n  ".join(["the state does not match the checkpoint:", *problems]))
         for mark, leaves in ownerless.items():
             self._redeal(mark, leaves)
         self._loading.run()
