@@ -1,8 +1,8 @@
 // Bridge is the shared library that the Python package cairnckpt loads. It passes calls on to
 // Cairn's public API, and decides nothing itself.
 //
-// A call is a request and its arguments in JSON, with a list of the caller's buffers. It runs on a goroutine while
-// the caller polls, so that Python can run its signal handlers between polls, and cancel it.
+// A call is a request and its arguments in JSON, with a list of the caller's buffers. It runs on a
+// goroutine while the caller polls, so that Python can run its signal handlers between polls, and cancel it.
 //
 // The caller numbers each call, and each object that a call is to make. So wherever an exception
 // interrupts the caller, it still knows what to cancel and to release.

@@ -80,12 +80,17 @@ class Values:
         return room
 
 
+def kind_of(entry: Entry) -> str:
+    """Returns what a value was when it was saved: its entry's kind, unless it is only stored as a tensor."""
+    return entry.attrs.get(TYPE, entry.kind)
+
+
 def is_object(entry: Entry) -> bool:
-    return entry.attrs.get(TYPE, entry.kind) not in ("tensor", "ndarray")
+    return kind_of(entry) not in ("tensor", "ndarray")
 
 
 def object_from(entry: Entry, data: bytes, decoders: Decoders) -> Any:
     """Returns the value of a JSON object, and the bytes of any other. Only what Python saved has tags."""
-    if entry.attrs.get(TYPE, entry.kind) != "json":
+    if kind_of(entry) != "json":
         return data
     return decode(data, decoders) if PATH in entry.attrs else json.loads(data)

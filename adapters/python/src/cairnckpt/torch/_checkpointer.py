@@ -99,7 +99,7 @@ class Checkpointer:
         return self._job.world
 
     def restore(self, state_dict: State, *, convert: bool = False) -> Restored | None:
-        """Loads the latest checkpoint, whatever world size and sharding it was saved with, on all ranks or on none.
+        """Loads the latest checkpoint, whatever world size and sharding it was saved with. All ranks load the same one.
 
         Tensors are filled in place, and what has no tensor is replaced. If the run has never had a checkpoint, the result is
         None, and not even a state_dict method is called. With convert, a tensor may have been saved as another type.

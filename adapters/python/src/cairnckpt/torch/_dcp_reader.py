@@ -14,7 +14,7 @@ from torch.futures import Future
 from .._reader import Snapshot, open
 from .._records import Checkpoint, Entry
 from .._settings import Location, Which, which_args
-from .._values import TYPE, is_object
+from .._values import kind_of
 from ..errors import UnsafeError
 from ._checkpointer import Checkpointer
 from ._layout import Box, Layout
@@ -131,7 +131,7 @@ class _Contents:
 
     def _read_json(self, entries: list[Entry]) -> dict[str, Any]:
         loading = Loading(self.snapshot)
-        wanted = {entry.name: loading.read(entry) for entry in entries if entry.attrs.get(TYPE, entry.kind) == "json"}
+        wanted = {entry.name: loading.read(entry) for entry in entries if kind_of(entry) == "json"}
         loading.run()
         return {name: later() for name, later in wanted.items()}
 
@@ -161,7 +161,7 @@ class _Contents:
 
 
 def _describe(entry: Entry) -> dcp.TensorStorageMetadata | dcp.BytesStorageMetadata:
-    if is_object(entry) or TYPE in entry.attrs or entry.dtype not in TORCH_DTYPES:
+    if kind_of(entry) != "tensor" or entry.dtype not in TORCH_DTYPES:
         return dcp.BytesStorageMetadata()
     size = torch.Size(entry.shape)
     whole = dcp.ChunkStorageMetadata(torch.Size([0] * len(size)), size)

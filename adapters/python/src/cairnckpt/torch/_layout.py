@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +10,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 
-from .._values import ALL_RANKS
+from .._bridge import Buffer
+from .._values import ALL_RANKS, Piece
 
 
 class Box(NamedTuple):
@@ -25,6 +26,9 @@ class Layout(NamedTuple):
     boxes: list[Box]
     replica: int = 0
     replicas: int = 0
+
+    def pieces(self, buffer_for: Callable[[torch.Tensor], Buffer]) -> list[Piece]:
+        return [Piece(buffer_for(tensor), offset, tensor.shape, self.replica, self.replicas) for tensor, offset in self.boxes]
 
 
 class _Span(NamedTuple):

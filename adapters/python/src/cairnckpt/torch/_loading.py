@@ -10,7 +10,7 @@ import torch
 from .._arrays import DTYPES
 from .._reader import Snapshot
 from .._records import Entry
-from .._values import ORDER, PATH, TYPE, Piece, Values, is_object, object_from
+from .._values import ORDER, PATH, Values, is_object, kind_of, object_from
 from ..errors import MismatchError
 from ._layout import Layout, Layouts
 from ._paths import ABSENT, Path, assemble, below, follow, key_of, name_of, order_of
@@ -42,10 +42,7 @@ class Loading:
             advice = "; convert=True allows another type" if tuple(layout.shape) == entry.shape else ""
             raise MismatchError(f"{entry.name!r} was saved as {saved}, and is {wanted} in the state{advice}")
         dtype = _torch_dtype(entry)
-        pieces = [
-            Piece(self._host.target(tensor, dtype), offset, tensor.shape, layout.replica, layout.replicas)
-            for tensor, offset in layout.boxes
-        ]
+        pieces = layout.pieces(lambda tensor: self._host.target(tensor, dtype))
         self._values.add(entry.name, "tensor", pieces, rank=entry.rank, dtype=entry.dtype, shape=entry.shape)
 
     def read(self, entry: Entry) -> Later:
@@ -53,7 +50,7 @@ class Loading:
         if is_object(entry):
             room = self._values.add_room_for(entry)
             return lambda: object_from(entry, room.tobytes(), DECODERS)
-        if TYPE in entry.attrs:
+        if kind_of(entry) == "ndarray":
             room = self._values.add_room_for(entry)
             return lambda: room.view(DTYPES[entry.dtype]).reshape(entry.shape)
         tensor = torch.empty(entry.shape, dtype=_torch_dtype(entry), device="cpu")
@@ -161,7 +158,7 @@ class Restoring:
         parameters = parameters_of(leaf.optimizer)
 
         def want(path: Path, entry: Entry) -> Later:
-            if is_object(entry) or TYPE in entry.attrs:
+            if kind_of(entry) != "tensor":
                 return self._loading.read(entry)
             tensor = follow(leaf.value, path)
             if not (isinstance(tensor, torch.Tensor) and (tensor.shape, tensor.dtype) == (entry.shape, _torch_dtype(entry))):

@@ -32,10 +32,7 @@ class Saving:
     ) -> None:
         if not layout.boxes:
             return
-        pieces = [
-            Piece(self._host.source(tensor, copy=copy), offset, tensor.shape, layout.replica, layout.replicas)
-            for tensor, offset in layout.boxes
-        ]
+        pieces = layout.pieces(lambda tensor: self._host.source(tensor, copy=copy))
         dtype, rank = dtype_name(layout.boxes[0].tensor.dtype), OWN_RANK if per_rank else None
         self.values.add(name_of(path), "tensor", pieces, rank=rank, dtype=dtype, shape=layout.shape, attrs=attrs_of(path, order))
 
